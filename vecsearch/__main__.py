@@ -1,0 +1,5 @@
+"""`python -m vecsearch`."""
+
+from vecsearch.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Arguments, tables, plots and pages. The only part of the package that prints."""

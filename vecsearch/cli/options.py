@@ -1,0 +1,120 @@
+"""Options that several commands share, under one name and with one meaning."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vecsearch.cli.output import note, progress_bar
+from vecsearch.errors import InputError
+
+if TYPE_CHECKING:
+    from vecsearch.index import Index
+
+Command = Callable[..., None]
+
+SAMPLE_NOTE = (
+    "These are the bundled sample vectors: scores on them do not compare with published ones. "
+    "Pass your own with --vectors PATH."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Vectors named on the command line, with the keywords of `vecsearch.load`. No path is the sample."""
+
+    path: str | None
+    keywords: dict[str, Any]
+
+    def load(self) -> "Index":
+        from vecsearch.index import load
+
+        if self.path is None:
+            note(SAMPLE_NOTE)
+        with progress_bar(f"Reading {self.path}") as progress:
+            return load(self.path, progress=progress, **self.keywords)
+
+
+_LOAD_OPTIONS = {
+    "limit": click.option("--limit", type=click.IntRange(1), metavar="N", help="Read only the first N words."),
+    "threads": click.option(
+        "--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all processors]"
+    ),
+}
+
+
+def load_options(command: Command) -> Command:
+    """Add the options for reading vectors. The command gets them as one dictionary, `keywords`."""
+
+    @functools.wraps(command)
+    def gather(**given: Any) -> None:
+        keywords = {name: given.pop(name) for name in _LOAD_OPTIONS}
+        command(keywords=keywords, **given)
+
+    for option in reversed(_LOAD_OPTIONS.values()):
+        gather = option(gather)  # type: ignore[assignment]
+    return gather
+
+
+def _with_vectors(command: Command, many: bool) -> Command:
+    @functools.wraps(command)
+    def gather(vectors: tuple[str, ...], keywords: dict[str, Any], **given: Any) -> None:
+        sources = [Source(path, keywords) for path in vectors or [None]]
+        if many:
+            command(sources=sources, **given)
+        elif len(sources) > 1:
+            raise click.UsageError("This command takes --vectors once.")
+        else:
+            command(source=sources[0], **given)
+
+    text = "The vectors: a file or a name." + " Repeat it to compare models." * many
+    option = click.option("-v", "--vectors", multiple=True, metavar="PATH", help=f"{text}  [default: a sample]")
+    return option(load_options(gather))
+
+
+def vectors_option(command: Command) -> Command:
+    """Add `-v` and the options for reading it. The command gets `source: Source`."""
+    return _with_vectors(command, many=False)
+
+
+def many_vectors_option(command: Command) -> Command:
+    """The same with a repeatable `-v`. The command gets `sources: list[Source]`."""
+    return _with_vectors(command, many=True)
+
+
+def _count_or_all(ctx: click.Context, parameter: click.Parameter, value: str) -> int | None:
+    if value == "all":
+        return None
+    if not value.isdecimal() or int(value) < 1:
+        raise click.BadParameter(f"give a number of words or 'all', not {value!r}")
+    return int(value)
+
+
+def restrict_vocab_option(default: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--restrict-vocab",
+        default=default,
+        show_default=True,
+        metavar="N|all",
+        callback=_count_or_all,
+        help="Use only the first N words.",
+    )
+
+
+def engine_option(*more: str) -> Callable[[Command], Command]:
+    choices = click.Choice(["auto", "screen", "faiss", *more])
+    return click.option("--engine", type=choices, default="auto", show_default=True, help="How to search.")
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+encoding_option = click.option("--encoding", default="utf-8", show_default=True, help="The encoding of text input.")
+
+
+def refuse_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
+    """Stop a command whose output is one of its own inputs, under any name."""
+    for path in inputs:
+        if path is not None and Path(output).exists() and Path(path).exists() and Path(output).samefile(path):
+            raise InputError(f"{output} is an input of this command. Choose another output file.")

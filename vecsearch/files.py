@@ -1,0 +1,74 @@
+"""Reading text and writing files, with our errors and without ever leaving half a file."""
+
+import codecs
+import io
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TextIO, TypeAlias
+
+from vecsearch.errors import InputError, VecsearchError, file_error
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file, or standard input for "-". Every line end reads as a newline, and a BOM is dropped."""
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        "".encode(codec)
+    except LookupError:
+        raise InputError(f"{encoding!r} is not a text encoding") from None
+    try:
+        file = io.TextIOWrapper(sys.stdin.buffer, codec) if path == "-" else Path(path).open(encoding=codec)  # noqa: SIM115
+    except OSError as error:
+        raise file_error(error, path) from None
+    try:
+        yield file
+    except UnicodeError as error:
+        raise InputError(
+            f"{'Standard input' if path == '-' else path} is not {encoding} text ({error}). "
+            "Name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16."
+        ) from None
+    finally:
+        if path == "-":
+            file.detach()
+        else:
+            file.close()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only once it is whole and on disk.
+
+    Until then the old file is untouched, and processes that have it mapped keep their copy afterwards.
+    """
+    target = Path(path)
+    partial = None
+    try:
+        if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+            with target.open("wb") as file:
+                yield file
+            return
+        target = target.resolve()
+        partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
+        with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except (VecsearchError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise file_error(error, path, "write") from None
+    finally:
+        if partial is not None:
+            with suppress(OSError):
+                partial.unlink()

@@ -1,0 +1,87 @@
+"""One thread pool for every kernel that releases the GIL.
+
+Numba's `parallel=True` and OpenMP are avoided: they abort under concurrent calls or hang after a fork.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeAlias, TypeVar
+
+from vecsearch.errors import whole_number
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Called with the work done and the total (0 if unknown), from any thread."""
+
+MAX_THREADS = 256
+
+
+def thread_count(threads: int | None) -> int:
+    """The threads to use: as asked, or one for each processor that this process may run on."""
+    if threads is not None:
+        return min(whole_number("threads", threads), MAX_THREADS)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, MAX_THREADS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process id, because a forked child inherits a pool but not its threads."""
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="vecsearch")
+
+
+def run_tasks(
+    work: Callable[[T], R], tasks: Sequence[T], threads: int, cancel: threading.Event | None = None
+) -> list[R]:
+    """`[work(task) for task in tasks]` on at most `threads` threads, the caller's among them.
+
+    After an error or Ctrl-C no further task starts, and `cancel` is set for the long ones to notice.
+    """
+    if threads == 1 or len(tasks) <= 1:
+        return [work(task) for task in tasks]
+    results: dict[int, R] = {}
+    waiting = list(range(len(tasks) - 1, -1, -1))
+
+    def abandon() -> None:
+        waiting.clear()
+        if cancel is not None:
+            cancel.set()
+
+    def drain() -> None:
+        while True:
+            try:
+                number = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[number] = work(tasks[number])
+            except BaseException:
+                abandon()
+                raise
+
+    pool = _pool(os.getpid())
+    helpers = []
+    try:
+        for _ in range(min(threads, len(tasks)) - 1):
+            try:
+                helpers.append(pool.submit(drain))
+            except RuntimeError:  # The interpreter is shutting down: the caller works alone.
+                break
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        abandon()
+        raise
+    return [results[number] for number in range(len(tasks))]
+
+
+def spans(total: int, size: int, start: int = 0) -> list[tuple[int, int]]:
+    """`start` to `total`, cut into (start, stop) pieces of at most `size`."""
+    return [(first, min(first + size, total)) for first in range(start, total, size)]

@@ -1,0 +1,117 @@
+"""What a search is asked: the queries, how each scores a row, and which rows may answer."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.store import Store, normalize
+
+COSMUL_EPSILON = 1e-6
+SAME_DIRECTION = 1e-3
+"""Pair direction counts a row that is closer to c than this as this far away, to avoid dividing by zero."""
+
+
+class Formula(IntEnum):
+    """How a query turns a row's cosines with its terms, `t0, t1, ...`, and its `weights` into a score."""
+
+    SUM = 0
+    """The cosine with the weighted sum of the terms."""
+    PRODUCT = 1
+    """3CosMul: the product of (1 + t) / 2 over terms of weight 1, over the same for terms of weight -1."""
+    DIRECTION = 2
+    """The cosine between (row - c) and an offset. Terms: the unit offset and c. Weight 0: their cosine."""
+    LOGISTIC = 3
+    """LRCos: sigmoid(weight 0 x t0 + weight 1) x t1. Terms: the classifier's unit normal, and c."""
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A batch of queries over shared unit vectors: query `i` combines `basis[terms[i]]` by `formula`.
+
+    Without `terms`, the queries are the rows of `basis` themselves.
+    """
+
+    basis: Floats
+    terms: Ints | None = None
+    weights: Floats | None = None
+    formula: Formula = Formula.SUM
+
+    @classmethod
+    def of_rows(cls, unit: Floats, rows: Ints, weights: Floats, formula: Formula = Formula.SUM) -> "Queries":
+        """Queries whose terms are `rows` (queries x terms) of `unit`. `weights` is broadcast to that shape."""
+        distinct, terms = np.unique(rows, return_inverse=True)
+        spread = np.broadcast_to(weights, rows.shape).astype(np.float32, order="C")
+        return cls(unit[distinct], terms.reshape(rows.shape), spread, formula)
+
+    def __len__(self) -> int:
+        return len(self.basis if self.terms is None else self.terms)
+
+    def part(self, start: int, stop: int) -> "Queries":
+        """Queries `start` to `stop`, with only the basis vectors that they use."""
+        if start == 0 and stop >= len(self):
+            return self
+        if self.terms is None or self.weights is None:
+            return replace(self, basis=self.basis[start:stop])
+        return self.of_rows(self.basis, self.terms[start:stop], self.weights[start:stop], self.formula)
+
+    def summed(self) -> tuple[Floats, Floats]:
+        """For `Formula.SUM`, each query as one unit vector, and the length of its weighted sum."""
+        if self.terms is None or self.weights is None:
+            return self.basis, np.ones(len(self), np.float32)
+        vectors = np.empty((len(self), self.basis.shape[1]), np.float32)
+        lengths = np.empty(len(self), np.float32)
+        for start in range(0, len(self), 256):
+            part = slice(start, start + 256)
+            np.einsum("qt,qtd->qd", self.weights[part], self.basis[self.terms[part]], out=vectors[part])
+            lengths[part] = normalize(vectors[part], vectors[part])
+        return vectors, lengths
+
+
+def combine(formula: Formula, cosines: Floats, weights: Floats) -> Floats:
+    """The scores of a formula other than SUM. The first axis of `cosines` and `weights` is the term."""
+    scores: Floats
+    if formula is Formula.PRODUCT:
+        shifted = np.maximum(1 + cosines, 0) / 2
+        above = np.where(weights > 0, shifted, 1).prod(axis=0)
+        below = np.where(weights < 0, shifted, 1).prod(axis=0)
+        scores = above / (below + COSMUL_EPSILON * (weights < 0).any(axis=0).astype(np.float32))
+    elif formula is Formula.DIRECTION:
+        scores = (cosines[0] - weights[0]) / np.sqrt(np.maximum(2 - 2 * cosines[1], SAME_DIRECTION**2))
+    else:
+        scores = cosines[1] * (1 + np.tanh((weights[0] * cosines[0] + weights[1]) / 2)) / 2
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Which rows to return for each query: the best `k` of those that score at least `floor`."""
+
+    k: int | None = 10
+    floor: float | Floats | None = None
+    stop: int | None = None
+    """Only rows before this one are candidates."""
+    banned: Mask | None = None
+    """Rows that no query may return. Zero rows need not be named."""
+    excluded: Ragged | None = None
+    """For each query, the rows that it may not return."""
+    by_dot: bool = False
+    """Multiply each score by the row's original length. For `Formula.SUM` only."""
+
+    def for_store(self, store: Store) -> "Selection":
+        """The same with `stop` and `k` within the store's size, and its zero rows banned."""
+        stop = len(store) if self.stop is None else min(self.stop, len(store))
+        banned = self.banned
+        if store.zero_rows is not None:
+            banned = store.zero_rows if banned is None else banned | store.zero_rows
+        k = None if self.k is None else min(self.k, stop)
+        return Selection(k, self.floor, stop, banned, self.excluded, self.by_dot)
+
+
+class Hits(NamedTuple):
+    """Each query's rows, best first, with ties in row order. `scores` lies beside `rows.values`."""
+
+    rows: Ragged
+    scores: Floats

@@ -1,0 +1,135 @@
+"""Where the vectors live: once, at unit length, in the bytes of a FAISS `IndexFlatIP`."""
+
+import struct
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch.arrays import Bytes, Floats, Mask
+from vecsearch.errors import InputError
+from vecsearch.parallel import run_tasks, spans
+
+MAX_ROWS = 2**31 - 1024
+MAX_DIMENSIONS = 65_536
+
+_HEADER = struct.Struct("<4siqqq?iQ")
+HEADER_SIZE = _HEADER.size
+
+
+def faiss_header(rows: int, dimensions: int) -> bytes:
+    """What FAISS writes before the floats of a flat inner-product index."""
+    return _HEADER.pack(b"IxFI", dimensions, rows, 1 << 20, 1 << 20, True, 0, rows * dimensions)
+
+
+def aligned_empty(size: int, lead: int = 0) -> Bytes:
+    """`lead + size` bytes, of which byte `lead` starts a cache line."""
+    raw = np.empty(lead + size + 64, np.uint8)
+    start = -(raw.ctypes.data + lead) % 64
+    return raw[start : start + lead + size]
+
+
+def allocate(rows: int, dimensions: int) -> tuple[Bytes, Floats]:
+    """Room for a store's image, and the matrix inside it for the caller to fill."""
+    if rows > MAX_ROWS or not 1 <= dimensions <= MAX_DIMENSIONS:
+        raise InputError(
+            f"{rows:,} vectors of {dimensions:,} dimensions: "
+            f"the limits are {MAX_ROWS:,} vectors, and 1 to {MAX_DIMENSIONS:,} dimensions"
+        )
+    image = aligned_empty(rows * dimensions * 4, HEADER_SIZE)
+    return image, image[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
+
+
+def normalize(vectors: npt.NDArray[Any], out: Floats) -> Floats:
+    """Write the rows at unit length to `out`, which may be `vectors`, and return their lengths.
+
+    A zero row stays zero. A row with NaN or infinity has a length that is not finite.
+    """
+    with np.errstate(all="ignore"):
+        rows = np.ascontiguousarray(vectors, np.float32)
+        norms: Floats = np.sqrt(np.vecdot(rows, rows))
+        # Squares overflow or vanish in float32 long before the numbers themselves do.
+        extreme = np.flatnonzero(~((norms > 1e-15) & (norms < 1e15)))
+        wide = rows[extreme].astype(np.float64)
+        np.divide(rows, norms[:, None], out=out)
+        if len(extreme):
+            lengths = np.linalg.norm(wide, axis=1)
+            norms[extreme] = lengths
+            out[extreme] = wide / np.where(lengths > 0, lengths, 1)[:, None]
+    return norms
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Unit vectors and their original lengths.
+
+    `image` is a serialized FAISS index whose floats are aligned, in memory or in a mapped file.
+    `cache` holds arrays derived from the vectors, by tag. Any of them can be dropped and rebuilt.
+    """
+
+    image: Bytes
+    norms: Floats
+    dimensions: int
+    cache: dict[str, Bytes] = field(default_factory=dict)
+
+    @classmethod
+    def adopt(cls, image: Bytes, norms: Floats, dimensions: int) -> "Store":
+        """The store in an image from `allocate`, whose first `len(norms)` rows are now at unit length."""
+        image[:HEADER_SIZE] = np.frombuffer(faiss_header(len(norms), dimensions), np.uint8)
+        return cls(image[: HEADER_SIZE + len(norms) * dimensions * 4], norms, dimensions)
+
+    @classmethod
+    def from_vectors(cls, vectors: npt.NDArray[Any], threads: int = 1) -> "Store":
+        """A normalized copy of a matrix of numbers. The caller checks that the norms are finite."""
+        rows, dimensions = vectors.shape
+        image, unit = allocate(rows, dimensions)
+        norms = np.empty(rows, np.float32)
+
+        def fill(span: tuple[int, int]) -> None:
+            part = slice(*span)
+            norms[part] = normalize(vectors[part], unit[part])
+
+        run_tasks(fill, spans(rows, max(1, 2**18 // dimensions)), threads)
+        return cls.adopt(image, norms, dimensions)
+
+    def __len__(self) -> int:
+        return len(self.norms)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.unit, self.norms)
+
+    @cached_property
+    def unit(self) -> Floats:
+        """The rows at unit length, read-only, so that kernels compile once for memory and files alike."""
+        unit = self.image[HEADER_SIZE:].view(np.float32).reshape(len(self), self.dimensions)
+        unit.flags.writeable = False
+        return unit
+
+    @cached_property
+    def zero_rows(self) -> Mask | None:
+        """Which rows are zero, or None if none is."""
+        return None if self.norms.all() else self.norms == 0
+
+    @cached_property
+    def faiss_index(self) -> Any:
+        """The FAISS index over `image`, with no copy. Adding to it is not allowed."""
+        import faiss
+
+        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self.image), len(self.image))
+        index = faiss.read_index(reader)
+        index.referenced_objects = [self.image, reader]
+        return index
+
+    def take(self, rows: npt.NDArray[np.integer[Any]]) -> "Store":
+        """A store with a copy of the given rows."""
+        image, unit = allocate(len(rows), self.dimensions)
+        self.unit.take(rows, axis=0, out=unit, mode="clip")
+        return Store.adopt(image, self.norms[rows], self.dimensions)
+
+
+def _restore(unit: Floats, norms: Floats) -> Store:
+    image, room = allocate(*unit.shape)
+    room[:] = unit
+    return Store.adopt(image, norms, unit.shape[1])
