@@ -7,16 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from vecsearch.corpus.counts import count_contexts as count_contexts
+    from vecsearch.corpus.training import train as train
     from vecsearch.errors import VecsearchError as VecsearchError
+    from vecsearch.evaluation.analogies import score_analogies as score_analogies
+    from vecsearch.evaluation.comparison import compare_analogies as compare_analogies
+    from vecsearch.evaluation.pairs import score_pairs as score_pairs
+    from vecsearch.evaluation.sts import score_sts as score_sts
     from vecsearch.index import Index as Index
-    from vecsearch.index import load as load
+    from vecsearch.loading import load as load
+    from vecsearch.meaning.axis import rank_along_axis as rank_along_axis
     from vecsearch.neighbours import Neighbours as Neighbours
+    from vecsearch.sentences.encoder import SentenceEncoder as SentenceEncoder
+    from vecsearch.sentences.finder import SentenceIndex as SentenceIndex
 
 _HOMES = {
     "Index": "index",
     "Neighbours": "neighbours",
+    "SentenceEncoder": "sentences.encoder",
+    "SentenceIndex": "sentences.finder",
     "VecsearchError": "errors",
-    "load": "index",
+    "compare_analogies": "evaluation.comparison",
+    "count_contexts": "corpus.counts",
+    "load": "loading",
+    "rank_along_axis": "meaning.axis",
+    "score_analogies": "evaluation.analogies",
+    "score_pairs": "evaluation.pairs",
+    "score_sts": "evaluation.sts",
+    "train": "corpus.training",
 }
 __all__ = list(_HOMES)
 

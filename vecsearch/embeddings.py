@@ -1,8 +1,8 @@
 """What a file of vectors holds, and what an index is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from vecsearch.arrays import Ints
+from vecsearch.arrays import Bytes, Ints
 from vecsearch.store import Store
 from vecsearch.vocabulary import Vocabulary
 
@@ -20,3 +20,5 @@ class Embeddings:
     """Each word's real count in its corpus. Never invented."""
     tokenizer: str | None = None
     """For a model's token table, its tokenizer in the JSON form of the `tokenizers` library."""
+    attachments: dict[str, Bytes] = field(default_factory=dict)
+    """What the user built on these vectors, such as an approximate index, by name. Saved whole."""

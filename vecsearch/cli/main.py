@@ -13,8 +13,21 @@ from vecsearch.errors import VecsearchError
 # Command -> its module in this package. Those modules import the library inside their commands, so that
 # `--help` needs neither NumPy nor FAISS.
 COMMANDS = {
+    "analogies": "analogies",
+    "pairs": "pairs",
+    "sts": "sts",
+    "report": "report",
     "nearest": "query",
     "analogy": "query",
+    "encode": "sentences",
+    "find": "sentences",
+    "index": "storage",
+    "info": "storage",
+    "export": "storage",
+    "train": "train",
+    "plot": "meaning",
+    "axis": "meaning",
+    "bench": "bench",
 }
 
 

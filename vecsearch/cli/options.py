@@ -30,7 +30,7 @@ class Source:
     keywords: dict[str, Any]
 
     def load(self) -> "Index":
-        from vecsearch.index import load
+        from vecsearch.loading import load
 
         if self.path is None:
             note(SAMPLE_NOTE)
