@@ -54,3 +54,7 @@ class Ragged(NamedTuple):
         places += np.arange(len(places))
         joined = lengths.reshape(lists.shape).sum(axis=1) if lists.ndim == 2 else lengths
         return Ragged.from_lengths(joined, self.values[places])
+
+    def only(self, keep: Mask) -> "Ragged":
+        """The same lists with just the values for which `keep` is true."""
+        return Ragged(np.concatenate(([0], keep.cumsum()))[self.offsets], self.values[keep])

@@ -1,5 +1,6 @@
 """What a search is asked: the queries, how each scores a row, and which rows may answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.parallel import run_tasks, spans
 from vecsearch.store import Store, normalize
 
 COSMUL_EPSILON = 1e-6
@@ -57,16 +59,20 @@ class Queries:
             return replace(self, basis=self.basis[start:stop])
         return self.of_rows(self.basis, self.terms[start:stop], self.weights[start:stop], self.formula)
 
-    def summed(self) -> tuple[Floats, Floats]:
+    def summed(self, threads: int = 1) -> tuple[Floats, Floats]:
         """For `Formula.SUM`, each query as one unit vector, and the length of its weighted sum."""
         if self.terms is None or self.weights is None:
             return self.basis, np.ones(len(self), np.float32)
+        terms, weights = self.terms, self.weights
         vectors = np.empty((len(self), self.basis.shape[1]), np.float32)
         lengths = np.empty(len(self), np.float32)
-        for start in range(0, len(self), 256):
-            part = slice(start, start + 256)
-            np.einsum("qt,qtd->qd", self.weights[part], self.basis[self.terms[part]], out=vectors[part])
+
+        def fill(span: tuple[int, int]) -> None:
+            part = slice(*span)
+            np.einsum("qt,qtd->qd", weights[part], self.basis.take(terms[part], axis=0), out=vectors[part])
             lengths[part] = normalize(vectors[part], vectors[part])
+
+        run_tasks(fill, spans(len(self), max(1, 2**19 // (terms.shape[1] * vectors.shape[1]))), threads)
         return vectors, lengths
 
 
@@ -109,9 +115,32 @@ class Selection:
         k = None if self.k is None else min(self.k, stop)
         return Selection(k, self.floor, stop, banned, self.excluded, self.by_dot)
 
+    def part(self, start: int, stop: int) -> "Selection":
+        """The selection of queries `start` to `stop`."""
+        floor = self.floor[start:stop] if isinstance(self.floor, np.ndarray) else self.floor
+        excluded = self.excluded and self.excluded.part(start, stop)
+        return Selection(self.k, floor, self.stop, self.banned, excluded, self.by_dot)
+
 
 class Hits(NamedTuple):
     """Each query's rows, best first, with ties in row order. `scores` lies beside `rows.values`."""
 
     rows: Ragged
     scores: Floats
+
+    @classmethod
+    def none(cls, queries: int) -> "Hits":
+        return cls(Ragged(np.zeros(queries + 1, np.int64), np.empty(0, np.int64)), np.empty(0, np.float32))
+
+    @classmethod
+    def join(cls, parts: Sequence["Hits"]) -> "Hits":
+        """The hits of several batches, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        lengths = np.concatenate([part.rows.lengths for part in parts])
+        rows = Ragged.from_lengths(lengths, np.concatenate([part.rows.values for part in parts]))
+        return cls(rows, np.concatenate([part.scores for part in parts]))
+
+    def only(self, keep: Mask) -> "Hits":
+        """The hits for which `keep` is true."""
+        return Hits(self.rows.only(keep), self.scores[keep])

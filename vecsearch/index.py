@@ -1,0 +1,234 @@
+"""The facade: checks input, turns words into rows and back."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch import asking
+from vecsearch.arrays import Floats, Ragged
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError, one_of
+from vecsearch.files import PathLike
+from vecsearch.gensim_calls import GensimCalls
+from vecsearch.lookup import Lookup, as_matrix, as_words, unknown_word
+from vecsearch.neighbours import Neighbours
+from vecsearch.options import SearchOptions, by_dot, selection_for, skips_unknown
+from vecsearch.parallel import Progress, spans, thread_count
+from vecsearch.search import planner
+from vecsearch.search.queries import Formula, Hits, Queries, Selection
+from vecsearch.store import Store
+from vecsearch.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+    from vecsearch.search.approximate import Tuning
+
+APPROXIMATE_ENGINES = ("hnsw", "ivf")
+_ENGINES = planner.ENGINES + APPROXIMATE_ENGINES
+_BATCH_FLOATS = 2**23
+
+Terms = Iterable[str | tuple[str, float]] | Mapping[str, float]
+
+
+class Index(GensimCalls):
+    """Words and their vectors, ready to search. Any number of threads may query it at once.
+
+    Searches take the keywords of `SearchOptions`. They look a word up by its exact spelling, else by its
+    earliest case variant.
+    """
+
+    def __init__(self, words: Iterable[str], vectors: npt.ArrayLike, *, threads: int | None = None) -> None:
+        """Index a copy of `vectors`, one row a word. `threads` is the default for every call."""
+        listed, matrix = as_words("words", words), as_matrix("vectors", vectors)
+        if len(listed) != len(matrix):
+            raise InputError(f"There are {len(listed):,} words but {len(matrix):,} vectors")
+        if not listed:
+            raise InputError("An index needs at least one word")
+        if len(set(listed)) < len(listed):
+            word, times = Counter(listed).most_common(1)[0]
+            raise InputError(f"Each word may have one vector, but {word!r} occurs {times} times")
+        store = Store.from_vectors(matrix, thread_count(threads))
+        if not np.isfinite(store.norms).all():
+            row = int(np.isfinite(store.norms).argmin())
+            raise InputError(f"The vector of {listed[row]!r} (row {row}) holds NaN or infinity as float32")
+        self.__setstate__((Embeddings(Vocabulary(listed), store), threads))
+
+    @classmethod
+    def from_embeddings(cls, embeddings: Embeddings, threads: int | None = None) -> Self:
+        thread_count(threads)
+        index = cls.__new__(cls)
+        index.__setstate__((embeddings, threads))
+        return index
+
+    def __getstate__(self) -> tuple[Embeddings, int | None]:
+        return self.embeddings, self.threads
+
+    def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
+        self.embeddings, self.threads = state
+        self.vocabulary, self.store = self.embeddings.vocabulary, self.embeddings.store
+
+    def __len__(self) -> int:
+        return len(self.store)
+
+    def __repr__(self) -> str:
+        return f"<Index {self.embeddings.name!r}: {len(self):,} words, {self.dimensions} dimensions>"
+
+    @property
+    def words(self) -> Sequence[str]:
+        """The words, in row order."""
+        return self.vocabulary.words
+
+    @property
+    def dimensions(self) -> int:
+        return self.store.dimensions
+
+    def vector(self, word: str) -> Floats:
+        """A word's vector at its original length, to float32 rounding."""
+        lookup = Lookup(self.embeddings, as_words("word", [word]), skip=True)
+        if lookup.rows[0] < 0 and not lookup.usable[0]:
+            raise unknown_word(self.vocabulary, word)
+        vector: Floats = lookup.unit(np.array([0]))[0] * lookup.norms[0]
+        return vector
+
+    def nearest(self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]) -> Neighbours:
+        """The `k` (10) nearest words to each word. A word is not its own neighbour."""
+        return self._answer(asking.about_words(self.embeddings, words, skips_unknown(options)), k, 10, options)
+
+    def search(self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]) -> Neighbours:
+        """The `k` (10) nearest words to each row of a matrix, or to one vector."""
+        return self._answer(asking.about_vectors(self.embeddings, vectors), k, 10, options)
+
+    def analogy(
+        self,
+        triples: Iterable[Sequence[str]],
+        k: int | None = None,
+        *,
+        method: str = "3cosadd",
+        **options: Unpack[SearchOptions],
+    ) -> Neighbours:
+        """The `k` (1) best answers to "a is to b as c is to ?" for each (a, b, c): by default, b - a + c.
+
+        No spelling of a, b or c is an answer.
+        """
+        formula = asking.ANALOGY_METHODS[one_of("method", method, asking.ANALOGY_METHODS)]
+        if by_dot(options) and formula is not Formula.SUM:
+            raise InputError(f"{method} is defined on cosines, so it cannot use the dot product")
+        questions = asking.about_triples(self.embeddings, triples, formula, skips_unknown(options), by_dot(options))
+        return self._answer(questions, k, 1, options)
+
+    def combine(
+        self,
+        positive: Iterable[Terms],
+        negative: Iterable[Terms] | None = None,
+        k: int | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Neighbours:
+        """The `k` (10) nearest words to weighted sums: query i adds `positive[i]` and subtracts `negative[i]`.
+
+        Each of those is a list of words or (word, weight) pairs. The words themselves are left out.
+        """
+        questions = asking.about_sums(self.embeddings, positive, negative, skips_unknown(options), by_dot(options))
+        return self._answer(questions, k, 10, options)
+
+    def knn_graph(self, k: int | None = None, **options: Unpack[SearchOptions]) -> "csr_matrix":
+        """A square sparse matrix whose row i holds the scores of word i's `k` (10) neighbours, best first.
+
+        `restrict_vocab` limits both its rows and its columns.
+        """
+        from scipy.sparse import csr_matrix
+
+        selection = selection_for(self.vocabulary, k, 10, options)
+        size = min(selection.stop or len(self), len(self))
+        hits = self._hits(asking.about_rows(self.embeddings, size), selection, options)
+        return csr_matrix((hits.scores, hits.rows.values, hits.rows.offsets), shape=(size, size))
+
+    def build_approximate(
+        self,
+        kind: str = "hnsw",
+        recall: float = 0.95,
+        k: int = 10,
+        *,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> "Tuning":
+        """Build an "hnsw" or "ivf" index that reaches `recall` at `k`, for searches that name it as `engine`."""
+        from vecsearch.search import approximate
+
+        kind, attachments = one_of("kind", kind, APPROXIMATE_ENGINES), self.embeddings.attachments
+        threads = self.thread_count(threads)
+        return approximate.build(self.store, attachments, kind, recall=recall, k=k, threads=threads, progress=progress)
+
+    def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
+        """Write one file that `vecsearch.load` maps in milliseconds. An old file stays whole until the new one is."""
+        from vecsearch import formats
+
+        planner.saved_caches(self.store, self.thread_count(None))
+        formats.save(self.embeddings, path, progress=progress)
+
+    def thread_count(self, threads: int | None = None) -> int:
+        """The threads for a call that asks for `threads`."""
+        return thread_count(self.threads if threads is None else threads)
+
+    def run(
+        self,
+        queries: Queries,
+        selection: Selection,
+        engine: str = "auto",
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Hits:
+        """Search in terms of rows. For the package's own use: the arrays are trusted."""
+        threads = self.thread_count(threads)
+        if one_of("engine", engine, _ENGINES) in APPROXIMATE_ENGINES:
+            from vecsearch.search import approximate
+
+            attachments = self.embeddings.attachments
+            return approximate.search(self.store, attachments, engine, queries, selection, threads, progress)
+        return planner.search(self.store, queries, selection, engine, threads, progress)
+
+    def _answer(self, questions: asking.Questions, k: int | None, default_k: int, options: SearchOptions) -> Neighbours:
+        hits = self._hits(questions, selection_for(self.vocabulary, k, default_k, options), options)
+        skipped = tuple((~questions.usable).nonzero()[0].tolist())
+        return Neighbours(hits, self.vocabulary.take, questions.spell, skipped)
+
+    def _hits(self, questions: asking.Questions, selection: Selection, options: SearchOptions) -> Hits:
+        """Answer the usable questions a batch at a time. The others get no hits."""
+        places = questions.usable.nonzero()[0]
+        if not len(places):
+            return Hits.none(len(questions.usable))
+        progress, parts = options.get("progress"), []
+        for start, stop in spans(len(places), max(_BATCH_FLOATS // self.dimensions, 1024)):
+
+            def report(done: int, total: int, start: int = start, stop: int = stop) -> None:
+                if progress is not None:
+                    progress(start + (stop - start) * done // total, len(places))
+
+            parts.append(self._batch_hits(questions.batch(places[start:stop]), selection, options, progress and report))
+        hits = Hits.join(parts)
+        if len(places) == len(questions.usable):
+            return hits
+        lengths = np.zeros(len(questions.usable), np.int64)
+        lengths[places] = hits.rows.lengths
+        return Hits(Ragged.from_lengths(lengths, hits.rows.values), hits.scores)
+
+    def _batch_hits(
+        self, batch: asking.Batch, selection: Selection, options: SearchOptions, progress: Progress | None
+    ) -> Hits:
+        threshold = selection.floor
+        selection = Selection(selection.k, threshold, selection.stop, selection.banned, batch.excluded, selection.by_dot)
+        how = options.get("engine", "auto"), options.get("threads"), progress
+        if not selection.by_dot or batch.lengths is None:
+            return self.run(batch.queries, selection, *how)
+        # Engines see unit queries. Their floor is set a little low, and the threshold applied to the true scores.
+        if threshold is not None:
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                floor = np.nan_to_num((threshold - abs(threshold) * 1e-6) / batch.lengths)
+            selection = replace(selection, floor=floor)
+        hits = self.run(batch.queries, selection, *how)
+        hits = Hits(hits.rows, hits.scores * batch.lengths[hits.rows.owners])
+        return hits if threshold is None else hits.only(hits.scores >= threshold)

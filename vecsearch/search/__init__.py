@@ -1,0 +1,1 @@
+"""Matrices -> top k. Sees no strings. `planner.search` is the way in."""

@@ -1,0 +1,70 @@
+"""The BLAS libraries in this process: how many threads they use, and whether they fit the processor."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from numpy._core._multiarray_umath import __cpu_features__ as CPU_FEATURES
+from threadpoolctl import ThreadpoolController, threadpool_info
+
+# OpenBLAS's x86 kernels without AVX2, to which it falls back on a processor that it does not know.
+_OLD_KERNELS = {"katmai", "prescott", "core2", "penryn", "nehalem", "opteron", "barcelona", "sandybridge"}
+
+
+def misjudged_blas(owner: str = "") -> list[str]:
+    """A message for each loaded OpenBLAS, with `owner` in its path, whose kernels are too old for the processor."""
+    if not CPU_FEATURES.get("AVX2"):
+        return []
+    fitting = "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell"
+    return [
+        f"The OpenBLAS {library['version']} in {library['filepath'].split(os.sep)[-2]} runs its "  # noqa: PTH206
+        f"{library['architecture']} kernels, which are several times slower than this processor allows. "
+        f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
+        for library in threadpool_info()
+        if owner in library["filepath"] and str(library.get("architecture")).lower() in _OLD_KERNELS
+    ]
+
+
+@cache
+def _pooled_libraries() -> Any:
+    """The BLAS libraries with one thread count for the process. FAISS's follows OpenMP, thread by thread."""
+    controller = ThreadpoolController().select(user_api="blas")
+    return controller.select(filepath=[one["filepath"] for one in controller.info() if "faiss" not in one["filepath"]])
+
+
+class _Limit:
+    """Counts the searches that need BLAS on one thread. The last to leave restores the user's setting."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limiter: Any = None
+
+    def after_fork(self) -> None:
+        if self.users:
+            self.limiter.restore_original_limits()
+        self.lock, self.users = threading.Lock(), 0
+
+
+_limit = _Limit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.after_fork)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep NumPy's products on the thread that calls them, so that `threads` means what it says."""
+    with _limit.lock:
+        if not _limit.users:
+            _limit.limiter = _pooled_libraries().limit(limits=1)
+        _limit.users += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.users -= 1
+            if not _limit.users:
+                _limit.limiter.restore_original_limits()
