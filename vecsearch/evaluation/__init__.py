@@ -1,0 +1,1 @@
+"""Test sets, scoring and the comparison of models."""

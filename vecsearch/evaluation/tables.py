@@ -1,0 +1,187 @@
+"""Test sets that are tables: separated by tabs, semicolons or commas, with or without a header."""
+
+import csv
+import logging
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from vecsearch.errors import InputError
+from vecsearch.files import PathLike, open_text
+
+log = logging.getLogger(__name__)
+
+MAX_CHARACTERS = 500_000_000
+MAX_TITLE_ROWS = 10
+SPACES = " "
+"""The separator that stands for any run of ASCII white space."""
+
+_SAMPLE_LINES = 200
+_FILLED_LINE = re.compile(r"\S[^\n]*")
+_NOT_DATA = re.compile(r"(?:#+|//+)(?: |$)|```\w*$|sep=.$")
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_WORD = re.compile(r"\S+", re.ASCII)
+
+
+class Row(NamedTuple):
+    """A row's line in its file, and its cells without surrounding space or trailing empty ones."""
+
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def line_error(path: PathLike, line: int, problem: str) -> InputError:
+    return InputError(f"{path}, line {line}: {problem}")
+
+
+def excerpt(cells: list[str]) -> str:
+    """A row as a message quotes it."""
+    text = " ".join(cells)
+    return repr(text if len(text) <= 70 else text[:67] + "...")
+
+
+def note_title(path: PathLike, row: Row) -> None:
+    log.warning("%s, line %d: read %s as a title or a header.", path, row.line, excerpt(row.cells))
+
+
+def read_text(path: PathLike, encoding: str = "utf-8") -> str:
+    """The whole of a test set's file."""
+    with open_text(path, encoding) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} is too long for a test set: the limit is {MAX_CHARACTERS:,} characters")
+    if (place := text.find("\0")) >= 0:
+        problem = "a NUL character. If this is UTF-16 text, pass --encoding utf-16-le (encoding= in Python)."
+        raise line_error(path, text.count("\n", 0, place) + 1, problem)
+    return text
+
+
+def is_comment(line: str) -> bool:
+    """`# text`, `// text`, a code fence or Excel's `sep=;`. A word such as `#hashtag` starts no comment."""
+    return _NOT_DATA.match(line) is not None
+
+
+def find_separator(text: str, width: int, spaces: bool = False) -> str:
+    """The separator that gives the most of the first lines `width` cells or more."""
+    lines = [match[0] for match in islice(_FILLED_LINE.finditer(text), _SAMPLE_LINES)]
+
+    def fit(separator: str) -> int:
+        if separator == SPACES:
+            return sum(len(_WORD.findall(line[:10_000])) >= width for line in lines if not is_comment(line))
+        return sum(line.count(separator) >= width - 1 for line in lines)
+
+    best = max("\t;,", key=fit)
+    # Cells may hold spaces, so spaces separate only where nothing else comes close.
+    return SPACES if spaces and 2 * fit(best) <= fit(SPACES) > 0 else best
+
+
+def _unquote(cell: str) -> str:
+    match = _QUOTED.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
+
+
+def _split(path: PathLike, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    if separator == SPACES:
+        yield from enumerate(map(_WORD.findall, lines), 1)
+    elif separator == "\t":
+        # Published sets with tabs leave quotes unbalanced, so here a quote never spans cells or lines.
+        for number, line in enumerate(lines, 1):
+            cells = line.split("\t")
+            yield number, [_unquote(cell.strip()) for cell in cells] if '"' in line else cells
+    else:
+        ended = (line + "\n" for line in lines)
+        reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), 1
+        try:
+            for cells in reader:
+                yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            problem = f"not valid CSV ({error}). Put the cell in quotes, and double the quotes inside it."
+            raise line_error(path, number, problem) from None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of a file that are not blank."""
+
+    path: PathLike
+    separator: str
+    rows: list[Row]
+
+    @classmethod
+    def parse(cls, path: PathLike, text: str, separator: str, comments: bool = True) -> "Table":
+        lines = text.split("\n")
+        if comments:
+            lines = ["" if is_comment(line) else line for line in lines]
+        rows = []
+        for number, raw in _split(path, lines, separator):
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append(Row(number, cells))
+        return cls(path, separator, rows)
+
+    def error(self, row: Row, problem: str) -> InputError:
+        return line_error(self.path, row.line, problem)
+
+    def below_header(
+        self, required: Mapping[str, str], optional: Mapping[str, str] | None = None
+    ) -> tuple[Row, dict[str, int], "Table"] | None:
+        """The header, each role's column and the rows below, if one of the first rows names every role.
+
+        A role maps to a regular expression for its names, in lower case and with only letters and digits.
+        Among several columns that fit, the earliest of its `|` alternatives wins.
+        """
+        for place, row in enumerate(self.rows[: MAX_TITLE_ROWS + 1]):
+            names = [re.sub(r"[\W_]", "", cell.lower()) for cell in row.cells]
+            columns: dict[str, int] = {}
+            for role, pattern in {**required, **(optional or {})}.items():
+                choices = re.split(r"\|(?![^(]*\))", pattern)
+                fitting = (n for one in choices for n, name in enumerate(names) if re.fullmatch(one, name))
+                column = next((n for n in fitting if n not in columns.values()), None)
+                if column is not None:
+                    columns[role] = column
+            if columns.keys() >= required.keys():
+                return row, columns, replace(self, rows=self.rows[place + 1 :])
+        return None
+
+    def below_titles(self, is_data: Callable[[Row], bool]) -> "Table":
+        """The table from its first row of data on. Each row above that gets a warning."""
+        first = next((n for n, row in enumerate(self.rows[: MAX_TITLE_ROWS + 1]) if is_data(row)), 0)
+        for row in self.rows[:first]:
+            note_title(self.path, row)
+        return replace(self, rows=self.rows[first:])
+
+    @staticmethod
+    def number(cell: str) -> float | None:
+        """The finite number in a cell, or None. `7,35` is 7.35."""
+        try:
+            value = float(cell.replace(",", "."))
+        except ValueError:
+            return None
+        return value if math.isfinite(value) and "_" not in cell else None
+
+    def score(self, row: Row, column: int) -> float | None:
+        """A row's gold score, or None where it is blank."""
+        cell = row.cell(column)
+        value = self.number(cell)
+        if value is None and cell:
+            raise self.error(
+                row, f"the score {excerpt([cell])} is not a number. Correct it, or leave it blank."
+            )
+        return value
+
+
+def read_table(
+    path: PathLike, encoding: str = "utf-8", *, width: int, spaces: bool = False, comments: bool = True
+) -> Table:
+    """A table of at least `width` columns. With `spaces`, white space may be what separates them."""
+    text = read_text(path, encoding)
+    return Table.parse(path, text, find_separator(text, width, spaces), comments)
