@@ -1,0 +1,1 @@
+"""Text -> vectors: words, their weights and the pooling kernel."""
