@@ -14,12 +14,14 @@ from vecsearch.files import PathLike, open_text
 
 log = logging.getLogger(__name__)
 
-MAX_CHARACTERS = 500_000_000
+MAX_CHARACTERS = 200_000_000
 MAX_TITLE_ROWS = 10
 SPACES = " "
 """The separator that stands for any run of ASCII white space."""
 
 _SAMPLE_LINES = 200
+_FIRST_CHARACTERS = 8192
+_VECTOR = re.compile(r"(?: -?\d+\.\d+(?:e-?\d+)?){20}")
 _FILLED_LINE = re.compile(r"\S[^\n]*")
 _NOT_DATA = re.compile(r"(?:#+|//+)(?: |$)|```\w*$|sep=.$")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
@@ -53,7 +55,10 @@ def note_title(path: PathLike, row: Row) -> None:
 def read_text(path: PathLike, encoding: str = "utf-8") -> str:
     """The whole of a test set's file."""
     with open_text(path, encoding) as file:
-        text = file.read(MAX_CHARACTERS + 1)
+        text = file.read(_FIRST_CHARACTERS)
+        if _VECTOR.search(text):
+            raise InputError(f"{path} seems to hold vectors, and is no test set. Pass vectors with --vectors.")
+        text += file.read(MAX_CHARACTERS + 1 - len(text))
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is too long for a test set: the limit is {MAX_CHARACTERS:,} characters")
     if (place := text.find("\0")) >= 0:
@@ -68,17 +73,20 @@ def is_comment(line: str) -> bool:
 
 
 def find_separator(text: str, width: int, spaces: bool = False) -> str:
-    """The separator that gives the most of the first lines `width` cells or more."""
-    lines = [match[0] for match in islice(_FILLED_LINE.finditer(text), _SAMPLE_LINES)]
+    """The separator that gives the most of the first lines `width` cells or more, or else comes nearest."""
+    lines = [match[0].rstrip() for match in islice(_FILLED_LINE.finditer(text), _SAMPLE_LINES)]
 
-    def fit(separator: str) -> int:
-        if separator == SPACES:
-            return sum(len(_WORD.findall(line[:10_000])) >= width for line in lines if not is_comment(line))
-        return sum(line.count(separator) >= width - 1 for line in lines)
-
-    best = max("\t;,", key=fit)
-    # Cells may hold spaces, so spaces separate only where nothing else comes close.
-    return SPACES if spaces and 2 * fit(best) <= fit(SPACES) > 0 else best
+    lines = [line[:_FIRST_CHARACTERS] for line in lines if not is_comment(line)]
+    widths = {separator: [line.count(separator) + 1 for line in lines] for separator in "\t;,"}
+    widths[SPACES] = [len(line.split()) for line in lines] if spaces else []
+    for least in range(width, 1, -1):
+        fits = {separator: sum(count >= least for count in counts) for separator, counts in widths.items()}
+        best = max("\t;,", key=fits.__getitem__)
+        # Cells may hold spaces, so spaces separate only where nothing else comes close.
+        best = SPACES if fits[SPACES] > 2 * fits[best] else best
+        if 2 * fits[best] >= len(lines) > 0 or (fits[best] and least == 2):
+            return best
+    return "\t"
 
 
 def _unquote(cell: str) -> str:

@@ -1,0 +1,201 @@
+"""Files with one analogy question a line: Google's layout, and tables."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from vecsearch.arrays import Ints, Mask, Ragged
+from vecsearch.errors import InputError
+from vecsearch.evaluation.questions import UNNAMED, AnalogySet, numbered
+from vecsearch.evaluation.tables import (
+    MAX_TITLE_ROWS,
+    SPACES,
+    Row,
+    Table,
+    excerpt,
+    is_comment,
+    line_error,
+    note_title,
+)
+
+_COLUMNS = {
+    "a": "a|word(a|1|one)|first",
+    "b": "b|word(b|2|two)|second",
+    "c": "c|word(c|3|three)|third",
+    "d": "d|word(d|4|four)|fourth|expected|answer|target|gold|solution",
+}
+_SECTION_COLUMN = {"section": "section|relation|subcategory|category|type|group"}
+_SYNTACTIC = re.compile(r"gram\d")
+_ENOUGH_TO_TELL = 10
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """The lines that are not blank: their numbers in the file, and their cells as places in `words`."""
+
+    words: list[str]
+    cells: Ragged
+    numbers: Ints
+
+    @classmethod
+    def of_rows(cls, rows: list[Row]) -> "_Lines":
+        words, values = numbered(list(chain.from_iterable(row.cells for row in rows)))
+        cells = Ragged.from_lengths([len(row.cells) for row in rows], values)
+        return cls(words, cells, np.array([row.line for row in rows], np.int64))
+
+    @classmethod
+    def of_text(cls, text: str) -> "_Lines":
+        """Split at ASCII white space, with no step for each line: a search takes hardly longer than that would."""
+        data = b" " + text.encode("utf-8", "replace") + b"\n"
+        distinct, values = numbered(data.split())
+        codes = np.frombuffer(data, np.uint8)
+        is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
+        starts = np.flatnonzero(is_space[:-1] > is_space[1:])
+        widths = np.diff(starts.searchsorted(np.flatnonzero(codes == ord("\n"))), prepend=0)
+        filled = np.flatnonzero(widths)
+        return cls([word.decode() for word in distinct], Ragged.from_lengths(widths[filled], values), filled + 1)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def row(self, place: int) -> Row:
+        cells = self.cells.part(place, place + 1).values.tolist()
+        return Row(int(self.numbers[place]), [self.words[word] for word in cells])
+
+    @cached_property
+    def uses(self) -> Ints:
+        """How often each word occurs."""
+        return np.bincount(self.cells.values)
+
+    def recurring(self, place: int) -> int:
+        """How many of a line's words other lines have too."""
+        own = Counter(self.cells.part(place, place + 1).values.tolist())
+        return sum(times for word, times in own.items() if self.uses[word] > times)
+
+
+def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
+    if separator == SPACES:
+        questions = _from_lines(name, _Lines.of_text(text), separator)
+    else:
+        table = Table.parse(name, text, separator)
+        headed = table.below_header(_COLUMNS, _SECTION_COLUMN)
+        if headed and not any(row.cells[0].startswith(":") for row in table.rows if row.line < headed[0].line):
+            header, columns, table = headed
+            rows = _by_header(table, header, columns)
+            questions = _from_lines(name, _Lines.of_rows(rows), separator, titled=False)
+        else:
+            rows = _without_stray_tabs(table.rows) if separator == "\t" else table.rows
+            questions = _from_lines(name, _Lines.of_rows(rows), separator)
+    if any(map(_SYNTACTIC.match, questions.section_names)):
+        groups = {name: "syntactic" if _SYNTACTIC.match(name) else "semantic" for name in questions.section_names}
+        return replace(questions, groups=groups)
+    return questions
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """`: name`, or `:name` on a line that cannot be a question about a word such as `:)`."""
+    return cells[0].startswith(":") and (cells[0][:2] in (":", ": ") or len(cells) != 4)
+
+
+def _by_header(table: Table, header: Row, columns: dict[str, int]) -> list[Row]:
+    """The rows as they would stand in Google's layout."""
+    rows, section = [], None
+    a, b, c, d = (columns[role] for role in "abcd")
+    for row in table.rows:
+        if len(row.cells) == 1 and _is_heading(row.cells):
+            rows.append(row)
+            continue
+        if len(row.cells) > len(header.cells):
+            raise table.error(row, f"{len(row.cells)} cells under a header of {len(header.cells)}: {excerpt(row.cells)}")
+        if empty := [header.cells[column] for column in columns.values() if not row.cell(column)]:
+            raise table.error(row, f"nothing in the column {empty[0]!r}: {excerpt(row.cells)}")
+        if "section" in columns and row.cells[columns["section"]] != section:
+            section = row.cells[columns["section"]]
+            rows.append(Row(row.line, [":", section.removeprefix(": ")]))
+        rows.append(Row(row.line, [row.cells[a], row.cells[b], row.cells[c], row.cells[d]]))
+    return rows
+
+
+def _without_stray_tabs(rows: list[Row]) -> list[Row]:
+    """Runs of tabs count as one. So do spaces, unless the file's questions have phrases in them."""
+    rows = [Row(row.line, [cell for cell in row.cells if cell]) if "" in row.cells else row for row in rows]
+    if any(len(row.cells) == 4 and " " in "".join(row.cells) for row in rows):
+        return rows
+    return [row if len(row.cells) == 4 else Row(row.line, re.findall("[^ ]+", " ".join(row.cells))) for row in rows]
+
+
+def _from_lines(name: str, lines: _Lines, separator: str, titled: bool = True) -> AnalogySet:
+    starts = lines.cells.offsets[:-1]
+    is_question = np.ones(len(lines), np.bool_)
+    may_mark = np.array([word[:1] in ":#/`" for word in lines.words], np.bool_)
+    titles, places = [UNNAMED], []
+    for place in np.flatnonzero(may_mark[lines.cells.values[starts]]).tolist():
+        cells = lines.row(place).cells
+        if _is_heading(cells):
+            is_question[place] = False
+            titles.append(" ".join(cells).removeprefix(":").strip() or UNNAMED)
+            places.append(place)
+        elif separator == SPACES and is_comment(cells[0]):
+            is_question[place] = False
+    if titled:
+        _drop_titles(name, lines, is_question, places[0] if places else len(lines), separator)
+    if len(wrong := np.flatnonzero(is_question & (lines.cells.lengths != 4))):
+        raise _wrong_width(name, lines.row(wrong[0]), separator)
+    asked = np.flatnonzero(is_question)
+    quads = lines.cells.values[starts[asked, None] + np.arange(4)]
+    if "" in lines.words and len(gaps := asked[(quads == lines.words.index("")).any(axis=1)]):
+        raise _wrong_width(name, lines.row(gaps[0]), separator)
+    section_names, section_of_title = numbered(titles)
+    sections = section_of_title[np.searchsorted(places, asked)]
+    return AnalogySet.of_quads(name, lines.words, quads, section_names, sections)
+
+
+def _wrong_width(name: str, row: Row, separator: str) -> InputError:
+    width = sum(map(bool, row.cells))
+    problem = f"a question has four words, but this line has {width}: {excerpt(row.cells)}. "
+    if "\xa0" in "".join(row.cells):
+        remedy = "It holds no-break spaces (U+00A0), which do not separate words."
+    elif width > 4 and separator != SPACES:
+        remedy = "To have more columns, name the four that matter a, b, c and d in a header row."
+    else:
+        remedy = "Correct it, or make it a comment with '# '."
+    return line_error(name, row.line, problem + remedy)
+
+
+def _drop_titles(name: str, lines: _Lines, is_question: Mask, first_heading: int, separator: str) -> None:
+    """Unmark the leading lines that are a title or a header. They can stand only above all questions."""
+    leading = np.flatnonzero(is_question)[: MAX_TITLE_ROWS + 1].tolist()
+    titles = []
+    for place in leading[:-1]:
+        if place > first_heading or not _is_title(lines, place, is_question, first_heading, separator):
+            break
+        titles.append(place)
+    if len(titles) < len(leading) and lines.cells.lengths[leading[len(titles)]] == 4:
+        is_question[titles] = False
+        for place in titles:
+            note_title(name, lines.row(place))
+
+
+def _is_title(lines: _Lines, place: int, is_question: Mask, first_heading: int, separator: str) -> bool:
+    """Questions share their words with one another, and a title does not."""
+    cells = lines.row(place).cells
+    if 2 * lines.recurring(place) >= len(cells) > 2:
+        return False
+    if len(cells) != 4:
+        return len(cells) < 3 or separator == SPACES or first_heading < len(lines)
+    if first_heading == place + 1 or Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):
+        return True
+    if _has_numbered_names(cells) and not _has_numbered_names(lines.row(place + 1).cells):
+        return True
+    shares = np.logical_or.reduceat(lines.uses[lines.cells.values] > 1, lines.cells.offsets[:-1])
+    below = shares[place + 1 :][is_question[place + 1 :]]
+    return len(below) >= _ENOUGH_TO_TELL and bool(below.all()) and not shares[place]
+
+
+def _has_numbered_names(cells: list[str]) -> bool:
+    """Like `country capital country2 capital2`, or `a a* b b*`."""
+    return len({cell.rstrip("0123456789*'_ ") for cell in cells}) <= 2 < len(set(cells))

@@ -1,0 +1,156 @@
+"""Finds an analogy set's layout, and reads the layouts that span several files: BATS and MSR."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from os import PathLike as OsPath
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from vecsearch.arrays import Ragged
+from vecsearch.errors import InputError, MissingFileError
+from vecsearch.evaluation.analogy_lines import parse_questions
+from vecsearch.evaluation.questions import UNNAMED, AnalogySet, check_size, numbered
+from vecsearch.evaluation.tables import Row, Table, excerpt, find_separator, read_table, read_text
+from vecsearch.files import PathLike
+
+AnalogySource: TypeAlias = PathLike | AnalogySet | Iterable[Sequence[str]]
+
+BUILT_IN = {"google": Path(__file__).parents[1] / "data" / "questions-words.txt"}
+
+_MSR_GROUPS = {"JJ": "adjectives", "NN": "nouns", "VB": "verbs"}
+_NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
+_FIRST_CHARACTERS = 4096
+
+
+def read_analogies(source: AnalogySource, encoding: str = "utf-8") -> AnalogySet:
+    """The questions of a built-in set, a file, a BATS or MSR folder, or a list of (a, b, c, d)."""
+    if isinstance(source, AnalogySet):
+        return source
+    if not isinstance(source, str | OsPath):
+        return _from_memory(source)
+    name = str(source)
+    if isinstance(source, str) and source in BUILT_IN:
+        return _read_file(name, BUILT_IN[name], "utf-8")
+    path = Path(source)
+    if name == "-":
+        return _read_file("standard input", "-", encoding)
+    if not path.exists():
+        raise MissingFileError(f"{name} is no file or folder, and no built-in set ({', '.join(BUILT_IN)})")
+    if path.is_dir():
+        msr = [file for file in path.glob("*.questions") if file.with_suffix(".answers").exists()]
+        return _read_msr(name, msr[0], encoding) if len(msr) == 1 else _read_folder(name, path, encoding)
+    if path.suffix in (".questions", ".answers") and path.with_suffix(".answers").exists():
+        return _read_msr(name, path, encoding)
+    return _read_file(name, path, encoding)
+
+
+def _from_memory(source: Iterable[Sequence[str]]) -> AnalogySet:
+    if not isinstance(source, Iterable):
+        raise InputError(f"The questions must be a name, a path or a list of (a, b, c, d), not {source!r:.80}")
+    cells: list[str] = []
+    for place, line in enumerate(source):
+        quad = list(line) if isinstance(line, Iterable) and not isinstance(line, str) else []
+        if len(quad) != 4 or not all(isinstance(word, str) for word in quad):
+            raise InputError(f"A question is four words (a, b, c, d), but item {place} is {line!r:.80}")
+        cells += quad
+    words, quads = numbered(cells)
+    return AnalogySet.of_quads("questions", words, quads.reshape(-1, 4), [UNNAMED], np.zeros(len(cells) // 4, np.int64))
+
+
+def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
+    text = read_text(path, encoding)
+    separator = find_separator(text, 4, spaces=True)
+    sample = Table.parse(name, "\n".join(text[:_FIRST_CHARACTERS].replace('"', "").split("\n")[:20]), separator)
+    widths = [len(row.cells) for row in sample.rows if not row.cells[0].startswith(":")]
+    if 2 * widths.count(2) > len(widths):
+        questions = _from_relations(name, {Path(path).stem: _pairs(Table.parse(name, text, separator))})
+    elif Path(path).suffix == ".questions" and set(widths) == {3}:
+        raise MissingFileError(f"{name} has three words a line, but {Path(path).with_suffix('.answers')} is missing")
+    else:
+        questions = parse_questions(name, text, separator)
+    return replace(questions, files=(Path(path),))
+
+
+def _read_msr(name: str, path: Path, encoding: str) -> AnalogySet:
+    """Line by line, one file has `a b c` and the other `relation d`."""
+    files = path.with_suffix(".questions"), path.with_suffix(".answers")
+    asked, answered = (
+        _exactly(read_table(file, encoding, width=len(form), spaces=True), form)
+        for file, form in zip(files, (("a", "b", "c"), ("relation", "answer")), strict=True)
+    )
+    if len(asked) != len(answered):
+        raise InputError(f"{files[0]} has {len(asked):,} questions, but {files[1]} has {len(answered):,} answers")
+    lines = zip(asked, answered, strict=True)
+    words, quads = numbered([word for abc, answer in lines for word in (*abc.cells, answer.cells[1])])
+    relations, sections = numbered([answer.cells[0] for answer in answered])
+    questions = AnalogySet.of_quads(name, words, quads.reshape(-1, 4), relations, sections)
+    groups = {relation: _MSR_GROUPS[relation[:2]] for relation in relations if relation[:2] in _MSR_GROUPS}
+    return replace(questions, groups=groups, files=files)
+
+
+def _exactly(table: Table, form: tuple[str, ...]) -> list[Row]:
+    """The rows below any title, which must all have the cells of `form`."""
+    rows = [Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
+    rows = replace(table, rows=rows).below_titles(lambda row: len(row.cells) == len(form)).rows
+    for row in rows:
+        if len(row.cells) != len(form):
+            raise table.error(row, f"expected {len(form)} cells ({', '.join(form)}), not {excerpt(row.cells)}")
+    return rows
+
+
+def _pairs(table: Table) -> list[list[str]]:
+    """A BATS relation: for each line, its word and then its answers."""
+    # In a file with tabs, a line that was typed with a space is still a pair.
+    rows = [Row(row.line, row.cells[0].split(" ")) if len(row.cells) == 1 else row for row in table.rows]
+    pairs = []
+    for row in _exactly(replace(table, rows=rows), ("word", "answers")):
+        answers = [answer for part in row.cells[1].split("/") if (answer := part.strip())]
+        if not answers:
+            raise table.error(row, f"no answer in {excerpt(row.cells)}")
+        pairs.append([row.cells[0], *answers])
+    if len(pairs) < 2:
+        raise InputError(f"{table.path}: a relation needs at least two pairs to make a question")
+    return pairs
+
+
+def _read_folder(name: str, folder: Path, encoding: str) -> AnalogySet:
+    """Each file is a relation, and the folder that it lies in is its group."""
+    files = sorted(
+        file
+        for file in folder.rglob("*.[tT][xX][tT]")
+        if not any(part.lower().startswith(_NOT_RELATIONS) for part in file.relative_to(folder).parts)
+    )
+    if not files:
+        raise InputError(f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files to score.")
+    names = [file.stem for file in files]
+    if len(set(names)) < len(names):
+        names = [file.relative_to(folder).as_posix() for file in files]
+    relations = {
+        relation: _pairs(read_table(file, encoding, width=2, spaces=True))
+        for relation, file in zip(names, files, strict=True)
+    }
+    groups = {relation: file.parent.name for relation, file in zip(names, files, strict=True) if file.parent != folder}
+    return replace(_from_relations(name, relations), groups=groups, files=tuple(files))
+
+
+def _from_relations(name: str, relations: dict[str, list[list[str]]]) -> AnalogySet:
+    """Every ordered pair of different lines in a relation is a question."""
+    sizes = np.array([len(pairs) for pairs in relations.values()])
+    counts = sizes * (sizes - 1)
+    check_size(name, int(counts.sum()))
+    pairs = list(chain.from_iterable(relations.values()))
+    words, values = numbered(list(chain.from_iterable(pairs)))
+    lines = Ragged.from_lengths([len(pair) for pair in pairs], values)
+    starts = lines.offsets[:-1]
+    is_answer = np.ones(len(values), np.bool_)
+    is_answer[starts] = False
+    firsts = sizes.cumsum() - sizes
+    given, asked = np.concatenate(
+        [np.argwhere(~np.eye(size, dtype=np.bool_)) + first for size, first in zip(sizes, firsts, strict=True)]
+    ).T
+    inputs = np.column_stack((values[starts[given]], values[starts[given] + 1], values[starts[asked]]))
+    sections = np.arange(len(sizes)).repeat(counts)
+    return AnalogySet(name, words, inputs, lines.only(is_answer), asked, list(relations), sections, is_generated=True)

@@ -1,0 +1,210 @@
+"""Compares models on the items that all of them can answer, with a bootstrap over word pairs."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vecsearch.arrays import Floats, Ints
+from vecsearch.errors import InputError, whole_number
+from vecsearch.evaluation.analogy_report import AnalogyReport
+from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
+from vecsearch.evaluation.pairs import PairReport
+from vecsearch.parallel import spans
+
+R = TypeVar("R", AnalogyReport, PairReport)
+
+RESAMPLES = 2000
+_WEIGHTS_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """One model's score minus another's."""
+
+    p_value: float
+    """Two-sided, for this difference alone."""
+    adjusted_p_value: float
+    """Corrected, by Holm's method, for testing every two of the models."""
+
+    @property
+    def is_significant(self) -> bool:
+        return self.adjusted_p_value < 0.05
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Several models on the `common` questions or pairs of the set `name`."""
+
+    name: str
+    measure: str
+    common: int
+    word_pairs: int
+    """How many units were resampled."""
+    scores: dict[str, Estimate]
+    """By model, in the order given."""
+    differences: dict[str, dict[str, Difference]]
+    """`differences[a][b]` is a's score minus b's."""
+
+    @property
+    def ranking(self) -> list[str]:
+        """The models, best first."""
+        return sorted(self.scores, key=lambda model: -self.scores[model].value)
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{model} {self.scores[model].value:.4f}" for model in self.ranking)
+        return f"<Comparison {self.name!r}, {self.measure} on {self.common:,} in common: {scores}>"
+
+    def for_model(self, model: str) -> dict[str, Any]:
+        """One model's part of `to_dict`."""
+        versus = {other: difference.to_dict() for other, difference in self.differences[model].items()}
+        return {**self.scores[model].to_dict(), "versus": versus}
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = {"set": self.name, "measure": self.measure, "common": self.common, "word_pairs": self.word_pairs}
+        return {**facts, "models": {model: self.for_model(model) for model in self.scores}}
+
+
+def compare_analogies(
+    reports: Iterable[AnalogyReport] | Mapping[str, AnalogyReport], *, resamples: int = RESAMPLES, seed: int = 0
+) -> Comparison:
+    """Compare the accuracies in `score_analogies` reports on one set. A mapping gives each its name.
+
+    Questions that share a word pair succeed and fail together, so pairs are resampled and not questions:
+    each pair is drawn a Poisson(1) number of times, and a question counts the product of its two pairs' draws.
+    """
+    named = _named(reports, AnalogyReport)
+    outcomes = [report.predictions for report in named.values()]
+    questions = outcomes[0].questions
+    for other in (outcome.questions for outcome in outcomes[1:]):
+        _check_same(questions.name, other.name, questions.words == other.words, questions.quads, other.quads)
+    common = np.logical_and.reduce([outcome.answered for outcome in outcomes])
+    if not common.any():
+        raise InputError(f"No question of {questions.name} can be answered by all of {', '.join(named)}")
+    first, second, units = _word_pairs(questions.quads[common])
+    right = np.array([*(outcome.ranks[common] > 0 for outcome in outcomes), np.ones(len(first))], np.float32)
+
+    def count(draws: Floats) -> Doubles:
+        draws = np.vstack((draws, np.ones_like(draws[:1])))
+        totals = np.zeros((len(right), draws.shape[1]))
+        for start, stop in spans(len(first), 512):
+            totals += right[:, start:stop] @ (draws[first[start:stop]] * draws[second[start:stop]])
+        return totals
+
+    totals = _resample(count, units, resamples, seed)
+    with np.errstate(invalid="ignore"):
+        accuracies = totals[:-1] / totals[-1]
+    observed = right[:-1].mean(axis=1, dtype=np.float64)
+    # As in McNemar's test, the spread under "no difference" is that of the uncentred count of disagreements.
+    scores, differences = _summarize(list(named), observed, accuracies, totals[:-1] / len(first))
+    return Comparison(questions.name, "accuracy", len(first), units, scores, differences)
+
+
+def compare_pairs(
+    reports: Iterable[PairReport] | Mapping[str, PairReport], *, resamples: int = RESAMPLES, seed: int = 0
+) -> Comparison:
+    """Compare the Spearman correlations in `score_pairs` reports on one set."""
+    named = _named(reports, PairReport)
+    pairs = next(iter(named.values())).pairs
+    for other in (report.pairs for report in named.values()):
+        _check_same(pairs.name, other.name, pairs.words == other.words, pairs.gold, other.gold)
+    common = np.logical_and.reduce([report.known for report in named.values()])
+    gold = pairs.gold[common]
+    sides = [report.similarities[common[report.known]] for report in named.values()]
+    observed = np.array([spearman(gold, side, f"{pairs.name}, on the pairs that all models know") for side in sides])
+
+    def correlate(draws: Floats) -> Doubles:
+        weights = draws.T.astype(np.float64, order="C")
+        ranks = weighted_ranks(gold, weights)
+        return np.array([weighted_pearson(ranks, weighted_ranks(side, weights), weights) for side in sides])
+
+    correlations = _resample(correlate, len(gold), resamples, seed)
+    scores, differences = _summarize(list(named), observed, correlations, correlations)
+    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences)
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each repeat."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
+    listed = list(reports.values() if isinstance(reports, Mapping) else reports) if isinstance(reports, Iterable) else []
+    if not listed or not all(isinstance(report, kind) for report in listed):
+        raise InputError(f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first")
+    names = map(str, reports) if isinstance(reports, Mapping) else (report.model for report in listed)
+    return dict(zip(distinct_names(names), listed, strict=True))
+
+
+def _check_same(name: str, other: str, same_words: bool, items: Any, other_items: Any) -> None:
+    if not (same_words and np.array_equal(items, other_items)):
+        raise InputError(f"Reports compare only on the same test set, but {name} and {other} differ")
+
+
+def _word_pairs(quads: Ints) -> tuple[Ints, Ints, int]:
+    """Each question's two pairs, whichever way round their words stand, and the number of pairs.
+
+    The number itself stands for no second pair: a question that shares nothing is a single unit.
+    """
+    ends = quads.reshape(-1, 2)
+    keys = ends.min(axis=1) * (quads.max() + 1) + ends.max(axis=1)
+    _, numbers, uses = np.unique(keys, return_inverse=True, return_counts=True)
+    first, second = numbers.reshape(-1, 2).T
+    alone = (first == second) | ((uses[first] == 1) & (uses[second] == 1))
+    used = np.zeros(len(uses), np.bool_)
+    used[first] = used[second[~alone]] = True
+    renumbered, units = used.cumsum() - 1, int(used.sum())
+    return renumbered[first], np.where(alone, units, renumbered[second]), units
+
+
+def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int, seed: int) -> Doubles:
+    """`statistic` turns draws (units x resamples) into values (any number x resamples)."""
+    random = np.random.default_rng(whole_number("seed", seed, 0))
+    blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
+    return np.hstack([statistic(random.poisson(1, (units, stop - start)).astype(np.float32)) for start, stop in blocks])
+
+
+def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:
+    low, high = np.nanpercentile(np.append(draws, value), [2.5, 97.5]).tolist()
+    return float(value), low, high
+
+
+def _summarize(
+    names: list[str], observed: Doubles, draws: Doubles, null_draws: Doubles
+) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
+    scores = {name: Estimate(*_interval(observed[n], draws[n])) for n, name in enumerate(names)}
+    p_values = {}
+    for a, b in combinations(range(len(names)), 2):
+        gap = observed[a] - observed[b]
+        spread = float(np.nanstd(np.append(null_draws[a] - null_draws[b], gap)))
+        # A spread of nothing comes from a handful of items, which prove nothing.
+        p_values[a, b] = math.erfc(abs(gap) / spread / math.sqrt(2)) if spread > 1e-12 else 1.0
+    differences: dict[str, dict[str, Difference]] = {name: {} for name in names}
+    adjusted = 0.0
+    for place, ((a, b), p_value) in enumerate(sorted(p_values.items(), key=lambda item: item[1])):
+        adjusted = min(1.0, max(adjusted, (len(p_values) - place) * p_value))
+        for one, other in ((a, b), (b, a)):
+            gaps = _interval(observed[one] - observed[other], draws[one] - draws[other])
+            differences[names[one]][names[other]] = Difference(*gaps, p_value, adjusted)
+    return scores, differences

@@ -1,0 +1,65 @@
+"""Which rows a test set's words stand for."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vecsearch.arrays import Ints, Ragged
+from vecsearch.errors import InputError, whole_number
+from vecsearch.index import Index
+
+DEFAULT_VOCABULARY = 300_000
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The part of a protocol that analogies and word pairs share."""
+
+    restrict_vocab: int | None
+    case_sensitive: bool
+
+    def __post_init__(self) -> None:
+        size = None if self.restrict_vocab in (None, "all") else whole_number("restrict_vocab", self.restrict_vocab or 0)
+        object.__setattr__(self, "restrict_vocab", size)
+
+    def __str__(self) -> str:
+        words = "all words" if self.restrict_vocab is None else f"first {self.restrict_vocab:,} words"
+        return f"{words}, case {'sensitive' if self.case_sensitive else 'folded'}"
+
+    def stop(self, index: Index) -> int:
+        return min(self.restrict_vocab or len(index), len(index))
+
+    def match(self, index: Index, words: Sequence[str]) -> tuple[Ints, Ragged]:
+        """Each word's earliest row or -1, and all its rows. A zero vector is no match."""
+        if not isinstance(index, Index):
+            raise InputError(f"The vectors must be an Index, from vecsearch.load, not {type(index).__name__}")
+        spellings = index.vocabulary.spellings(words)
+        keep = (spellings.values < self.stop(index)) & (index.store.norms[spellings.values] > 0)
+        if self.case_sensitive:
+            found = zip(spellings.owners.tolist(), index.vocabulary.take(spellings.values), strict=True)
+            keep &= np.array([_composed(words[word]) == _composed(other) for word, other in found], np.bool_)
+        spellings = spellings.only(keep)
+        known = spellings.lengths > 0
+        rows = np.full(len(words), -1)
+        rows[known] = spellings.values[spellings.offsets[:-1][known]]
+        return rows, spellings
+
+    def nothing_known(self, index: Index, what: str, missing: Sequence[str]) -> InputError:
+        """The error for a set of which `index` can answer nothing."""
+        return InputError(
+            f"{index.embeddings.name} can answer no {what} ({self}). "
+            f"Among the missing words: {', '.join(repr(word[:40]) for word in missing[:8])}."
+        )
+
+
+def missing_words(words: Sequence[str], used: Ints, rows: Ints) -> tuple[str, ...]:
+    """The words in `used` that have no row, the most used first."""
+    uses = np.bincount(used.ravel(), minlength=len(words)) * (rows < 0)
+    order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+    return tuple(words[word] for word in order.tolist())
+
+
+def _composed(word: str) -> str:
+    return unicodedata.normalize("NFC", word)
