@@ -8,7 +8,12 @@ from hypothesis import HealthCheck, settings
 from vecsearch.cli.main import main
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 

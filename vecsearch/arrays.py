@@ -25,7 +25,9 @@ class Ragged(NamedTuple):
 
     @classmethod
     def from_lists(cls, lists: Sequence[Sequence[int]]) -> "Ragged":
-        return cls.from_lengths([len(one) for one in lists], np.fromiter(chain.from_iterable(lists), np.int64))
+        return cls.from_lengths(
+            [len(one) for one in lists], np.fromiter(chain.from_iterable(lists), np.int64)
+        )
 
     @classmethod
     def from_matrix(cls, matrix: Ints) -> "Ragged":

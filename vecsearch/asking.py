@@ -63,14 +63,20 @@ def about_words(embeddings: Embeddings, words: Any, skip: bool) -> Questions:
         return Batch(Queries(lookup.unit(places)), lookup.norms[places], own)
 
     def spell() -> list[Spelling]:
-        return [word if usable else None for word, usable in zip(lookup.spelled(), lookup.usable, strict=True)]
+        return [
+            word if usable else None for word, usable in zip(lookup.spelled(), lookup.usable, strict=True)
+        ]
 
     return Questions(lookup.usable, batch, spell)
 
 
-def about_triples(embeddings: Embeddings, triples: Any, formula: Formula, skip: bool, by_dot: bool) -> Questions:
+def about_triples(
+    embeddings: Embeddings, triples: Any, formula: Formula, skip: bool, by_dot: bool
+) -> Questions:
     """a is to b as c is to ?"""
-    lines = [line if isinstance(line, tuple) else as_list("A triple", line) for line in as_list("triples", triples)]
+    lines = [
+        line if isinstance(line, tuple) else as_list("A triple", line) for line in as_list("triples", triples)
+    ]
     for place, line in enumerate(lines):
         if len(line) != 3:
             raise InputError(f"analogy takes a list of (a, b, c), but item {place} is {line!r:.80}")
@@ -84,13 +90,20 @@ def about_triples(embeddings: Embeddings, triples: Any, formula: Formula, skip: 
     def batch(places: Ints) -> Batch:
         bca = abc[places][:, (1, 2, 0)]
         distinct, terms = np.unique(bca, return_inverse=True)
-        weights = np.array((1, 1, -1), np.float32) * (lookup.norms[bca] if by_dot else np.ones(bca.shape, np.float32))
-        queries = Queries(lookup.unit(distinct), np.ascontiguousarray(terms.reshape(bca.shape)), weights, formula)
+        weights = np.array((1, 1, -1), np.float32) * (
+            lookup.norms[bca] if by_dot else np.ones(bca.shape, np.float32)
+        )
+        queries = Queries(
+            lookup.unit(distinct), np.ascontiguousarray(terms.reshape(bca.shape)), weights, formula
+        )
         return Batch(queries, queries.summed()[1] if by_dot else None, spellings.take(bca))
 
     def spell() -> list[Spelling]:
         spelled = lookup.spelled()
-        return [tuple(spelled[i] for i in line) if ok else None for line, ok in zip(abc.tolist(), usable, strict=True)]
+        return [
+            tuple(spelled[i] for i in line) if ok else None
+            for line, ok in zip(abc.tolist(), usable, strict=True)
+        ]
 
     return Questions(usable, batch, spell)
 
@@ -100,8 +113,13 @@ def about_sums(embeddings: Embeddings, positive: Any, negative: Any, skip: bool,
     adding = as_list("positive", positive)
     taking = [()] * len(adding) if negative is None else as_list("negative", negative)
     if len(taking) != len(adding):
-        raise InputError(f"positive holds {len(adding)} queries but negative {len(taking)}: give one list a query in each")
-    sums = [_weighted(plus, 1, i) + _weighted(minus, -1, i) for i, (plus, minus) in enumerate(zip(adding, taking, strict=True))]
+        raise InputError(
+            f"positive holds {len(adding)} queries but negative {len(taking)}: give one list a query in each"
+        )
+    sums = [
+        _weighted(plus, 1, i) + _weighted(minus, -1, i)
+        for i, (plus, minus) in enumerate(zip(adding, taking, strict=True))
+    ]
     if not all(sums):
         raise InputError(f"Query {sums.index([])} has no words")
     lookup = Lookup(embeddings, [word for terms in sums for word, _ in terms], skip)
@@ -116,7 +134,9 @@ def about_sums(embeddings: Embeddings, positive: Any, negative: Any, skip: bool,
         some = terms.take(places)
         vectors = np.add.reduceat(lookup.unit(some.values) * weights[some.values, None], some.offsets[:-1])
         if not vectors.any(axis=1).all():
-            raise InputError(f"The words of query {places[vectors.any(axis=1).argmin()]} cancel each other out")
+            raise InputError(
+                f"The words of query {places[vectors.any(axis=1).argmin()]} cancel each other out"
+            )
         unit, lengths = unit_queries(vectors, int(places[0]))
         rows = own_rows.take(some.values)
         return Batch(Queries(unit), lengths, Ragged(rows.offsets[some.offsets], rows.values))
@@ -140,5 +160,7 @@ def _weighted(terms: Any, sign: int, query: int) -> list[tuple[str, float]]:
             case (str(word), Real() as weight) if isfinite(weight):
                 pairs.append((word, sign * float(weight)))
             case _:
-                raise InputError(f"Query {query} holds {term!r:.60}, which is neither a word nor (word, weight)")
+                raise InputError(
+                    f"Query {query} holds {term!r:.60}, which is neither a word nor (word, weight)"
+                )
     return pairs

@@ -95,11 +95,17 @@ class Index(GensimCalls):
         vector: Floats = lookup.unit(np.array([0]))[0] * lookup.norms[0]
         return vector
 
-    def nearest(self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]) -> Neighbours:
+    def nearest(
+        self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]
+    ) -> Neighbours:
         """The `k` (10) nearest words to each word. A word is not its own neighbour."""
-        return self._answer(asking.about_words(self.embeddings, words, skips_unknown(options)), k, 10, options)
+        return self._answer(
+            asking.about_words(self.embeddings, words, skips_unknown(options)), k, 10, options
+        )
 
-    def search(self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]) -> Neighbours:
+    def search(
+        self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
+    ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
         return self._answer(asking.about_vectors(self.embeddings, vectors), k, 10, options)
 
@@ -118,7 +124,9 @@ class Index(GensimCalls):
         formula = asking.ANALOGY_METHODS[one_of("method", method, asking.ANALOGY_METHODS)]
         if by_dot(options) and formula is not Formula.SUM:
             raise InputError(f"{method} is defined on cosines, so it cannot use the dot product")
-        questions = asking.about_triples(self.embeddings, triples, formula, skips_unknown(options), by_dot(options))
+        questions = asking.about_triples(
+            self.embeddings, triples, formula, skips_unknown(options), by_dot(options)
+        )
         return self._answer(questions, k, 1, options)
 
     def combine(
@@ -132,7 +140,9 @@ class Index(GensimCalls):
 
         Each of those is a list of words or (word, weight) pairs. The words themselves are left out.
         """
-        questions = asking.about_sums(self.embeddings, positive, negative, skips_unknown(options), by_dot(options))
+        questions = asking.about_sums(
+            self.embeddings, positive, negative, skips_unknown(options), by_dot(options)
+        )
         return self._answer(questions, k, 10, options)
 
     def knn_graph(self, k: int | None = None, **options: Unpack[SearchOptions]) -> "csr_matrix":
@@ -161,13 +171,15 @@ class Index(GensimCalls):
 
         kind, attachments = one_of("kind", kind, APPROXIMATE_ENGINES), self.embeddings.attachments
         threads = self.thread_count(threads)
-        return approximate.build(self.store, attachments, kind, recall=recall, k=k, threads=threads, progress=progress)
+        return approximate.build(
+            self.store, attachments, kind, recall=recall, k=k, threads=threads, progress=progress
+        )
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Write one file that `vecsearch.load` maps in milliseconds. An old file stays whole until the new one is."""
         from vecsearch import formats
 
-        planner.saved_caches(self.store, self.thread_count(None))
+        planner.fill_caches(self.store, self.thread_count(None))
         formats.save(self.embeddings, path, progress=progress)
 
     def thread_count(self, threads: int | None = None) -> int:
@@ -191,7 +203,9 @@ class Index(GensimCalls):
             return approximate.search(self.store, attachments, engine, queries, selection, threads, progress)
         return planner.search(self.store, queries, selection, engine, threads, progress)
 
-    def _answer(self, questions: asking.Questions, k: int | None, default_k: int, options: SearchOptions) -> Neighbours:
+    def _answer(
+        self, questions: asking.Questions, k: int | None, default_k: int, options: SearchOptions
+    ) -> Neighbours:
         hits = self._hits(questions, selection_for(self.vocabulary, k, default_k, options), options)
         skipped = tuple((~questions.usable).nonzero()[0].tolist())
         return Neighbours(hits, self.vocabulary.take, questions.spell, skipped)
@@ -208,7 +222,9 @@ class Index(GensimCalls):
                 if progress is not None:
                     progress(start + (stop - start) * done // total, len(places))
 
-            parts.append(self._batch_hits(questions.batch(places[start:stop]), selection, options, progress and report))
+            parts.append(
+                self._batch_hits(questions.batch(places[start:stop]), selection, options, progress and report)
+            )
         hits = Hits.join(parts)
         if len(places) == len(questions.usable):
             return hits
@@ -220,7 +236,9 @@ class Index(GensimCalls):
         self, batch: asking.Batch, selection: Selection, options: SearchOptions, progress: Progress | None
     ) -> Hits:
         threshold = selection.floor
-        selection = Selection(selection.k, threshold, selection.stop, selection.banned, batch.excluded, selection.by_dot)
+        selection = Selection(
+            selection.k, threshold, selection.stop, selection.banned, batch.excluded, selection.by_dot
+        )
         how = options.get("engine", "auto"), options.get("threads"), progress
         if not selection.by_dot or batch.lengths is None:
             return self.run(batch.queries, selection, *how)

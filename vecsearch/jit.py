@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,9 +34,10 @@ def _announce_compiling() -> None:
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, made to notice edits to helpers in neighbouring files, and to load sooner."""
 
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        folder = Path(inspect.getfile(self._py_func)).parent
-        return (*super()._index_key(signature, codegen), _source_digest(folder))
+    def __init__(self, function: Callable[..., Any], variant: str) -> None:
+        super().__init__(function)
+        digest = _source_digest(Path(inspect.getfile(function)).parent)
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base + variant, digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler (0.3 s). Machine code needs only the runtime.
@@ -54,11 +55,14 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: F) -> F:
-    """Compile a function that Python calls. It releases the GIL, and is cached where a folder is writable."""
+def kernel(function: F, variant: str = "") -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached where a folder is writable.
+
+    `variant` names any setting outside the source that changes the machine code.
+    """
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):
-        dispatcher._cache = _KernelCache(function)
+        dispatcher._cache = _KernelCache(function, variant)
     return cast(F, dispatcher)
 
 

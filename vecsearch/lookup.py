@@ -60,7 +60,9 @@ def as_matrix(name: str, vectors: npt.ArrayLike, width: int | None = None) -> np
     if matrix.ndim != 2:
         raise InputError(f"{name} must be a matrix with one vector a row, but its shape is {matrix.shape}")
     if width is not None and matrix.shape[1] != width:
-        raise InputError(f"Row 0 of {name} has {matrix.shape[1]} numbers, but the index has {width} dimensions")
+        raise InputError(
+            f"Row 0 of {name} has {matrix.shape[1]} numbers, but the index has {width} dimensions"
+        )
     return matrix
 
 
@@ -71,7 +73,11 @@ def unit_queries(vectors: npt.NDArray[Any], first_row: int = 0) -> tuple[Floats,
     usable = (lengths > 0) & (lengths < np.inf)
     if not usable.all():
         row = int(usable.argmin())
-        fault = "is all zeros, so it has no direction" if lengths[row] == 0 else "holds NaN or infinity as float32"
+        fault = (
+            "is all zeros, so it has no direction"
+            if lengths[row] == 0
+            else "holds NaN or infinity as float32"
+        )
         raise InputError(f"The query in row {first_row + row} {fault}")
     return unit, lengths
 
@@ -103,7 +109,9 @@ class Lookup:
             self.norms[self._missing] = 0
             subwords = getattr(embeddings, "subwords", None)
             if subwords is not None:
-                self._composed = Store.from_vectors(subwords.vectors([words[i] for i in self._missing.tolist()]))
+                self._composed = Store.from_vectors(
+                    subwords.vectors([words[i] for i in self._missing.tolist()])
+                )
                 self.norms[self._missing] = self._composed.norms
         self.usable: Mask = self.norms > 0
         if not skip and not self.usable.all():

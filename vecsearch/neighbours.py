@@ -75,7 +75,9 @@ class Neighbours:
         lines = [f"Neighbours of {len(self):,} {'query' if len(self) == 1 else 'queries'}"]
         for query in range(min(len(self), 5)):
             found = self[query]
-            shown = ", ".join(f"{word!r} {score:.3f}" for word, score in found[:5]) + ", ..." * (len(found) > 5)
+            shown = ", ".join(f"{word!r} {score:.3f}" for word, score in found[:5]) + ", ..." * (
+                len(found) > 5
+            )
             lines.append(f"  {self.queries[query] or query!r}: {shown or 'none'}")
         return "\n".join(lines + ["  ..."] * (len(self) > 5))
 

@@ -43,7 +43,9 @@ def by_dot(options: SearchOptions) -> bool:
 def selection_for(vocabulary: Vocabulary, k: int | None, default_k: int, options: SearchOptions) -> Selection:
     """What `k` and `options` select, once they are checked."""
     for name in options.keys() - SearchOptions.__optional_keys__:
-        raise TypeError(f"Unknown option {name!r}. The options are {', '.join(SearchOptions.__annotations__)}")
+        raise TypeError(
+            f"Unknown option {name!r}. The options are {', '.join(SearchOptions.__annotations__)}"
+        )
     threshold, stop = options.get("threshold"), options.get("restrict_vocab")
     if threshold is not None and not (isinstance(threshold, Real) and isfinite(threshold)):
         raise InputError(f"threshold must be a finite number, not {threshold!r}")

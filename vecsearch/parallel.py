@@ -35,6 +35,14 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="vecsearch")
 
 
+_locks: dict[int, threading.Lock] = {}
+
+
+def process_lock() -> threading.Lock:
+    """A lock for building a cache once. A forked child gets a new one, since its parent's may be held."""
+    return _locks.setdefault(os.getpid(), threading.Lock())
+
+
 def run_tasks(
     work: Callable[[T], R], tasks: Sequence[T], threads: int, cancel: threading.Event | None = None
 ) -> list[R]:

@@ -1,6 +1,7 @@
 """Where the vectors live: once, at unit length, in the bytes of a FAISS `IndexFlatIP`."""
 
 import struct
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -73,6 +74,8 @@ class Store:
     norms: Floats
     dimensions: int
     cache: dict[str, Bytes] = field(default_factory=dict)
+    tallies: Counter[str] = field(default_factory=Counter)
+    """What the planner remembers of earlier searches, to tell when building a cache will pay."""
 
     @classmethod
     def adopt(cls, image: Bytes, norms: Floats, dimensions: int) -> "Store":

@@ -69,7 +69,9 @@ class _Notes(logging.Handler):
         note(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="vecsearch")
 def main() -> None:
     """Fast, exact search and evaluation for word vectors."""

@@ -44,7 +44,9 @@ def print_table(header: Sequence[str], *groups: Iterable[Sequence[str]], text_co
 
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
     for number, title in enumerate(header):
-        table.add_column(Text(printable(title)), justify="left" if number < text_columns else "right", overflow="fold")
+        table.add_column(
+            Text(printable(title)), justify="left" if number < text_columns else "right", overflow="fold"
+        )
     for group in groups:
         for row in group:
             table.add_row(*(Text(printable(cell)) for cell in row))

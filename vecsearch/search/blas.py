@@ -32,7 +32,9 @@ def misjudged_blas(owner: str = "") -> list[str]:
 def _pooled_libraries() -> Any:
     """The BLAS libraries with one thread count for the process. FAISS's follows OpenMP, thread by thread."""
     controller = ThreadpoolController().select(user_api="blas")
-    return controller.select(filepath=[one["filepath"] for one in controller.info() if "faiss" not in one["filepath"]])
+    return controller.select(
+        filepath=[one["filepath"] for one in controller.info() if "faiss" not in one["filepath"]]
+    )
 
 
 class _Limit:

@@ -39,7 +39,9 @@ class Flat(Engine):
             scores, rows = self._nearest(job.vectors[some], count, start, stop)
             allowed = job.allowed(some[:, None], rows)
             if job.k is not None:
-                kth = np.where(allowed & (allowed.cumsum(axis=1) == job.k), scores - slack, LOWEST).max(axis=1)
+                kth = np.where(allowed & (allowed.cumsum(axis=1) == job.k), scores - slack, LOWEST).max(
+                    axis=1
+                )
                 job.floor[some] = np.maximum(job.floor[some], kth)
             alive = scores + slack >= job.floor[some, None]
             unfinished = alive[:, -1] & (count < stop - start)

@@ -26,9 +26,10 @@ def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints
 def all_products(left: Floats, right: Floats) -> Floats:
     """`left @ right.T`, with the same bits as `pair_products`, which BLAS would not give."""
     products = np.empty((len(left), len(right)), np.float32)
-    rows, pointer = faiss.swig_ptr(right), faiss.swig_ptr
-    for vector, line in zip(left, products, strict=True):
-        faiss.fvec_inner_products_ny(pointer(line), pointer(vector), rows, len(vector), len(right))
+    rows = np.empty(products.shape, np.int64)
+    rows[:] = np.arange(len(right))
+    pointers = map(faiss.swig_ptr, (products, left, right, rows))
+    faiss.fvec_inner_products_by_idx(*pointers, left.shape[1], *products.shape)
     return products
 
 

@@ -1,19 +1,18 @@
-"""Picks the engine for a search, and spreads the search over chunks of queries, rows and threads."""
+"""Picks the engine for a search, and how to cut it up, from rough costs in nanoseconds of one core."""
 
-import threading
+import sys
 from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
+from functools import partial
+from math import log
 
 import numpy as np
 
-from vecsearch.arrays import Ragged
 from vecsearch.errors import InputError
-from vecsearch.parallel import Progress, run_tasks, spans
-from vecsearch.search.blas import single_threaded_blas
-from vecsearch.search.engine import Engine
-from vecsearch.search.finalists import Finalists, best_of
+from vecsearch.parallel import Progress, spans
+from vecsearch.search.codes import COARSE, FINE, has_codes, row_codes
+from vecsearch.search.driver import EngineMaker, Plan, execute
 from vecsearch.search.flat import Flat, warn_of_misjudged_blas
+from vecsearch.search.instructions import instruction_path
 from vecsearch.search.job import Job
 from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
@@ -22,12 +21,14 @@ from vecsearch.store import Store
 
 ENGINES = ("auto", "screen", "faiss")
 
-
-@dataclass(frozen=True)
-class Plan:
-    engine: Callable[[Job, Finalists], Engine]
-    chunk: int
-    rate: float
+_SMALL_STORE = 2**20
+"""Numbers. Up to here one query is over before anything could be prepared for it."""
+_SEGMENT = 1.5e10
+"""Multiply-adds between two looks at Ctrl-C: a fifth of a second in float32."""
+_THREAD_COST = 150e3
+_NUMBA_COST = 350e6
+_MOST_HELD = 2**21
+_MOST_LINES = 8192
 
 
 def search(
@@ -41,29 +42,140 @@ def search(
     """The exact result of `selection` for each query. It does not depend on the engine, batch or threads."""
     selection = selection.for_store(store)
     count, stop = len(queries), selection.stop or 0
+    if engine == "faiss" and queries.formula is not Formula.SUM:
+        raise InputError(
+            "The faiss engine ranks by one inner product, and this method does not. Use the auto engine."
+        )
     if not count or not stop:
         return Hits.none(count)
-    kind: type[Engine] = Tiles if queries.formula is Formula.SUM and count > 2 else Exhaustive
-    if engine == "faiss":
-        if queries.formula is not Formula.SUM:
-            raise InputError("The faiss engine ranks by one inner product, which this method is not. Use auto.")
-        warn_of_misjudged_blas()
-        kind = Flat
-    elif count == 1 and stop * store.dimensions < 2**21:
-        return search_one(Job(store, queries, selection))
-    chunks = spans(count, 512)
-
-    def run_chunk(span: tuple[int, int]) -> Hits:
-        job = Job(store, queries.part(*span), selection.part(*span))
-        finalists = Finalists(job)
+    if engine == "auto" and count == 1 and stop * store.dimensions <= _SMALL_STORE and progress is None:
         with faiss_threads(1):
-            for segment in spans(stop, 65536):
-                kind(job, finalists).scan(*segment)
-        return best_of([finalists])
+            return search_one(Job(store, queries, selection))
+    if selection.banned is not None:
+        candidates = stop - np.count_nonzero(selection.banned[:stop])
+        if candidates < stop // (4 if count > 32 else 32):
+            return _search_among(store, queries, selection, engine, threads, progress)
+    return execute(_plan(store, queries, selection, engine, threads), store, queries, selection, progress)
 
-    with single_threaded_blas():
-        return Hits.join(run_tasks(run_chunk, chunks, threads))
+
+def fill_caches(store: Store, threads: int) -> None:
+    """Build what a saved index should carry so that its first large search starts at once."""
+    if len(store) * store.dimensions > _SMALL_STORE:
+        row_codes(store, FINE, threads)
 
 
-def saved_caches(store: Store, threads: int) -> None:
-    pass
+def _search_among(
+    store: Store, queries: Queries, selection: Selection, engine: str, threads: int, progress: Progress | None
+) -> Hits:
+    """Search a copy of the few rows that are not banned."""
+    assert selection.banned is not None
+    rows = np.flatnonzero(~selection.banned[: selection.stop])
+    if not len(rows):
+        return Hits.none(len(queries))
+    excluded = selection.excluded
+    if excluded is not None:
+        places = rows.searchsorted(excluded.values)
+        excluded = excluded._replace(values=places).only(rows.take(places, mode="clip") == excluded.values)
+    among = Selection(selection.k, selection.floor, None, None, excluded, selection.by_dot)
+    hits = search(store.take(rows), queries, among, engine, threads, progress)
+    return Hits(hits.rows._replace(values=rows[hits.rows.values]), hits.scores)
+
+
+def _plan(store: Store, queries: Queries, selection: Selection, engine: str, threads: int) -> Plan:
+    count, rows, width = len(queries), selection.stop or 0, store.dimensions
+    linear, k = queries.formula is Formula.SUM, selection.k or 0
+
+    def sized(
+        prepare: Callable[[Job], EngineMaker], chunk: int, cost: float, lines: int | None = None
+    ) -> Plan:
+        chunk = max(min(chunk, _MOST_HELD // max(k, 1)), 1)
+        segment = int(_SEGMENT / ((width + 32) * (lines or min(chunk, count))))
+        return Plan(prepare, chunk, segment, max(1, min(threads, int(cost / _THREAD_COST))))
+
+    reading = rows * width / 3
+    if linear and (count > 2 or engine == "faiss"):
+        plain_cost = reading + count * rows * (width / 90 + 0.5)
+        if engine == "faiss":
+            warn_of_misjudged_blas()
+            return sized(lambda job: Flat, 2048, plain_cost)
+        plain = sized(lambda job: Tiles, 512, plain_cost)
+    else:
+        terms = 1 if linear or queries.terms is None else queries.terms.shape[1]
+        plain_cost = reading + count * rows * terms * width / 25
+        plain = sized(lambda job: Exhaustive, 64, plain_cost, 4 * terms * min(count, 64))
+    if not _fits_scan(queries) or (engine == "auto" and k > rows // 32):
+        return plain
+
+    chunk, lines = _sharing(queries)
+    shared = not linear or lines < 0.7 * count
+    if not shared:
+        chunk, lines = 512, count
+    scan_cost = (
+        reading / 4
+        + lines * rows * (width / 500 + 0.1)
+        + count * (rows / 50 + 60 * k * log(2 + rows / (k + 1)))
+    )
+    bits = _bits(store, count, rows, k) if linear else FINE
+    if engine == "auto" and not _pays(store, plain_cost - scan_cost - 1.5 * _THREAD_COST, bits, threads):
+        return plain
+    if instruction_path() == "blas" and engine == "auto" and not shared:
+        return plain
+    from vecsearch.search.screen import Screen
+
+    prepare = partial(Screen, shared=shared, bits=bits, threads=threads)
+    at_once = min(chunk, count)
+    return sized(prepare, chunk, scan_cost, 1 + lines * at_once // count + at_once // 16 if shared else None)
+
+
+def _fits_scan(queries: Queries) -> bool:
+    """The scan combines up to three terms. For 3CosMul they are two positive and one negative."""
+    if queries.formula is Formula.PRODUCT and queries.weights is not None:
+        return queries.weights.shape[1] == 3 and bool((np.sort(np.sign(queries.weights)) == (-1, 1, 1)).all())
+    return True
+
+
+def _sharing(queries: Queries) -> tuple[int, int]:
+    """The chunk size at which queries best share their terms, and the lines of all those chunks' tables.
+
+    Small chunks keep a table in cache, so a larger one has to save a good part of the products.
+    """
+    terms = queries.terms
+    if terms is None or terms.shape[1] > 3:
+        return 512, len(queries)
+    best = 0, 0
+    for chunk in 2048, 8192, 32768, 65536:
+        sizes = [np.count_nonzero(np.bincount(terms[a:b].ravel())) for a, b in spans(len(terms), chunk)]
+        if not best[0] or (max(sizes) <= _MOST_LINES and sum(sizes) < 0.85 * best[1]):
+            best = chunk, int(sum(sizes))
+        if len(sizes) == 1:
+            break
+    return best
+
+
+def _bits(store: Store, count: int, rows: int, k: int) -> int:
+    """Four bits for a query or two, whose cost is the memory they read, unless those codes keep failing here."""
+    if count > 2 or not 0 < k <= 32 or rows * store.dimensions < 2**23:
+        return FINE
+    tallies = store.tallies
+    tallies["small searches"] += 1
+    if tallies["coarse debt"] > 0:
+        tallies["coarse debt"] -= 1
+        return FINE
+    return COARSE if tallies["small searches"] > 1 or has_codes(store, COARSE) else FINE
+
+
+def _pays(store: Store, saving: float, bits: int, threads: int) -> bool:
+    """Whether to scan, which may first need Numba and the codes.
+
+    They are prepared once the searches so far would have repaid them, or at the second search that would gain
+    a millisecond: a program that asks twice will usually go on asking.
+    """
+    if saving <= 0:
+        return False
+    setup = 0 if has_codes(store, bits) else 3 * len(store) * store.dimensions
+    if "vecsearch.search.screen" not in sys.modules:
+        setup += int(_NUMBA_COST * threads)
+    tallies = store.tallies
+    tallies["forgone"] += int(saving)
+    tallies["slow searches"] += saving > 1e6
+    return tallies["forgone"] > setup or tallies["slow searches"] > 1

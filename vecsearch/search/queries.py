@@ -44,7 +44,14 @@ class Queries:
     @classmethod
     def of_rows(cls, unit: Floats, rows: Ints, weights: Floats, formula: Formula = Formula.SUM) -> "Queries":
         """Queries whose terms are `rows` (queries x terms) of `unit`. `weights` is broadcast to that shape."""
-        distinct, terms = np.unique(rows, return_inverse=True)
+        if rows.size * 100 < len(unit):
+            distinct, terms = np.unique(rows, return_inverse=True)
+        else:  # Marking is faster than sorting.
+            used, numbers = np.zeros(len(unit), np.bool_), np.empty(len(unit), np.int64)
+            used[rows] = True
+            distinct = used.nonzero()[0]
+            numbers[distinct] = np.arange(len(distinct))
+            terms = numbers[rows]
         spread = np.broadcast_to(weights, rows.shape).astype(np.float32, order="C")
         return cls(unit[distinct], terms.reshape(rows.shape), spread, formula)
 
@@ -87,7 +94,8 @@ def combine(formula: Formula, cosines: Floats, weights: Floats) -> Floats:
     elif formula is Formula.DIRECTION:
         scores = (cosines[0] - weights[0]) / np.sqrt(np.maximum(2 - 2 * cosines[1], SAME_DIRECTION**2))
     else:
-        scores = cosines[1] * (1 + np.tanh((weights[0] * cosines[0] + weights[1]) / 2)) / 2
+        with np.errstate(over="ignore"):
+            scores = cosines[1] / (1 + np.exp(-weights[0] * cosines[0] - weights[1]))
     return scores
 
 

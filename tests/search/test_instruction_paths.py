@@ -1,0 +1,47 @@
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from vecsearch.search.instructions import instruction_path
+
+TARGETS = {
+    "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+    "blas": {"NUMBA_CPU_NAME": "generic"},
+}
+
+
+def run(*arguments, **variables):
+    return subprocess.run(
+        [sys.executable, *arguments], env=os.environ | variables, capture_output=True, text=True
+    )
+
+
+def path_under(**variables):
+    code = "from vecsearch.search.instructions import instruction_path; print(instruction_path())"
+    return run("-c", code, **variables).stdout.strip()
+
+
+@pytest.mark.parametrize("path", TARGETS)
+def test_the_contract_holds_on_lesser_processors(path):
+    if instruction_path() in (path, "blas") or platform.machine() not in ("x86_64", "AMD64"):
+        pytest.skip("this processor has no better path")
+    assert path_under(**TARGETS[path]) == path
+    done = run(
+        "-m",
+        "pytest",
+        "-qx",
+        "-p",
+        "no:cacheprovider",
+        str(Path(__file__).with_name("test_engines.py")),
+        **TARGETS[path],
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_variable_caps_the_path_and_never_raises_it():
+    assert path_under(VECSEARCH_INSTRUCTIONS="blas") == "blas"
+    assert path_under(VECSEARCH_INSTRUCTIONS="avx512", NUMBA_CPU_NAME="generic") == "blas"

@@ -1,0 +1,190 @@
+"""Sixteen float32 values as one Numba value. LLVM maps them to whatever vector registers there are."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, ConcreteTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+LANES = 16
+I32 = ir.IntType(32)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+Lanes = Any
+"""In annotations: a value of the type `lanes`."""
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+lanes = _LanesType("lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, FLOATS)
+
+
+def primitive(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make `emit(builder, *values)` callable from kernels. An argument of type `Any` is an array's data pointer."""
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = (
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            )
+            value = emit(builder, *unpacked)
+            return context.get_dummy_value() if result is types.void else value
+
+        def call(*values: Any) -> Any:
+            raise TypeError(f"{emit.__name__} can only be called from a kernel")
+
+        class _Typing(AbstractTemplate):  # type: ignore[misc]
+            key = call
+
+            def generic(self, given: Any, keywords: Any) -> Any:
+                return result(
+                    *(
+                        kind if wanted is Any else wanted
+                        for kind, wanted in zip(given, arguments, strict=True)
+                    )
+                )
+
+        infer_global(call, types.Function(_Typing))
+        lower_builtin(call, types.VarArg(types.Any))(generate)
+        return call
+
+    return define
+
+
+def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
+    kind = ir.VectorType(value.type, count)
+    first = builder.insert_element(kind(ir.Undefined), value, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
+
+
+def pointer_to(builder: Any, data: Any, place: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [place]), kind.as_pointer())
+
+
+@primitive(lanes, Any, types.intp)
+def load(builder: Any, data: Any, place: Any) -> Any:
+    """Sixteen values of a contiguous float32 array, from a flat place."""
+    return builder.load(pointer_to(builder, data, place, FLOATS), align=4)
+
+
+@primitive(lanes, Any, types.intp, types.int32)
+def load_first(builder: Any, data: Any, place: Any, count: Any) -> Any:
+    """`count` values, then zeros. Nothing past them is read."""
+    wanted = builder.icmp_signed(
+        "<", ir.VectorType(I32, LANES)(list(range(LANES))), broadcast(builder, count)
+    )
+    pointer = pointer_to(builder, data, place, FLOATS)
+    return call_llvm(builder, "llvm.masked.load.v16f32.p0", FLOATS, pointer, I32(4), wanted, FLOATS(None))
+
+
+@primitive(types.void, Any, types.intp, lanes)
+def store(builder: Any, data: Any, place: Any, value: Any) -> None:
+    builder.store(value, pointer_to(builder, data, place, FLOATS), align=4)
+
+
+@primitive(lanes, types.float32)
+def splat(builder: Any, value: Any) -> Any:
+    return broadcast(builder, value)
+
+
+@primitive(types.float32, lanes, types.intp)
+def lane(builder: Any, value: Any, place: Any) -> Any:
+    return builder.extract_element(value, place)
+
+
+@primitive(lanes, lanes, lanes)
+def larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _extremes(builder: Any, data: Any, place: Any, comparison: str) -> Any:
+    vectors = [
+        builder.load(pointer_to(builder, data, builder.add(place, place.type(run * LANES)), FLOATS), align=4)
+        for run in range(LANES)
+    ]
+    # Each round halves the vectors and the lanes that a run fills: a transpose that reduces as it goes.
+    for width in 8, 4, 2, 1:
+        near = [i if not i & width else LANES + i - width for i in range(LANES)]
+        masks = [ir.VectorType(I32, LANES)([i + shift for i in near]) for shift in (0, width)]
+        halves = [
+            [builder.shuffle_vector(vectors[i], vectors[i + width], mask) for mask in masks]
+            for i in range(width)
+        ]
+        vectors = [builder.select(builder.fcmp_ordered(comparison, a, b), a, b) for a, b in halves]
+    return vectors[0]
+
+
+@primitive(lanes, Any, types.intp)
+def maxima(builder: Any, data: Any, place: Any) -> Any:
+    """Lane i is the largest of the i-th run of sixteen values from `place` on."""
+    return _extremes(builder, data, place, ">")
+
+
+@primitive(lanes, Any, types.intp)
+def minima(builder: Any, data: Any, place: Any) -> Any:
+    return _extremes(builder, data, place, "<")
+
+
+@primitive(lanes, lanes)
+def sqrt(builder: Any, value: Any) -> Any:
+    return call_llvm(builder, "llvm.sqrt.v16f32", FLOATS, value)
+
+
+@primitive(lanes, lanes)
+def exp(builder: Any, value: Any) -> Any:
+    return call_llvm(builder, "llvm.exp.v16f32", FLOATS, value)
+
+
+@primitive(types.float32, lanes)
+def total(builder: Any, value: Any) -> Any:
+    summed = call_llvm(builder, "llvm.vector.reduce.fadd.v16f32", ir.FloatType(), ir.FloatType()(0), value)
+    summed.fastmath.add("reassoc")
+    return summed
+
+
+@primitive(types.intp, lanes, types.float32)
+def reaching(builder: Any, value: Any, floor: Any) -> Any:
+    """A bit for each lane that is not below `floor`. NaN counts as reaching it, so that it loses nothing."""
+    bits = builder.bitcast(builder.fcmp_unordered(">=", value, broadcast(builder, floor)), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@primitive(types.intp, types.intp)
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    @infer_global(function)
+    class _Typing(ConcreteTemplate):  # type: ignore[misc]
+        cases = (lanes(lanes, lanes),)
+
+    @lower_builtin(function, lanes, lanes)  # type: ignore[untyped-decorator]
+    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*values, flags=("contract",))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
