@@ -1,5 +1,6 @@
 """What each character means to the word splitter, and the normal form of a word."""
 
+import re
 import unicodedata
 from functools import cache
 
@@ -25,6 +26,7 @@ LAST_CODE = 0x20000
 """Stands for itself and the rare ideographs after it."""
 
 _EMOJI = ((0x2600, 0x2767), (0x1F000, 0x1F3FA), (0x1F400, 0x1FAFF))
+_WORD_CHARACTER = re.compile(r"[^\W_]|[" + "".join(f"{chr(a)}-{chr(b)}" for a, b in _EMOJI) + "]")
 _VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
 # Thai and Lao, Myanmar, Khmer, kana, and the blocks of Han.
 _UNSPACED = (
@@ -36,12 +38,21 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (LAST_CODE, LAST_CODE),
 )
-_PLAIN = str.maketrans({"’": "'", "‘": "'", "\u2010": "-", "\u2011": "-", "\u00ad": None, "\u2060": None})
+_PLAIN = {"’": "'", "‘": "'", "\u2010": "-", "\u2011": "-", "\u00ad": "", "\u2060": ""}
 
 
 def normal_form(word: str) -> str:
     """`word` with composed accents, plain apostrophes and hyphens, and no soft hyphen."""
-    return word if word.isascii() else unicodedata.normalize("NFC", word.translate(_PLAIN))
+    if word.isascii():
+        return word
+    for fancy, plain in _PLAIN.items():
+        word = word.replace(fancy, plain)
+    return unicodedata.normalize("NFC", word)
+
+
+def is_word(text: str) -> bool:
+    """Whether `text` is more than punctuation, signs and spaces."""
+    return text.isalnum() or _WORD_CHARACTER.search(text) is not None
 
 
 @cache

@@ -1,0 +1,151 @@
+"""`score_sts`: how well the cosines of sentence pairs follow people's scores."""
+
+import numbers
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vecsearch.errors import InputError
+from vecsearch.evaluation.correlation import Doubles, pearson, spearman
+from vecsearch.evaluation.sts_sets import SentencePairs, read_sentence_pairs
+from vecsearch.files import PathLike
+from vecsearch.vocabulary import fold
+
+if TYPE_CHECKING:
+    from vecsearch.sentences.encoder import SentenceEncoder
+
+SCALE = 5
+_LEAST_TRAINING_PAIRS = 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How cosines were mapped to the human scale."""
+
+    name: str
+    pairs: int
+    """The pairs that the map was fitted on."""
+    shared: int
+    """How many more were left out, because the test set has them too."""
+    pearson: float
+    """Of the mapped cosines."""
+
+
+@dataclass(frozen=True, eq=False)
+class StsReport:
+    name: str
+    vectors: str
+    weighting: str
+    pairs: int
+    unscored: int
+    """The pairs that were left out for a blank score."""
+    pearson: float
+    spearman: float
+    coverage: float
+    """The share of the words that have a vector."""
+    empty: int
+    """The sentences with no known word. Their pairs count, with a cosine of 0."""
+    within: float
+    """The share of the pairs whose `predicted` score lies within `tolerance` of the human one."""
+    tolerance: float
+    calibration: Calibration | None
+    gold: Doubles = field(repr=False)
+    cosines: Doubles = field(repr=False)
+    predicted: Doubles = field(repr=False)
+    """5 x cosine, or the calibrated score."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the arrays."""
+        figures = {name: value for name, value in vars(self).items() if not isinstance(value, np.ndarray)}
+        return {**figures, "calibration": self.calibration and asdict(self.calibration)}
+
+
+def score_sts(
+    encoder: "SentenceEncoder",
+    path: PathLike,
+    *,
+    gold: PathLike | None = None,
+    tolerance: float = 0.2,
+    calibrate: PathLike | None = None,
+    encoding: str = "utf-8",
+) -> StsReport:
+    """Score a set of sentence pairs. For SemEval's input file, the gold one is found beside it.
+
+    With `calibrate`, another set, the predicted scores are cosines mapped by a curve fitted on that.
+    """
+    training = None if calibrate is None else read_sentence_pairs(calibrate, encoding)
+    return score_sentence_pairs(encoder, read_sentence_pairs(path, encoding, gold), tolerance, training)
+
+
+def score_sentence_pairs(
+    encoder: "SentenceEncoder", pairs: SentencePairs, tolerance: float, training: SentencePairs | None
+) -> StsReport:
+    if not hasattr(encoder, "compare"):
+        raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")
+    if not isinstance(tolerance, numbers.Real) or not 0 <= tolerance < np.inf:
+        raise InputError(f"tolerance must be a number, at least 0, not {tolerance!r}")
+    found, coverage = encoder.compare(pairs.left, pairs.right)
+    cosines, vectors = found.astype(np.float64), encoder.index.embeddings.name
+    if coverage.empty and not cosines.any():
+        sentences = pairs.left[:50] + pairs.right[:50]
+        unknown = (
+            one for one, known in zip(sentences, encoder.known_words(sentences), strict=True) if not known
+        )
+        missing = list(dict.fromkeys(word[:40] for sentence in unknown for word in sentence.split()))[:5]
+        raise InputError(
+            f"{vectors} cannot compare any pair of {pairs.name}. Among the missing words: "
+            f"{', '.join(map(repr, missing))}. Are the vectors for this language?"
+        )
+    correlations = pearson(pairs.gold, cosines, pairs.name), spearman(pairs.gold, cosines, pairs.name)
+    predicted, calibration = SCALE * cosines, None
+    if training is not None:
+        predicted, calibration = _calibrated(encoder, training, pairs, cosines)
+    within = float(np.mean(np.abs(predicted - pairs.gold) <= tolerance + 1e-6))  # Cosines are float32.
+    return StsReport(
+        pairs.name,
+        vectors,
+        encoder.weighting,
+        len(cosines),
+        pairs.unscored,
+        *correlations,
+        coverage.found / (coverage.found + coverage.unknown),
+        coverage.empty,
+        within,
+        float(tolerance),
+        calibration,
+        pairs.gold,
+        cosines,
+        predicted,
+    )
+
+
+def _calibrated(
+    encoder: "SentenceEncoder", training: SentencePairs, test: SentencePairs, cosines: Doubles
+) -> tuple[Doubles, Calibration]:
+    """Map `cosines` by the rising curve that fits `training` best: lines between the steps of isotonic regression."""
+    from scipy.optimize import isotonic_regression
+
+    tested = set(map(_identity, test.left, test.right))
+    kept = [n for n, pair in enumerate(map(_identity, training.left, training.right)) if pair not in tested]
+    shared = len(training.gold) - len(kept)
+    if len(kept) < _LEAST_TRAINING_PAIRS:
+        raise InputError(
+            f"Calibrating takes at least {_LEAST_TRAINING_PAIRS} pairs, but {training.name} has {len(kept)} "
+            f"besides the {shared:,} that it shares with {test.name}. Calibrate on another set."
+        )
+    found, _ = encoder.compare([training.left[n] for n in kept], [training.right[n] for n in kept])
+    levels, groups, sizes = np.unique(found.astype(np.float64), return_inverse=True, return_counts=True)
+    fit = isotonic_regression(np.bincount(groups, training.gold[kept]) / sizes, weights=sizes)
+    starts = fit.blocks[:-1]
+    if len(starts) < 2:
+        raise InputError(
+            f"The scores of {training.name} do not rise with the cosines. Calibrate on another set."
+        )
+    predicted = np.interp(cosines, np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts])
+    return predicted, Calibration(training.name, len(kept), shared, pearson(test.gold, predicted, test.name))
+
+
+def _identity(left: str, right: str) -> frozenset[str]:
+    """What two copies of a pair share, whatever their order, case, spaces and punctuation."""
+    return frozenset("".join(filter(str.isalnum, fold(sentence))) for sentence in (left, right))

@@ -1,0 +1,177 @@
+"""Reads sets of sentence pairs: SemEval's two files, the STS Benchmark, SICK, and plain tables."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from vecsearch.errors import InputError, MissingFileError
+from vecsearch.evaluation.correlation import Doubles
+from vecsearch.evaluation.tables import (
+    Row,
+    Table,
+    excerpt,
+    find_separator,
+    is_comment,
+    line_error,
+    read_text,
+)
+from vecsearch.files import PathLike
+
+_HEADER = {
+    "score": r"(?:relatedness|similarity|gold|human|sts)score|score|similarity|sim|relatedness|gold|gs|rating|"
+    r"mean|label",
+    "left": r"(?:sentence|sent|text|question|s|q)(?:1|a)|left|first|premise",
+    "right": r"(?:sentence|sent|text|question|s|q)(?:2|b)|right|second|hypothesis",
+}
+_SEMEVAL_NAME = re.compile(r"(?<![a-z])input(?![a-z])", re.IGNORECASE)
+_GOLD_NAME = re.compile(r"(?<![a-z])gs(?![a-z])", re.IGNORECASE)
+_BENCHMARK_COLUMNS = 4, 5, 6
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class SentencePairs:
+    """The pairs of a set that have a human score."""
+
+    name: str
+    left: list[str]
+    right: list[str]
+    gold: Doubles
+    unscored: int
+    """How many more have a blank one."""
+
+
+def read_sentence_pairs(
+    path: PathLike, encoding: str = "utf-8", gold: PathLike | None = None
+) -> SentencePairs:
+    """A set in any of the layouts. `gold` names the file of scores for a file of sentences alone."""
+    text = read_text(path, encoding)
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    if gold is None and (beside := _renamed(path, _SEMEVAL_NAME, "gs")) is not None:
+        gold = beside if beside.exists() else None
+    if gold is not None:
+        entries = _read_two_files(path, text, gold, encoding)
+    else:
+        entries = _read_one_file(
+            Table.parse(path, text, find_separator(text, 3 if "\t" not in text else 2), False)
+        )
+    scored = [entry for entry in entries if entry[0] is not None]
+    if not scored:
+        raise InputError(f"{gold or path} gives no pair a score")
+    scores, left, right = map(list, zip(*scored, strict=True))
+    return SentencePairs(str(path), left, right, np.array(scores), len(entries) - len(scored))
+
+
+def _renamed(path: PathLike, old: re.Pattern[str], new: str) -> Path | None:
+    """SemEval's STS.input.images.txt goes with STS.gs.images.txt."""
+    name, changes = old.subn(new, Path(path).name, count=1)
+    return Path(path).with_name(name) if changes else None
+
+
+def _read_two_files(
+    path: PathLike, text: str, gold: PathLike, encoding: str
+) -> list[tuple[float | None, str, str]]:
+    """Line n of `gold` scores pair n. There a blank line counts, as a pair that has no score."""
+    table = _without_comments(Table.parse(path, text, find_separator(text, 2), False))
+    for row in table.rows:
+        if len(row.cells) < 2:
+            raise table.error(
+                row, f"expected two sentences with a tab between them, not {excerpt(row.cells)}"
+            )
+    lines = read_text(gold, encoding).removesuffix("\n").split("\n")
+    cells = [(number, line.strip()) for number, line in enumerate(lines, 1) if not is_comment(line)]
+    filled = [entry for entry in cells if entry[1]]
+    if len(filled) == len(table.rows):
+        cells = filled
+    elif len(cells) > len(table.rows) and filled and filled[-1] in cells[: len(table.rows)]:
+        cells = cells[: len(table.rows)]
+    elif len(cells) != len(table.rows):
+        raise InputError(
+            f"{path} has {len(table.rows):,} pairs, but {gold} has {len(cells):,} lines. "
+            "It needs one for each pair, blank where there is no score."
+        )
+    for number, cell in cells:
+        if cell and Table.number(cell) is None:
+            raise line_error(gold, number, f"the score {excerpt([cell])} is not a number")
+    return [(Table.number(cell), *row.cells[:2]) for (_, cell), row in zip(cells, table.rows, strict=True)]  # type: ignore[misc]
+
+
+def _without_comments(table: Table) -> Table:
+    """A sentence may start with "# ", so only a row with too few cells for a pair is a comment."""
+    wide = 2 if table.separator == "\t" else max(map(len, (row.cells for row in table.rows[-1:])), default=0)
+    rows = [row for row in table.rows if len(row.cells) >= wide or not is_comment(row.cells[0])]
+    return Table(table.path, table.separator, rows)
+
+
+def _read_one_file(table: Table) -> list[tuple[float | None, str, str]]:
+    table = _without_comments(table)
+    if found := table.below_header(_HEADER):
+        header, roles, table = found
+        columns, width = (roles["score"], roles["left"], roles["right"]), len(header.cells)
+        table = Table(table.path, table.separator, [row for row in table.rows if row.cells != header.cells])
+    else:
+        columns = _find_columns(table)
+        table = table.below_titles(lambda row: _is_pair(row, columns))
+        width = Counter(len(row.cells) for row in table.rows[:_SAMPLE_ROWS]).most_common(1)[0][0]
+    score, left, right = columns
+    for row in table.rows:
+        if len(row.cells) <= max(left, right):
+            raise table.error(row, f"expected a score and two sentences, not {excerpt(row.cells)}")
+        if (
+            table.separator != "\t"
+            and len(row.cells) > max(width, max(columns) + 1)
+            and columns != _BENCHMARK_COLUMNS
+        ):
+            problem = f"{len(row.cells)} cells, not {width}. Put quotes around a sentence with {table.separator!r} in it."
+            raise table.error(row, problem)
+    return [(table.score(row, score), row.cell(left), row.cell(right)) for row in table.rows]
+
+
+def _is_pair(row: Row, columns: tuple[int, int, int]) -> bool:
+    score = row.cell(columns[0])
+    return len(row.cells) > max(columns[1:]) and (not score or Table.number(score) is not None)
+
+
+def _find_columns(table: Table) -> tuple[int, int, int]:
+    """The columns of the score and the two sentences, from what the first rows hold."""
+    rows = table.rows[:_SAMPLE_ROWS]
+    numbers, texts = [], []
+    for column in range(min(max((len(row.cells) for row in rows), default=0), 50)):
+        cells = [cell for row in rows if (cell := row.cell(column))]
+        numeric = [value for cell in cells if (value := Table.number(cell)) is not None]
+        if numeric and 2 * len(numeric) >= len(cells):
+            # A column of row numbers rises in whole steps.
+            is_id = len(numeric) > 2 and all(b > a and b % 1 == 0 for a, b in pairwise(numeric))
+            numbers.append((is_id, column))
+        elif 2 * len(cells) >= len(rows):
+            texts.append(column)
+    if any(column == 4 for _, column in numbers) and {0, 1, 5, 6} <= set(texts):
+        return _BENCHMARK_COLUMNS
+    scores = [column for is_id, column in numbers if not is_id or len(numbers) == 1]
+    if len(scores) == 1 and len(texts) == 2:
+        return scores[0], texts[0], texts[1]
+    raise _unclear(table, len(numbers), len(texts))
+
+
+def _unclear(table: Table, numbers: int, texts: int) -> InputError | MissingFileError:
+    path = table.path
+    if not numbers and (gold := _renamed(path, _SEMEVAL_NAME, "gs")) is not None:
+        return MissingFileError(
+            f"{path} holds no scores, and there is no {gold}. Name their file with --gold."
+        )
+    if not texts and (sentences := _renamed(path, _GOLD_NAME, "input")) is not None:
+        return InputError(f"{path} holds scores alone. Give the file of sentences, {sentences}.")
+    if not numbers:
+        return InputError(
+            f"{path} has no column of scores. Each row needs a score and two sentences, "
+            "or name a file of scores with --gold (gold= in Python)."
+        )
+    return InputError(
+        f"{path} has {numbers} columns of numbers and {texts} of text, where a score and two sentences are "
+        "expected. Add a header row that names the columns score, sentence1 and sentence2."
+    )

@@ -1,0 +1,152 @@
+"""Reads sentences against a vocabulary of words.
+
+Python works out each distinct spelling once, however intricate that is. Kernels then only look it up, so
+neither the time to start nor the memory depends on the size of the vocabulary.
+"""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from vecsearch.arrays import Bytes, Floats, Ints
+from vecsearch.embeddings import Embeddings
+from vecsearch.jit import kernel
+from vecsearch.sentences.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
+from vecsearch.sentences.spelling import Speller
+from vecsearch.sentences.splitter import Places, Tokens, split_texts, whole_words
+from vecsearch.sentences.stop_words import STOP_WORDS
+from vecsearch.sentences.terms import FIRST, NAME, PLAIN, Terms
+from vecsearch.sentences.word_table import Hashes, Ids, WordTable, grown
+
+MAX_SPELLINGS = 1_000_000
+MAX_TEXT_BYTES = 64_000_000
+
+# The columns of `Lexicon._spellings`. A spelling of one row holds it, and others point into `_parts`.
+_ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
+_NO_WEIGHTS = np.empty(0, np.float32)
+
+
+class Lexicon:
+    """A `Reader`. Its arrays only grow, so a thread can go on with the ones that it took under the lock."""
+
+    def __init__(self, embeddings: Embeddings, phrases: PhraseTable) -> None:
+        self._vocabulary, self._phrases = embeddings.vocabulary, phrases
+        self._speller, self._table, self._lock = Speller(embeddings), WordTable(), threading.Lock()
+        self.composed = self._speller.composed
+        self._learned = self._parts_used = 0
+        self._spellings: Ids = np.zeros((0, 4), np.int32)
+        self._parts: Ids = np.zeros(0, np.int32)
+        self._hashes: Hashes = np.zeros((0, 4), np.uint64)
+        self._ranks: Ids = np.zeros(0, np.int32)
+
+    @property
+    def is_full(self) -> bool:
+        with self._lock:
+            return self._learned > MAX_SPELLINGS or self._table.text_size > MAX_TEXT_BYTES
+
+    def read_texts(self, texts: Sequence[str]) -> Terms:
+        return self._read(split_texts(texts, cut_unspaced=True), _NO_WEIGHTS)
+
+    def read_tokens(self, tokens: list[str], offsets: Ints, weights: Floats | None) -> Terms:
+        return self._read(whole_words(tokens, offsets), _NO_WEIGHTS if weights is None else weights)
+
+    def spell(self, rows: Ints) -> list[str]:
+        return self._vocabulary.take(rows)
+
+    def _read(self, tokens: Tokens, given: Floats) -> Terms:
+        with self._lock:
+            ids = self._table.add(tokens)
+            if len(self._table) > self._learned:
+                self._learn(self._table.words(self._learned))
+            known = self._spellings, self._parts, self._hashes, self._ranks, *self._phrases
+        offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
+        while True:
+            rows, weights, places = (np.empty(room, kind) for kind in (np.int32, np.float32, np.uint8))
+            unknown = _list_terms(*tokens, ids, given, *known, rows, weights, places, offsets)
+            if unknown >= 0:
+                return Terms(
+                    rows[: offsets[-1]], weights[: offsets[-1]], places[: offsets[-1]], offsets, unknown
+                )
+            room *= 4
+
+    def _learn(self, words: list[str]) -> None:
+        found, new = self._speller.rows(words), slice(self._learned, self._learned + len(words))
+        counts = found.lengths
+        several = found.take(np.flatnonzero(counts > 1))
+        used = self._parts_used + len(several.values)
+        self._parts = grown(self._parts, used)
+        self._parts[self._parts_used : used] = several.values
+        self._spellings = grown(self._spellings, new.stop)
+        spellings = self._spellings[new]
+        spellings[counts == 1, _ROW] = found.values[found.offsets[:-1][counts == 1]]
+        spellings[counts > 1, _ROW] = self._parts_used + several.offsets[:-1]
+        spellings[:, _COUNT] = counts
+        spellings[:, _PLACE] = [NAME if word[:1].isupper() else PLAIN for word in words]
+        if len(self._phrases.keys):
+            self._hashes, self._ranks = grown(self._hashes, new.stop), grown(self._ranks, new.stop)
+            self._hashes[new], self._ranks[new] = word_hashes(words), self._rank(words)
+            starts = np.empty(len(words), np.uint8)
+            mark_starts(self._hashes[new, 1].copy(), self._phrases.keys, starts)
+            spellings[:, _STARTS_PHRASE] = starts
+        self._parts_used, self._learned = used, new.stop
+
+    def _rank(self, words: list[str]) -> Ints:
+        """Each word's row as it is spelled. A missing word is the rarest, unless it is a function word."""
+        ranks = self._vocabulary.rows([word.removesuffix("'s").removesuffix("’s") for word in words])
+        for place in np.flatnonzero(ranks < 0).tolist():
+            ranks[place] = 0 if words[place].lower() in STOP_WORDS else len(self._vocabulary)
+        return ranks
+
+
+@kernel
+def _list_terms(
+    data: Bytes,
+    spans: Places,
+    lines: Ints,
+    ids: Ids,
+    given: Floats,
+    spellings: Ids,
+    parts: Ids,
+    hashes: Hashes,
+    ranks: Ids,
+    phrase_keys: Hashes,
+    phrase_rows: Ids,
+    rows: Ids,
+    weights: Floats,
+    places: Bytes,
+    offsets: Ints,
+) -> int:
+    """Fill the arrays of `Terms`. Returns the number of unknown words, or -1 if the arrays are too short.
+
+    A phrase weighs the mean of its words' `given` weights, and each part of a word weighs what the word does.
+    """
+    terms = unknown = 0
+    for line in range(len(lines) - 1):
+        word, stop, begun = lines[line], lines[line + 1], False
+        while word < stop:
+            known = np.uint64(ids[np.uint64(word)])
+            row, count, end = np.int64(spellings[known, _ROW]), np.int64(spellings[known, _COUNT]), word + 1
+            if spellings[known, _STARTS_PHRASE]:
+                phrase, end = longest_phrase(
+                    data, spans, ids, word, stop, hashes, ranks, phrase_keys, phrase_rows
+                )
+                if phrase >= 0:
+                    row, count = phrase, 1
+            weight = 1.0
+            if len(given):
+                weight = 0.0
+                for member in range(word, end):
+                    weight += given[member] / (end - word)
+            if terms + count > len(rows):
+                return -1
+            for part in range(count):
+                term, found = np.uint64(terms), row if count == 1 else parts[row + part]
+                rows[term], weights[term] = found, weight
+                places[term] = spellings[known, _PLACE] if begun else FIRST
+                terms += found >= 0
+                unknown += found < 0
+            begun |= count > 0
+            word = end
+        offsets[line + 1] = terms
+    return unknown

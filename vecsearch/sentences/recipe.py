@@ -1,0 +1,180 @@
+"""What a word adds to a sentence: its weight, times its vector after the optional steps.
+
+Every step is done to words, once each, and not to sentences. That costs far less, and it is the same thing,
+since pooling is linear.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.embeddings import Embeddings
+from vecsearch.sentences.frequencies import Doubles, Frequencies, Tally, frequencies_for
+from vecsearch.sentences.pooling import as_table, multiply
+from vecsearch.sentences.projection import Whitening, component_remover, fit_whitening, sentence_moment
+from vecsearch.sentences.settings import Settings, stop_form
+from vecsearch.store import normalize
+
+FITTED_WORDS = 20_000
+"""Whitening and common components are fitted on this many of the commonest words."""
+
+# The constants of the weighting `auto`, which were chosen on the development part of the STS Benchmark.
+_CENTRING = 0.5
+_STEM_LETTERS = 4
+_STEM_STRENGTH = 0.5
+_NUMBER_STRENGTH = 2.0
+_LEAST_STOP_SHARE = 1e-3
+_ROOMY_DIMENSIONS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    embeddings: Embeddings
+    settings: Settings
+    spell: Callable[[Ints], list[str]]
+    frequencies: Frequencies | None = None
+    whitening: Whitening | None = None
+    remover: Floats | None = None
+    """The matrix that removes common components."""
+
+    def with_frequencies(self, counts: Mapping[str, float] | None, tally: Tally | None) -> "Recipe":
+        if not self.settings.uses_frequencies:
+            return self
+        return replace(self, frequencies=frequencies_for(self.embeddings, self.settings, counts, tally))
+
+    def with_whitening(self) -> "Recipe":
+        if not self.settings.whiten:
+            return self
+        rows, shares = self._commonest()
+        whitening = fit_whitening(self._plain(rows, []), shares)
+        if self.settings.weighting == "auto":
+            # What is left of the mean lets any two sentences share a little, as people find that they do.
+            whitening = whitening._replace(centre=whitening.centre * np.float32(_CENTRING))
+        return replace(self, whitening=whitening)
+
+    def with_remover(self, moment: Doubles | None = None) -> "Recipe":
+        """`moment` is the sum of v vᵀ over a corpus's sentences. Without it, the vocabulary predicts it."""
+        if not self.settings.components:
+            return self
+        if moment is None:
+            rows, shares = self._commonest()
+            vectors, stops = self.vectors(rows, [])
+            if self.settings.weighting == "classes":
+                vectors *= np.where(stops, self.settings.stop_weight, self.settings.word_weight)[:, None]
+            moment = sentence_moment(vectors, shares, self._frequencies.sentence_length)
+        partly = self.settings.weighting == "usif"
+        return replace(self, remover=component_remover(moment, self.settings.components, partly))
+
+    def vectors(self, rows: Ints, composed: list[str]) -> tuple[Floats, Mask]:
+        """The weighted vectors of ascending rows, and which are stop words. The last rows are `composed`."""
+        weighting, words = self.settings.weighting, []
+        if weighting in ("auto", "stopword", "classes"):
+            words = self.spell(rows[: len(rows) - len(composed)]) + composed
+        forms = list(map(stop_form, words))
+        stops = np.zeros(len(rows), bool)
+        stops[: len(forms)] = [form in self.settings.stop_words for form in forms]
+        vectors = self._plain(rows, composed)
+        if self.whitening is not None:
+            vectors = multiply(vectors - self.whitening.centre, self._whitening_table)
+        if weighting == "auto":
+            _add_spelling(vectors, forms)
+        if self.remover is not None:
+            vectors = multiply(vectors, self._remover_table)
+        vectors *= self._weights(rows, stops, forms).astype(np.float32)[:, None]
+        return vectors, stops
+
+    def _plain(self, rows: Ints, composed: list[str]) -> Floats:
+        """The vectors as they are in the file, or for `auto` at unit length."""
+        store, subwords = self.embeddings.store, self.embeddings.subwords
+        vectors, norms = store.unit.take(rows, axis=0, mode="clip"), store.norms.take(rows, mode="clip")
+        if composed and subwords is not None:
+            norms[-len(composed) :] = normalize(subwords.vectors(composed), vectors[-len(composed) :])
+        if self.settings.weighting != "auto":
+            vectors *= norms[:, None]
+        return vectors
+
+    def _weights(self, rows: Ints, stops: Mask, forms: list[str]) -> Doubles:
+        settings = self.settings
+        match settings.weighting:
+            case "stopword":
+                return np.where(stops, settings.stop_weight, settings.word_weight)
+            case "sif":
+                return settings.smoothing / (settings.smoothing + self._frequencies.of(rows))
+            case "usif":
+                return self._usif_smoothing / (self._usif_smoothing / 2 + self._frequencies.of(rows))
+            case "tfidf":
+                return self._inverse_document_frequency(rows)
+            case "auto":
+                # "The" is as common as "the", and "And" is common although a vocabulary may lack "and".
+                shares = np.maximum(self._frequencies.of(rows), stops * _LEAST_STOP_SHARE)
+                variants = self.embeddings.vocabulary.spellings(forms)
+                np.maximum.at(shares, variants.owners, self._frequencies.of(variants.values))
+                return settings.smoothing / (settings.smoothing + shares)
+        return np.ones(len(rows))
+
+    def _inverse_document_frequency(self, rows: Ints) -> Doubles:
+        frequencies, tally = self._frequencies, self._frequencies.tally
+        if tally is not None:
+            places = np.minimum(tally.rows.searchsorted(rows), len(tally.rows) - 1)
+            holders = np.where(tally.rows[places] == rows, tally.holders[places], 0)
+            return 1 + np.log((1 + tally.sentences) / (1 + holders))
+        shares = np.maximum(frequencies.of(rows), self._least_share)
+        with np.errstate(divide="ignore"):
+            return 1 - np.log(-np.expm1(frequencies.sentence_length * np.log1p(-shares)))
+
+    @cached_property
+    def _least_share(self) -> float:
+        shares = self._frequencies.shares
+        return float(shares[shares > 0].min())
+
+    @cached_property
+    def _usif_smoothing(self) -> float:
+        """Ethayarajh's (2018) `a`, from the share of words that are commoner than a random walk makes them."""
+        shares = self._frequencies.shares
+        size = int(np.count_nonzero(shares))
+        threshold = 1 - (1 - 1 / size) ** self._frequencies.sentence_length
+        # In a tiny vocabulary no word is that common, and the formula would divide by zero.
+        common = min(max(int(np.count_nonzero(shares > threshold)), 1), size - 0.5) / size
+        return (1 - common) / (common * size / 2)
+
+    @property
+    def _frequencies(self) -> Frequencies:
+        assert self.frequencies is not None
+        return self.frequencies
+
+    def _commonest(self) -> tuple[Ints, Doubles]:
+        rows = np.sort(self._frequencies.commonest(FITTED_WORDS))
+        rows = rows[self.embeddings.store.norms[rows] > 0]
+        shares = self._frequencies.of(rows)
+        return rows, shares / (shares.sum() or 1)
+
+    @cached_property
+    def _whitening_table(self) -> Floats:
+        assert self.whitening is not None
+        return as_table(self.whitening.matrix)
+
+    @cached_property
+    def _remover_table(self) -> Floats:
+        assert self.remover is not None
+        return as_table(self.remover)
+
+
+def _add_spelling(vectors: Floats, words: list[str]) -> None:
+    """Add to each vector a direction that a hash of its word's first letters picks, or of a whole number.
+
+    Words that occur in the same contexts have alike vectors, though "3" is not "30" and Syria is not Iraq.
+    This sets them apart, and draws the forms of one word together. Few dimensions have less room for it.
+    """
+    dimensions = vectors.shape[1]
+    numeric = [word[:1].isdigit() for word in words]
+    stems = (word if number else word[:_STEM_LETTERS] for word, number in zip(words, numeric, strict=True))
+    size = -(-dimensions // 8)
+    digests = b"".join([hashlib.shake_128(stem.encode(errors="replace")).digest(size) for stem in stems])
+    bits = np.unpackbits(np.frombuffer(digests, np.uint8).reshape(len(words), size), axis=1, count=dimensions)
+    strengths = np.where(numeric, _NUMBER_STRENGTH, _STEM_STRENGTH) * min(dimensions / _ROOMY_DIMENSIONS, 1)
+    steps = (strengths * np.sqrt((vectors * vectors).mean(axis=1))).astype(np.float32)
+    vectors += (2 * bits.view(np.int8) - 1) * steps[:, None]

@@ -1,0 +1,83 @@
+"""Pools the terms of sentences, over a compact table of the words that have occurred."""
+
+import threading
+
+import numpy as np
+
+from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.parallel import spans
+from vecsearch.sentences.pooling import empty_table, pool
+from vecsearch.sentences.recipe import Recipe
+from vecsearch.sentences.terms import Reader, Terms
+from vecsearch.sentences.word_table import Ids, grown
+
+MAX_TABLE_BYTES = 512 * 2**20
+_FIRST_TABLE_BYTES = 2**20
+_FLOATS_AT_ONCE = 2**17
+
+
+class Workspace:
+    """A reader, and each word's finished vector once some sentence has needed it.
+
+    All of this is a cache: a new workspace gives the same bits. Its arrays only grow, so a thread can go on
+    with the ones that it took under the lock.
+    """
+
+    def __init__(self, recipe: Recipe, reader: Reader) -> None:
+        self.recipe, self.reader = recipe, reader
+        self._words, self._dimensions = len(recipe.embeddings.store), recipe.embeddings.store.dimensions
+        self._lock = threading.Lock()
+        self._slots: Ids = np.zeros(self._words, np.int32)  # By row. Slot 0 is for none.
+        self._used = 1
+        self._table = empty_table(1, self._dimensions)
+        self._stops: Mask = np.zeros(1, bool)
+
+    @property
+    def is_full(self) -> bool:
+        return self._used * self._table.strides[0] > MAX_TABLE_BYTES or self.reader.is_full
+
+    def pool(self, terms: Terms, out: Floats) -> None:
+        settings, weights = self.recipe.settings, terms.weights
+        with self._lock:
+            slots = self._slots_of(terms.rows)
+            table, stops = self._table, self._stops
+        if settings.weighting == "classes":
+            by_place = np.array(
+                [settings.word_weight, settings.name_weight, settings.first_weight], np.float32
+            )
+            weights = weights * np.where(
+                stops[slots], np.float32(settings.stop_weight), by_place[terms.places]
+            )
+        mean = settings.weighting != "sum"
+        pool(table, slots, weights, terms.offsets, out, mean=mean, maximum=settings.with_maximum)
+
+    def _slots_of(self, rows: Ids) -> Ids:
+        self._slots = grown(self._slots, self._words + len(self.reader.composed))
+        slots = self._slots.take(rows, mode="clip")
+        if not slots.all():
+            new = np.unique(rows[slots == 0]).astype(np.int64)
+            self._reserve(self._used + len(new))
+            for start, stop in spans(len(new), max(_FLOATS_AT_ONCE // self._dimensions, 1)):
+                self._add(new[start:stop])
+            slots = self._slots.take(rows, mode="clip")
+        return slots
+
+    def _reserve(self, rows: int) -> None:
+        if rows > len(self._table):
+            # Pages that are never written cost nothing, so the table grows in few, long steps.
+            row_bytes = self._table.strides[0]
+            roomy = _FIRST_TABLE_BYTES if rows * row_bytes < _FIRST_TABLE_BYTES else MAX_TABLE_BYTES * 5 // 4
+            table = empty_table(
+                max(min(roomy // row_bytes, len(self._slots) + 1), 2 * rows), self._dimensions
+            )
+            table[: self._used] = self._table[: self._used]
+            self._table, self._stops = table, grown(self._stops, len(table))
+
+    def _add(self, rows: Ints) -> None:
+        composed = [self.reader.composed[row - self._words] for row in rows[rows >= self._words].tolist()]
+        vectors, stops = self.recipe.vectors(rows, composed)
+        new = slice(self._used, self._used + len(rows))
+        self._table[new, : self._dimensions], self._table[new, self._dimensions :] = vectors, 0
+        self._stops[new] = stops
+        self._used = new.stop
+        self._slots[rows] = np.arange(new.start, new.stop)
