@@ -67,7 +67,9 @@ def score_analogies(
     ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))
     found, places = _distinct(best.values, stop)
     spelled = Hits(Ragged(best.offsets, places), hits.scores)
-    predictions = Predictions(questions, answered, self_answering, ranks, spelled, index.vocabulary.take(found))
+    predictions = Predictions(
+        questions, answered, self_answering, ranks, spelled, index.vocabulary.take(found)
+    )
     return AnalogyReport(
         questions.name,
         *tally_fields(predictions.section_counts),

@@ -49,7 +49,7 @@ class _Lines:
 
     @classmethod
     def of_text(cls, text: str) -> "_Lines":
-        """Split at ASCII white space, with no step for each line: a search takes hardly longer than that would."""
+        """Split at ASCII white space, with no Python step for each line, which would rival the search."""
         data = b" " + text.encode("utf-8", "replace") + b"\n"
         distinct, values = numbered(data.split())
         codes = np.frombuffer(data, np.uint8)
@@ -57,7 +57,9 @@ class _Lines:
         starts = np.flatnonzero(is_space[:-1] > is_space[1:])
         widths = np.diff(starts.searchsorted(np.flatnonzero(codes == ord("\n"))), prepend=0)
         filled = np.flatnonzero(widths)
-        return cls([word.decode() for word in distinct], Ragged.from_lengths(widths[filled], values), filled + 1)
+        return cls(
+            [word.decode() for word in distinct], Ragged.from_lengths(widths[filled], values), filled + 1
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -83,7 +85,9 @@ def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
     else:
         table = Table.parse(name, text, separator)
         headed = table.below_header(_COLUMNS, _SECTION_COLUMN)
-        if headed and not any(row.cells[0].startswith(":") for row in table.rows if row.line < headed[0].line):
+        if headed and not any(
+            row.cells[0].startswith(":") for row in table.rows if row.line < headed[0].line
+        ):
             header, columns, table = headed
             rows = _by_header(table, header, columns)
             questions = _from_lines(name, _Lines.of_rows(rows), separator, titled=False)
@@ -91,7 +95,9 @@ def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
             rows = _without_stray_tabs(table.rows) if separator == "\t" else table.rows
             questions = _from_lines(name, _Lines.of_rows(rows), separator)
     if any(map(_SYNTACTIC.match, questions.section_names)):
-        groups = {name: "syntactic" if _SYNTACTIC.match(name) else "semantic" for name in questions.section_names}
+        groups = {
+            name: "syntactic" if _SYNTACTIC.match(name) else "semantic" for name in questions.section_names
+        }
         return replace(questions, groups=groups)
     return questions
 
@@ -110,7 +116,9 @@ def _by_header(table: Table, header: Row, columns: dict[str, int]) -> list[Row]:
             rows.append(row)
             continue
         if len(row.cells) > len(header.cells):
-            raise table.error(row, f"{len(row.cells)} cells under a header of {len(header.cells)}: {excerpt(row.cells)}")
+            raise table.error(
+                row, f"{len(row.cells)} cells under a header of {len(header.cells)}: {excerpt(row.cells)}"
+            )
         if empty := [header.cells[column] for column in columns.values() if not row.cell(column)]:
             raise table.error(row, f"nothing in the column {empty[0]!r}: {excerpt(row.cells)}")
         if "section" in columns and row.cells[columns["section"]] != section:
@@ -125,7 +133,10 @@ def _without_stray_tabs(rows: list[Row]) -> list[Row]:
     rows = [Row(row.line, [cell for cell in row.cells if cell]) if "" in row.cells else row for row in rows]
     if any(len(row.cells) == 4 and " " in "".join(row.cells) for row in rows):
         return rows
-    return [row if len(row.cells) == 4 else Row(row.line, re.findall("[^ ]+", " ".join(row.cells))) for row in rows]
+    return [
+        row if len(row.cells) == 4 else Row(row.line, re.findall("[^ ]+", " ".join(row.cells)))
+        for row in rows
+    ]
 
 
 def _from_lines(name: str, lines: _Lines, separator: str, titled: bool = True) -> AnalogySet:

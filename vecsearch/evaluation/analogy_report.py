@@ -87,7 +87,9 @@ class Prediction:
     @property
     def near_miss(self) -> bool:
         """The answer is wrong, but only another form of an accepted word."""
-        return self.rank is None and self.predicted is not None and is_near_miss(self.predicted, self.expected)
+        return (
+            self.rank is None and self.predicted is not None and is_near_miss(self.predicted, self.expected)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {**{name: getattr(self, name) for name in self.__slots__}, "near_miss": self.near_miss}

@@ -49,7 +49,9 @@ def read_analogies(source: AnalogySource, encoding: str = "utf-8") -> AnalogySet
 
 def _from_memory(source: Iterable[Sequence[str]]) -> AnalogySet:
     if not isinstance(source, Iterable):
-        raise InputError(f"The questions must be a name, a path or a list of (a, b, c, d), not {source!r:.80}")
+        raise InputError(
+            f"The questions must be a name, a path or a list of (a, b, c, d), not {source!r:.80}"
+        )
     cells: list[str] = []
     for place, line in enumerate(source):
         quad = list(line) if isinstance(line, Iterable) and not isinstance(line, str) else []
@@ -57,18 +59,24 @@ def _from_memory(source: Iterable[Sequence[str]]) -> AnalogySet:
             raise InputError(f"A question is four words (a, b, c, d), but item {place} is {line!r:.80}")
         cells += quad
     words, quads = numbered(cells)
-    return AnalogySet.of_quads("questions", words, quads.reshape(-1, 4), [UNNAMED], np.zeros(len(cells) // 4, np.int64))
+    return AnalogySet.of_quads(
+        "questions", words, quads.reshape(-1, 4), [UNNAMED], np.zeros(len(cells) // 4, np.int64)
+    )
 
 
 def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
     text = read_text(path, encoding)
     separator = find_separator(text, 4, spaces=True)
-    sample = Table.parse(name, "\n".join(text[:_FIRST_CHARACTERS].replace('"', "").split("\n")[:20]), separator)
+    sample = Table.parse(
+        name, "\n".join(text[:_FIRST_CHARACTERS].replace('"', "").split("\n")[:20]), separator
+    )
     widths = [len(row.cells) for row in sample.rows if not row.cells[0].startswith(":")]
     if 2 * widths.count(2) > len(widths):
         questions = _from_relations(name, {Path(path).stem: _pairs(Table.parse(name, text, separator))})
     elif Path(path).suffix == ".questions" and set(widths) == {3}:
-        raise MissingFileError(f"{name} has three words a line, but {Path(path).with_suffix('.answers')} is missing")
+        raise MissingFileError(
+            f"{name} has three words a line, but {Path(path).with_suffix('.answers')} is missing"
+        )
     else:
         questions = parse_questions(name, text, separator)
     return replace(questions, files=(Path(path),))
@@ -82,7 +90,9 @@ def _read_msr(name: str, path: Path, encoding: str) -> AnalogySet:
         for file, form in zip(files, (("a", "b", "c"), ("relation", "answer")), strict=True)
     )
     if len(asked) != len(answered):
-        raise InputError(f"{files[0]} has {len(asked):,} questions, but {files[1]} has {len(answered):,} answers")
+        raise InputError(
+            f"{files[0]} has {len(asked):,} questions, but {files[1]} has {len(answered):,} answers"
+        )
     lines = zip(asked, answered, strict=True)
     words, quads = numbered([word for abc, answer in lines for word in (*abc.cells, answer.cells[1])])
     relations, sections = numbered([answer.cells[0] for answer in answered])
@@ -97,7 +107,9 @@ def _exactly(table: Table, form: tuple[str, ...]) -> list[Row]:
     rows = replace(table, rows=rows).below_titles(lambda row: len(row.cells) == len(form)).rows
     for row in rows:
         if len(row.cells) != len(form):
-            raise table.error(row, f"expected {len(form)} cells ({', '.join(form)}), not {excerpt(row.cells)}")
+            raise table.error(
+                row, f"expected {len(form)} cells ({', '.join(form)}), not {excerpt(row.cells)}"
+            )
     return rows
 
 
@@ -124,7 +136,9 @@ def _read_folder(name: str, folder: Path, encoding: str) -> AnalogySet:
         if not any(part.lower().startswith(_NOT_RELATIONS) for part in file.relative_to(folder).parts)
     )
     if not files:
-        raise InputError(f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files to score.")
+        raise InputError(
+            f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files to score."
+        )
     names = [file.stem for file in files]
     if len(set(names)) < len(names):
         names = [file.relative_to(folder).as_posix() for file in files]
@@ -132,7 +146,11 @@ def _read_folder(name: str, folder: Path, encoding: str) -> AnalogySet:
         relation: _pairs(read_table(file, encoding, width=2, spaces=True))
         for relation, file in zip(names, files, strict=True)
     }
-    groups = {relation: file.parent.name for relation, file in zip(names, files, strict=True) if file.parent != folder}
+    groups = {
+        relation: file.parent.name
+        for relation, file in zip(names, files, strict=True)
+        if file.parent != folder
+    }
     return replace(_from_relations(name, relations), groups=groups, files=tuple(files))
 
 
@@ -149,8 +167,13 @@ def _from_relations(name: str, relations: dict[str, list[list[str]]]) -> Analogy
     is_answer[starts] = False
     firsts = sizes.cumsum() - sizes
     given, asked = np.concatenate(
-        [np.argwhere(~np.eye(size, dtype=np.bool_)) + first for size, first in zip(sizes, firsts, strict=True)]
+        [
+            np.argwhere(~np.eye(size, dtype=np.bool_)) + first
+            for size, first in zip(sizes, firsts, strict=True)
+        ]
     ).T
     inputs = np.column_stack((values[starts[given]], values[starts[given] + 1], values[starts[asked]]))
     sections = np.arange(len(sizes)).repeat(counts)
-    return AnalogySet(name, words, inputs, lines.only(is_answer), asked, list(relations), sections, is_generated=True)
+    return AnalogySet(
+        name, words, inputs, lines.only(is_answer), asked, list(relations), sections, is_generated=True
+    )

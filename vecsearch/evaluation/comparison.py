@@ -77,17 +77,25 @@ class Comparison:
         return {**self.scores[model].to_dict(), "versus": versus}
 
     def to_dict(self) -> dict[str, Any]:
-        facts = {"set": self.name, "measure": self.measure, "common": self.common, "word_pairs": self.word_pairs}
+        facts = {
+            "set": self.name,
+            "measure": self.measure,
+            "common": self.common,
+            "word_pairs": self.word_pairs,
+        }
         return {**facts, "models": {model: self.for_model(model) for model in self.scores}}
 
 
 def compare_analogies(
-    reports: Iterable[AnalogyReport] | Mapping[str, AnalogyReport], *, resamples: int = RESAMPLES, seed: int = 0
+    reports: Iterable[AnalogyReport] | Mapping[str, AnalogyReport],
+    *,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
 ) -> Comparison:
     """Compare the accuracies in `score_analogies` reports on one set. A mapping gives each its name.
 
     Questions that share a word pair succeed and fail together, so pairs are resampled and not questions:
-    each pair is drawn a Poisson(1) number of times, and a question counts the product of its two pairs' draws.
+    each pair is drawn Poisson(1) times, and a question counts the product of its two pairs' draws.
     """
     named = _named(reports, AnalogyReport)
     outcomes = [report.predictions for report in named.values()]
@@ -127,7 +135,9 @@ def compare_pairs(
     common = np.logical_and.reduce([report.known for report in named.values()])
     gold = pairs.gold[common]
     sides = [report.similarities[common[report.known]] for report in named.values()]
-    observed = np.array([spearman(gold, side, f"{pairs.name}, on the pairs that all models know") for side in sides])
+    observed = np.array(
+        [spearman(gold, side, f"{pairs.name}, on the pairs that all models know") for side in sides]
+    )
 
     def correlate(draws: Floats) -> Doubles:
         weights = draws.T.astype(np.float64, order="C")
@@ -150,9 +160,15 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
-    listed = list(reports.values() if isinstance(reports, Mapping) else reports) if isinstance(reports, Iterable) else []
+    listed = (
+        list(reports.values() if isinstance(reports, Mapping) else reports)
+        if isinstance(reports, Iterable)
+        else []
+    )
     if not listed or not all(isinstance(report, kind) for report in listed):
-        raise InputError(f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first")
+        raise InputError(
+            f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first"
+        )
     names = map(str, reports) if isinstance(reports, Mapping) else (report.model for report in listed)
     return dict(zip(distinct_names(names), listed, strict=True))
 
@@ -182,7 +198,9 @@ def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int
     """`statistic` turns draws (units x resamples) into values (any number x resamples)."""
     random = np.random.default_rng(whole_number("seed", seed, 0))
     blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
-    return np.hstack([statistic(random.poisson(1, (units, stop - start)).astype(np.float32)) for start, stop in blocks])
+    return np.hstack(
+        [statistic(random.poisson(1, (units, stop - start)).astype(np.float32)) for start, stop in blocks]
+    )
 
 
 def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:

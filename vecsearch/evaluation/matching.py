@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ class Matching:
     case_sensitive: bool
 
     def __post_init__(self) -> None:
-        size = None if self.restrict_vocab in (None, "all") else whole_number("restrict_vocab", self.restrict_vocab or 0)
+        given: Any = self.restrict_vocab
+        size = None if given in (None, "all") else whole_number("restrict_vocab", given)
         object.__setattr__(self, "restrict_vocab", size)
 
     def __str__(self) -> str:

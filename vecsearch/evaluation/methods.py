@@ -61,7 +61,9 @@ class Solver:
         abc = self.rows[words]
         if method in _SIGNS:
             formula = Formula.PRODUCT if method == "3cosmul" else Formula.SUM
-            return self._each(Queries.of_rows(self.unit, abc, np.array(_SIGNS[method], np.float32), formula), words)
+            return self._each(
+                Queries.of_rows(self.unit, abc, np.array(_SIGNS[method], np.float32), formula), words
+            )
         if method == "pair-direction":
             return self._pair_direction(abc, words)
         if method == "only-c":
@@ -111,7 +113,9 @@ class Solver:
     def _relations(self, cues: Ints) -> list[_Relation]:
         questions, size = self.questions, len(self.unit)
         if questions.section_names == [UNNAMED]:
-            log.warning("%s has no sections, so %s takes it as one relation.", questions.name, self.protocol.method)
+            log.warning(
+                "%s has no sections, so %s takes it as one relation.", questions.name, self.protocol.method
+            )
         count = len(questions.section_names)
         relations = []
         for name, members, asked in zip(
@@ -149,7 +153,7 @@ class Solver:
         for relation in relations:
             if (size := max(len(relation.sources), len(relation.cues))) > MAX_LRCOS_PAIRS:
                 raise InputError(
-                    f"lrcos learns from at most {MAX_LRCOS_PAIRS:,} pairs a relation, but {relation.name!r} in "
+                    f"lrcos takes at most {MAX_LRCOS_PAIRS:,} pairs a relation, but {relation.name!r} in "
                     f"{self.questions.name} has {size:,}. Give each relation its own section."
                 )
 
@@ -158,13 +162,17 @@ class Solver:
             noise = np.random.default_rng(self.protocol.seed).integers(len(self.unit), size=size)
             samples = self.unit[np.concatenate((relation.targets, relation.sources, noise))]
             included = np.hstack((examples, examples, np.ones_like(examples)))
-            return np.column_stack(fit_logistic(samples, np.arange(3 * size) < size, included)).astype(np.float32)
+            return np.column_stack(fit_logistic(samples, np.arange(3 * size) < size, included)).astype(
+                np.float32
+            )
 
         with single_threaded_blas():
             fits = np.concatenate(run_tasks(fit, relations, self.threads))
         normals = np.empty((len(fits), self.unit.shape[1]), np.float32)
         weights = np.column_stack((normalize(fits[:, :-1], normals), fits[:, -1]))
-        cues, cue_of = np.unique(np.concatenate([relation.cues for relation in relations]), return_inverse=True)
+        cues, cue_of = np.unique(
+            np.concatenate([relation.cues for relation in relations]), return_inverse=True
+        )
         terms = np.column_stack((np.arange(len(fits)), len(fits) + cue_of))
         return Queries(np.concatenate((normals, self.unit[cues])), terms, weights, Formula.LOGISTIC)
 
@@ -184,5 +192,7 @@ def _by_section(sections: Ints, count: int) -> list[Ints]:
 def _take(hits: Hits, queries: Ints) -> Hits:
     """The hits of the given queries. -1 stands for a query without any."""
     offsets = np.append(hits.rows.offsets, len(hits.scores))
-    places = Ragged(offsets, np.arange(len(hits.scores))).take(np.where(queries < 0, len(offsets) - 2, queries))
+    places = Ragged(offsets, np.arange(len(hits.scores))).take(
+        np.where(queries < 0, len(offsets) - 2, queries)
+    )
     return Hits(Ragged(places.offsets, hits.rows.values[places.values]), hits.scores[places.values])

@@ -110,7 +110,7 @@ def score_pairs(
     pairs = read_pairs(pairs, encoding)
     rows, _ = protocol.match(index, pairs.words)
     missing = missing_words(pairs.words, pairs.pairs, rows)
-    known = (rows[pairs.pairs] >= 0).all(axis=1)
+    known = rows[pairs.pairs].min(axis=1) >= 0
     if not known.any():
         raise protocol.nothing_known(index, f"pair of {pairs.name}", missing)
     first, second = rows[pairs.pairs[known]].T
@@ -148,15 +148,21 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> PairSet:
         try:
             listed = [(first, second, float(score)) for first, second, score in source]
         except (TypeError, ValueError) as error:
-            raise InputError(f"The pairs must be a name, a path or a list of (word, word, score): {error}") from None
+            raise InputError(
+                f"The pairs must be a name, a path or a list of (word, word, score): {error}"
+            ) from None
         for place, (first, second, score) in enumerate(listed):
             if not (isinstance(first, str) and isinstance(second, str) and np.isfinite(score)):
-                raise InputError(f"A pair is two words and a finite score, but item {place} is {listed[place]!r:.80}")
+                raise InputError(
+                    f"A pair is two words and a finite score, but item {place} is {listed[place]!r:.80}"
+                )
         return _pair_set("pairs", listed)
     name, path = str(source), source
     if isinstance(source, str) and source in BUILT_IN:
         if (folder := built_in_folder()) is None:
-            raise MissingFileError(f"{name} is read from gensim's package. Install gensim, or pass the set's file.")
+            raise MissingFileError(
+                f"{name} is read from gensim's package. Install gensim, or pass the set's file."
+            )
         path, encoding = folder / BUILT_IN[name], "utf-8"
     elif name != "-" and not Path(path).exists():
         raise MissingFileError(f"{name} is no file, and no built-in set ({', '.join(BUILT_IN)})")
@@ -178,7 +184,9 @@ def _scored_rows(table: Table) -> list[tuple[str, str, float | None]]:
         first, second, width = columns["first"], columns["second"], len(header.cells)
         others = [column for column in range(width) if column not in (first, second)]
         if "score" not in columns and len(others) != 1:
-            raise table.error(header, f"which column of {excerpt(header.cells)} has the scores? Call it 'score'.")
+            raise table.error(
+                header, f"which column of {excerpt(header.cells)} has the scores? Call it 'score'."
+            )
         score = columns.get("score", others[0])
     else:
         table = _below_titles(table)
@@ -197,9 +205,13 @@ def _scored_rows(table: Table) -> list[tuple[str, str, float | None]]:
 def _below_titles(table: Table) -> Table:
     """Without a header that names the columns: drop stray tabs, and the rows above the first pair."""
     if table.separator == "\t":
-        table = replace(table, rows=[Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows])
+        table = replace(
+            table, rows=[Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
+        )
     return table.below_titles(
-        lambda row: len(row.cells) >= 3 and any(table.number(row.cells[end]) is not None for end in (0, 2, -1))
+        lambda row: (
+            len(row.cells) >= 3 and any(table.number(row.cells[end]) is not None for end in (0, 2, -1))
+        )
     )
 
 

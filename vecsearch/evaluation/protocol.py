@@ -31,7 +31,9 @@ class Protocol(Matching):
     def check_engine(self, engine: str) -> None:
         one_of("engine", engine, ("auto", "screen", "faiss"))
         if engine == "faiss" and self.method in _NO_INNER_PRODUCT:
-            raise InputError(f"The faiss engine ranks by one inner product, which {self.method} is not. Use auto.")
+            raise InputError(
+                f"The faiss engine ranks by one inner product, which {self.method} is not. Use auto."
+            )
 
     def __str__(self) -> str:
         parts = [

@@ -31,7 +31,9 @@ def check_size(name: object, questions: int) -> None:
     if not questions:
         raise InputError(f"{name} holds no analogy questions. Each is a line of four words: a b c d.")
     if questions > MAX_QUESTIONS:
-        raise InputError(f"{name} makes {questions:,} questions, and the limit is {MAX_QUESTIONS:,}. Split it.")
+        raise InputError(
+            f"{name} makes {questions:,} questions, and the limit is {MAX_QUESTIONS:,}. Split it."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,7 +57,9 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
     with open_text(path, encoding) as file:
         text = file.read(_FIRST_CHARACTERS)
         if _VECTOR.search(text):
-            raise InputError(f"{path} seems to hold vectors, and is no test set. Pass vectors with --vectors.")
+            raise InputError(
+                f"{path} seems to hold vectors, and is no test set. Pass vectors with --vectors."
+            )
         text += file.read(MAX_CHARACTERS + 1 - len(text))
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is too long for a test set: the limit is {MAX_CHARACTERS:,} characters")

@@ -63,7 +63,9 @@ def _bases(spelling: str) -> frozenset[str]:
             bases.append(stem[:-1])
         if stem[-1] == "i":
             bases.append(stem[:-1] + "y")
-    return frozenset([word, bare, _irregular_bases().get(bare, bare), *(base for base in bases if len(base) > 2)])
+    return frozenset(
+        [word, bare, _irregular_bases().get(bare, bare), *(base for base in bases if len(base) > 2)]
+    )
 
 
 def is_near_miss(predicted: str, expected: Iterable[str]) -> bool:

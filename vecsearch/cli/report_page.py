@@ -1,0 +1,186 @@
+"""The report as one HTML page that loads nothing else. All text reaches it escaped, or as JSON data."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from vecsearch.cli.analogies import analogy_summary
+from vecsearch.cli.options import SAMPLE_NOTE
+from vecsearch.cli.output import printable
+from vecsearch.cli.pairs import pair_summary
+from vecsearch.cli.scoring import Contest, Grid, comparison_grid, comparison_title, short_names, summary_grid
+from vecsearch.evaluation.analogy_report import AnalogyReport, Tally
+from vecsearch.evaluation.pairs import PairReport
+from vecsearch.evaluation.word_forms import is_near_miss
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and three more.
+_COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#7f7f7f",
+    "#b8a800",
+    "#6a4fb3",
+    "#8c564b",
+)
+_COMPARISON_NOTE = (
+    "Intervals and tests resample word pairs, since questions that share a pair are not independent. "
+    "p is corrected for comparing every two models."
+)
+
+
+def render_page(
+    analogies: Sequence[Contest[AnalogyReport]],
+    pairs: Sequence[Contest[PairReport]],
+    sentences: Sequence[Contest[Any]],
+    failures: Sequence[str],
+) -> str:
+    analogies, pairs, sentences = _scored(analogies), _scored(pairs), _scored(sentences)
+    models = short_names(model for one in (*analogies, *pairs, *sentences) for model in one.reports)
+    protocols, parts = [], []
+    if analogies:
+        protocol = _first(analogies).protocol
+        protocols.append(f"Analogies: {protocol}. Questions with an unknown word are counted apart.")
+        parts += [
+            "<h2>Analogies</h2>",
+            _table(analogy_summary(analogies, protocol.k)),
+            _comparisons(analogies),
+        ]
+        parts += [_chart(number, contest, models) for number, contest in enumerate(analogies)]
+    if pairs:
+        protocols.append(f"Word pairs: {_first(pairs).protocol}. Pairs with an unknown word are left out.")
+        parts += ["<h2>Word pairs</h2>", _table(pair_summary(pairs)), _comparisons(pairs)]
+    if sentences:
+        protocols.append("Sentences: the cosine of the default encoder's vectors.")
+        grid = summary_grid(
+            sentences, ["Pearson", "Spearman"], lambda sts: [f"{sts.pearson:.4f}", f"{sts.spearman:.4f}"]
+        )
+        parts += ["<h2>Sentence similarity (STS)</h2>", _table(grid)]
+    warnings = [f"Not scored: {failure}" for failure in failures]
+    if any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values()):
+        warnings.append(SAMPLE_NOTE)
+
+    folder = files("vecsearch.cli")
+    script = (folder / "report.js").read_text("utf-8")
+    data = json.dumps([_wrong_answers(contest, models) for contest in analogies], separators=(",", ":"))
+    return Template((folder / "report.html").read_text("utf-8")).substitute(
+        protocol="".join(_tag("li", line) for line in protocols),
+        warnings="".join(_tag("p", line, 'class="warning"') for line in warnings),
+        results="\n".join(parts),
+        data=data.replace("<", "\\u003c"),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _scored(contests: Sequence[Contest[Any]]) -> list[Contest[Any]]:
+    return [contest for contest in contests if contest.reports]
+
+
+def _first(contests: Sequence[Contest[Any]]) -> Any:
+    return next(iter(contests[0].reports.values()))
+
+
+def _tag(name: str, text: str, attributes: str = "") -> str:
+    return f"<{name}{' ' * bool(attributes)}{attributes}>{escape(printable(text))}</{name}>"
+
+
+def _table(grid: Grid) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        kinds = ('class="number"' * (column >= grid.text_columns) for column in range(len(cells)))
+        return (
+            "<tr>" + "".join(_tag(tag, cell, kind) for cell, kind in zip(cells, kinds, strict=True)) + "</tr>"
+        )
+
+    bodies = "".join(
+        "<tbody>" + "".join(line("td", row) for row in group) + "</tbody>" for group in grid.groups
+    )
+    return f'<div class="wide"><table><thead>{line("th", grid.header)}</thead>{bodies}</table></div>'
+
+
+def _comparisons(contests: Sequence[Contest[Any]]) -> str:
+    comparisons = [contest.comparison for contest in contests if contest.comparison]
+    tables = "".join(_tag("h3", comparison_title(one)) + _table(comparison_grid(one)) for one in comparisons)
+    is_accuracy = any(one.measure == "accuracy" for one in comparisons)
+    return tables + _tag("p", _COMPARISON_NOTE, 'class="note"') * is_accuracy
+
+
+def _chart(number: int, contest: Contest[AnalogyReport], models: dict[str, str]) -> str:
+    """Bars of accuracy: a cluster for each section and group, a bar for each model."""
+    colours = {model: _COLOURS[list(models).index(model) % len(_COLOURS)] for model in contest.reports}
+
+    def cluster(label: str, tallies: list[Tally]) -> str:
+        bars = []
+        for model, tally in zip(contest.reports, tallies, strict=True):
+            title = escape(printable(f"{model}: {tally.correct:,} of {tally.answered:,} answered"))
+            style = f"width:{tally.accuracy or 0:.2%};background:{colours[model]}"
+            figure = "none answered" if tally.accuracy is None else f"{tally.accuracy:.1%}"
+            bars.append(f'<div class="bar" title="{title}"><i style="{style}"></i>{figure}</div>')
+        return f'<div class="cluster">{label}<div class="bars">{"".join(bars)}</div></div>'
+
+    reports = list(contest.reports.values())
+    clusters = [
+        cluster(
+            _tag("a", name, f'href="#wrong" data-set="{number}" data-section="{place}"'),
+            [report.sections[name] for report in reports],
+        )
+        for place, name in enumerate(reports[0].sections)
+    ]
+    totals = [
+        cluster(_tag("b", name), [report.groups[name] for report in reports]) for name in reports[0].groups
+    ]
+    totals.append(cluster("<b>overall</b>", [*reports]))
+    legend = "".join(
+        f'<i style="background:{colour}"></i>{_tag("span", models[model])}'
+        for model, colour in colours.items()
+    )
+    return (
+        _tag("h3", f"{contest.name}: accuracy by section")
+        + f'<p class="legend">{legend}</p><div class="chart">{"".join(clusters + totals)}</div>'
+    )
+
+
+def _wrong_answers(contest: Contest[AnalogyReport], names: dict[str, str]) -> dict[str, Any]:
+    """As columns of numbers, since ten models get half a million BATS questions wrong. See report.js."""
+    questions = _first([contest]).predictions.questions
+    models = []
+    for model, report in contest.reports.items():
+        outcome = report.predictions
+        wrong = np.flatnonzero(outcome.answered & (outcome.ranks == 0))
+        best = np.append(outcome.hits.rows.values, -1)[outcome.hits.rows.offsets[wrong]]
+        predicted = np.where(outcome.hits.rows.lengths[wrong] > 0, best, -1).tolist()
+        guesses = list(zip(predicted, questions.expected[wrong].tolist(), strict=True))
+        near = {
+            (word, expected)
+            for word, expected in set(guesses)
+            if word >= 0 and is_near_miss(outcome.found[word], questions.answer_words[expected])
+        }
+        models.append(
+            {
+                "name": names[model],
+                "found": outcome.found,
+                "questions": wrong.tolist(),
+                "predicted": predicted,
+                "near": [int(guess in near) for guess in guesses],
+            }
+        )
+    return {
+        "name": contest.name,
+        "words": questions.words,
+        "answers": questions.answer_words,
+        "sectionNames": questions.section_names,
+        "sections": questions.sections.tolist(),
+        "inputs": questions.inputs.ravel().tolist(),
+        "expected": questions.expected.tolist(),
+        "models": models,
+    }
