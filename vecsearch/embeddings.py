@@ -1,10 +1,23 @@
 """What a file of vectors holds, and what an index is made of."""
 
-from dataclasses import dataclass, field
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Protocol
 
 from vecsearch.arrays import Bytes, Ints
 from vecsearch.store import Store
+from vecsearch.subwords import Subwords
 from vecsearch.vocabulary import Vocabulary
+
+
+class Origin(Protocol):
+    """The saved index that some embeddings are mapped from."""
+
+    def verify(self) -> None:
+        """Check every byte of the file against its checksums."""
+
+    def pickled(self, embeddings: "Embeddings") -> tuple[Any, ...] | None:
+        """How to open the file again, in the form of `__reduce__`, if it has a path."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +32,15 @@ class Embeddings:
     counts: Ints | None = None
     """Each word's real count in its corpus. Never invented."""
     tokenizer: str | None = None
-    """For a model's token table, its tokenizer in the JSON form of the `tokenizers` library."""
-    attachments: dict[str, Bytes] = field(default_factory=dict)
+    """For a model's token table, its tokenizer in the JSON form of the `tokenizers` library. Ids are rows."""
+    attachments: MutableMapping[str, Bytes] = field(default_factory=dict)
     """What the user built on these vectors, such as an approximate index, by name. Saved whole."""
+    subwords: Subwords | None = None
+    format: str = "memory"
+    """The kind of source, such as "word2vec binary"."""
+    origin: Origin | None = field(default=None, init=False)
+    """Not an argument, so that a copy made by `dataclasses.replace` does not pass for the file."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        by_path = None if self.origin is None else self.origin.pickled(self)
+        return by_path or (Embeddings, tuple(getattr(self, one.name) for one in fields(self) if one.init))

@@ -1,7 +1,9 @@
 """Options that several commands share, under one name and with one meaning."""
 
 import functools
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,9 +41,24 @@ class Source:
 
 
 _LOAD_OPTIONS = {
-    "limit": click.option("--limit", type=click.IntRange(1), metavar="N", help="Read only the first N words."),
+    "limit": click.option(
+        "--limit", type=click.IntRange(1), metavar="N", help="Read only the first N words."
+    ),
     "threads": click.option(
         "--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all processors]"
+    ),
+    "allow_pickle": click.option(
+        "--allow-pickle", is_flag=True, help="Read gensim's own files, which can run code."
+    ),
+    "documents": click.option("--documents", is_flag=True, help="Read a Doc2Vec model's document vectors."),
+    "word_list": click.option(
+        "--word-list", metavar="FILE", help="The words of a .npy matrix.  [default: NAME.words.txt]"
+    ),
+    "vectors_encoding": click.option(
+        "--vectors-encoding",
+        default="utf-8",
+        metavar="NAME",
+        help="The encoding of their words.  [default: utf-8]",
     ),
 }
 
@@ -52,10 +69,13 @@ def load_options(command: Command) -> Command:
     @functools.wraps(command)
     def gather(**given: Any) -> None:
         keywords = {name: given.pop(name) for name in _LOAD_OPTIONS}
+        keywords["encoding"] = keywords.pop(
+            "vectors_encoding"
+        )  # --encoding is that of test sets and corpora.
         command(keywords=keywords, **given)
 
     for option in reversed(_LOAD_OPTIONS.values()):
-        gather = option(gather)  # type: ignore[assignment]
+        gather = option(gather)
     return gather
 
 
@@ -71,7 +91,9 @@ def _with_vectors(command: Command, many: bool) -> Command:
             command(source=sources[0], **given)
 
     text = "The vectors: a file or a name." + " Repeat it to compare models." * many
-    option = click.option("-v", "--vectors", multiple=True, metavar="PATH", help=f"{text}  [default: a sample]")
+    option = click.option(
+        "-v", "--vectors", multiple=True, metavar="PATH", help=f"{text}  [default: a sample]"
+    )
     return option(load_options(gather))
 
 
@@ -110,11 +132,21 @@ def engine_option(*more: str) -> Callable[[Command], Command]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-encoding_option = click.option("--encoding", default="utf-8", show_default=True, help="The encoding of text input.")
+encoding_option = click.option(
+    "--encoding", default="utf-8", show_default=True, help="The encoding of text input."
+)
 
 
 def refuse_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
-    """Stop a command whose output is one of its own inputs, under any name."""
-    for path in inputs:
-        if path is not None and Path(output).exists() and Path(path).exists() and Path(output).samefile(path):
-            raise InputError(f"{output} is an input of this command. Choose another output file.")
+    """Stop a command whose output is one of its inputs, under any name, or a file that one of them needs."""
+    if not os.path.exists(output):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        return
+    from vecsearch.formats.sources import files_behind
+
+    context = click.get_current_context(silent=True)
+    word_list = context.params.get("word_list") if context else None
+    for source in (*inputs, word_list):
+        for path in files_behind(source):
+            with suppress(OSError):
+                if path.samefile(output):
+                    raise InputError(f"{output} is an input of this command. Choose another output file.")

@@ -1,0 +1,151 @@
+"""`vecsearch index`, `info` and `export`: saving, describing and converting vectors."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vecsearch.cli.options import Command, Source, json_option, refuse_overwrite, vectors_option
+from vecsearch.cli.output import note, print_json, print_table, progress_bar
+from vecsearch.errors import InputError
+
+if TYPE_CHECKING:
+    from vecsearch.embeddings import Embeddings
+
+
+def _source_argument(command: Command) -> Command:
+    """The vectors are what these commands act on, so they may be named without `-v`."""
+
+    @functools.wraps(command)
+    def gather(path: str | None, source: Source, **given: Any) -> None:
+        if path is not None and source.path is not None:
+            raise click.UsageError("Name the vectors once: as SOURCE or with --vectors.")
+        command(source=source if path is None else replace(source, path=path), **given)
+
+    return click.argument("path", required=False, metavar="[SOURCE]")(vectors_option(gather))
+
+
+_output_option = click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
+
+
+@click.command()
+@_output_option
+@click.option(
+    "--approximate",
+    type=click.Choice(["hnsw", "ivf"]),
+    multiple=True,
+    help="Also build an approximate index, for searches that name it with --engine.",
+)
+@click.option(
+    "--recall",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="The share of the true 10 nearest words that it must find.  [default: 0.95]",
+)
+@_source_argument
+@json_option
+def index(
+    source: Source, output: str, approximate: tuple[str, ...], recall: float | None, as_json: bool
+) -> None:
+    """Save vectors as an index that opens in milliseconds."""
+    if recall is not None and not approximate:
+        raise click.UsageError("--recall needs --approximate.")
+    refuse_overwrite(output, source.path)
+    loaded = source.load()
+    for kind in dict.fromkeys(approximate):
+        with progress_bar(f"Building {kind}") as progress:
+            note(str(loaded.build_approximate(kind, 0.95 if recall is None else recall, progress=progress)))
+    with progress_bar(f"Writing {output}") as progress:
+        loaded.save(output, progress=progress)
+    _report_written(loaded.embeddings, [Path(output)], as_json)
+
+
+@click.command()
+@click.option("--verify", is_flag=True, help="Check every byte of a saved index against its checksums.")
+@_source_argument
+@json_option
+def info(source: Source, verify: bool, as_json: bool) -> None:
+    """Describe a file of vectors or a saved index."""
+    embeddings = source.load().embeddings
+    if verify:
+        if embeddings.origin is None:
+            raise InputError(
+                f"{embeddings.name} has no checksums: --verify is for the files of vecsearch index."
+            )
+        embeddings.origin.verify()
+    facts = _describe(embeddings) | {"verified": verify}
+    if as_json:
+        print_json([facts])
+        return
+    rows = [(key.replace("_", " ").capitalize(), _as_text(value)) for key, value in facts.items()]
+    print_table(rows[0], rows[1:], text_columns=2)
+
+
+def _describe(embeddings: "Embeddings") -> dict[str, Any]:
+    import numpy as np
+
+    store, subwords = embeddings.store, embeddings.subwords
+    return {
+        "vectors": embeddings.name,
+        "format": embeddings.format,
+        "sample": embeddings.is_sample,
+        "words": len(store),
+        "dimensions": store.dimensions,
+        "first_words": embeddings.vocabulary.take(np.arange(min(len(store), 8))),
+        "zero_vectors": len(store) - int(np.count_nonzero(store.norms)),
+        "matrix_bytes": store.unit.nbytes,
+        "word_counts": embeddings.counts is not None,
+        "subword_buckets": 0 if subwords is None else len(subwords.buckets),
+        "tokenizer": embeddings.tokenizer is not None,
+        "attachments": list(embeddings.attachments),
+        "caches": list(store.cache),
+    }
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return "  ".join(value) or "none"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+@click.command()
+@_output_option
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["text", "binary", "glove", "npy", "faiss"]),
+    help="text and binary are word2vec's. npy and faiss come with a word list.  [default: by suffix]",
+)
+@_source_argument
+@json_option
+def export(source: Source, output: str, kind: str | None, as_json: bool) -> None:
+    """Write vectors in the format of another tool."""
+    from vecsearch.formats import export as writer
+
+    kind = writer.format_of(output, kind)
+    paths = writer.outputs(output, kind)
+    for path in paths:
+        refuse_overwrite(path, source.path)
+    embeddings = source.load().embeddings
+    if embeddings.origin is not None:
+        embeddings.origin.verify()
+    with progress_bar(f"Writing {output}") as progress:
+        writer.export(embeddings, output, kind, progress)
+    if embeddings.subwords is not None:
+        note("The subwords are not in this format, so it has no vectors for unknown words.")
+    _report_written(embeddings, paths, as_json)
+
+
+def _report_written(embeddings: "Embeddings", paths: list[Path], as_json: bool) -> None:
+    words, dimensions, files = (
+        len(embeddings.store),
+        embeddings.store.dimensions,
+        [str(path) for path in paths],
+    )
+    if as_json:
+        print_json([{"files": files, "words": words, "dimensions": dimensions}])
+    else:
+        note(f"Wrote {words:,} words of {dimensions} dimensions to {' and '.join(files)}")

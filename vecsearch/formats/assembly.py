@@ -1,0 +1,151 @@
+"""From what a reader found to embeddings: one matrix, valid words, and no word twice."""
+
+import codecs
+import logging
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from vecsearch import store
+from vecsearch.arrays import Bytes, Floats, Ints
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError
+from vecsearch.formats.request import Request
+from vecsearch.parallel import spans
+from vecsearch.store import Store
+from vecsearch.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 2**40
+_SEGMENT_BYTES = 2**26  # Large enough that the allocator hands each segment back to the system.
+
+
+def quoted(word: str | bytes | bytearray) -> str:
+    """A word or field from a file, short enough for a message."""
+    text = word if isinstance(word, str) else word[:240].decode(errors="replace")
+    return repr(text[:60] + "..." * (len(text) > 60))
+
+
+def check_shape(name: str, rows: int, dimensions: int) -> None:
+    """Refuse a header that promises nothing, or more than could be held."""
+    if rows <= 0:
+        raise InputError(f"{name} holds no vectors: its header gives {rows:,} rows")
+    if not 1 <= dimensions <= store.MAX_DIMENSIONS:
+        raise InputError(
+            f"{name} has {dimensions:,} dimensions: the limits are 1 and {store.MAX_DIMENSIONS:,}"
+        )
+    if rows > store.MAX_ROWS or rows * dimensions * 4 > MAX_BYTES:
+        raise InputError(
+            f"{name} promises {rows:,} vectors of {dimensions:,} dimensions. "
+            f"The limits are {store.MAX_ROWS:,} vectors and 1 TiB. "
+            "Correct the header, or read a first part with --limit N (limit= in Python)."
+        )
+
+
+class GrowingMatrix:
+    """Room for unit rows whose number may be unknown, in little more memory than they need."""
+
+    def __init__(self, dimensions: int, expected: int) -> None:
+        """Room is reserved for `expected` rows. What stays unused is never touched, and so costs nothing."""
+        self.dimensions, self.rows = dimensions, 0
+        self._expected = expected
+        self._segments: list[tuple[Bytes, Floats, int]] = []
+
+    def reserve(self, count: int) -> Floats:
+        """The place of the next `count` rows, for the caller to fill."""
+        if not self._segments or self._segments[-1][2] + count > len(self._segments[-1][1]):
+            rows = (0 if self._segments else self._expected) or _SEGMENT_BYTES // (4 * self.dimensions)
+            self._segments.append((*store.allocate(max(rows, count), self.dimensions), 0))
+        image, unit, used = self._segments[-1]
+        self._segments[-1] = image, unit, used + count
+        self.rows += count
+        return unit[used : used + count]
+
+    def finish(self) -> Bytes:
+        """The image, as from `store.allocate`, that holds all the rows."""
+        if len(self._segments) == 1 and (self._expected or self.rows * self.dimensions * 8 > _SEGMENT_BYTES):
+            return self._segments.pop()[0]
+        image, whole = store.allocate(self.rows, self.dimensions)
+        start = 0
+        while self._segments:
+            _, unit, used = self._segments.pop(0)
+            whole[start : start + used] = unit[:used]
+            start += used
+        return image
+
+
+def decode_words(lines: bytes, request: Request, cut_from: int = 0) -> Vocabulary:
+    """The words in `lines`, where a newline ends each.
+
+    The word2vec tool cuts long words at a number of bytes. A word of `cut_from` bytes or more that ends in
+    the middle of a character gets a replacement character.
+    """
+    with suppress(UnicodeError):
+        recoded = lines.decode(request.encoding).encode()
+        if recoded.count(b"\n") == lines.count(b"\n"):
+            return Vocabulary.from_lines(recoded)
+    words, cut = [], []
+    for row, word in enumerate(lines.split(b"\n")[:-1]):
+        try:
+            words.append(word.decode(request.encoding))
+        except UnicodeError:
+            if len(word) < cut_from or not _is_cut(word, request.encoding):
+                raise InputError(
+                    f"{request.name}: word {row + 1:,}, {quoted(word)}, is not {request.encoding} text. "
+                    "Name the encoding with --vectors-encoding (encoding= in Python), such as latin-1."
+                ) from None
+            words.append(word.decode(request.encoding, "replace"))
+            cut.append(words[-1])
+    if cut:
+        log.warning(
+            "%s: %s word(s) end in the middle of a character, which is replaced. The first is %s.",
+            *(request.name, f"{len(cut):,}", quoted(cut[0])),
+        )
+    return Vocabulary(words)
+
+
+def _is_cut(word: bytes, encoding: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(encoding)().decode(word, final=False)
+    except UnicodeError:
+        return False
+    return True
+
+
+def assemble(
+    request: Request,
+    vocabulary: Vocabulary,
+    image: Bytes,
+    norms: Floats,
+    dimensions: int,
+    counts: Ints | None = None,
+    **more: Any,
+) -> Embeddings:
+    """Embeddings from unit rows in an image from `store.allocate`. `more` are their other fields."""
+    if not np.isfinite(norms).all():
+        row = np.flatnonzero(~np.isfinite(norms))[:1]
+        raise InputError(f"{request.name}, row {row[0] + 1:,}: {not_finite(vocabulary.take(row)[0])}")
+    repeats = vocabulary.repeats()
+    if len(repeats):
+        log.warning(
+            "%s: dropped %s row(s) whose word was already there. The first is %s.",
+            *(request.name, f"{len(repeats):,}", quoted(vocabulary.take(repeats[:1])[0])),
+        )
+        kept = np.delete(np.arange(len(norms)), repeats)
+        unit = image[store.HEADER_SIZE :].view(np.float32).reshape(-1, dimensions)
+        for start, stop in spans(len(kept), block_rows(dimensions), int(repeats[0])):
+            unit[start:stop] = unit[kept[start:stop]]
+        vocabulary, norms = Vocabulary(vocabulary.take(kept)), norms[kept]
+        counts = None if counts is None else counts[kept]
+    return Embeddings(vocabulary, Store.adopt(image, norms, dimensions), request.name, counts=counts, **more)
+
+
+def not_finite(word: str | bytes) -> str:
+    return f"the vector of {quoted(word)} holds NaN or infinity as float32."
+
+
+def block_rows(dimensions: int) -> int:
+    """The rows that stay in a processor's cache while they are worked on."""
+    return max(1, 2**17 // dimensions)

@@ -1,0 +1,118 @@
+"""Writing embeddings in the formats of other tools."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vecsearch.arrays import Floats
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError, one_of
+from vecsearch.files import PathLike, replacing
+from vecsearch.formats.assembly import block_rows, quoted
+from vecsearch.formats.npy import word_list_of
+from vecsearch.formats.text import LineError, parse_line
+from vecsearch.parallel import Progress, spans
+from vecsearch.store import HEADER_SIZE
+
+FORMATS = ("text", "binary", "glove", "npy", "faiss")
+
+_BY_SUFFIX = {
+    ".txt": "text",
+    ".vec": "text",
+    ".bin": "binary",
+    ".npy": "npy",
+    ".faiss": "faiss",
+    ".index": "faiss",
+}
+_AWKWARD = re.compile("[ \t\r\n\ud800-\udfff]|^$")
+_UNWRITABLE = re.compile("[\r\n\ud800-\udfff]")
+
+
+def format_of(path: PathLike, format: str | None = None) -> str:
+    """`format`, or else the one that the name of `path` implies."""
+    if format is not None:
+        return one_of("format", format, FORMATS)
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if suffix not in _BY_SUFFIX:
+        raise InputError(f"{path} does not end in {', '.join(_BY_SUFFIX)}. Pick a format with --format.")
+    return _BY_SUFFIX[suffix]
+
+
+def outputs(path: PathLike, format: str) -> list[Path]:
+    """The files that an export writes: a matrix alone is followed by its word list."""
+    return [Path(path), word_list_of(path)] if format in ("npy", "faiss") else [Path(path)]
+
+
+def export(
+    embeddings: Embeddings, path: PathLike, format: str | None = None, progress: Progress | None = None
+) -> None:
+    """Write the vectors at their original lengths, or for FAISS at unit length. A .gz name gets gzip."""
+    format = format_of(path, format)
+    words, store = embeddings.vocabulary.words, embeddings.store
+    for word in filter(_AWKWARD.search, words):
+        if not _reads_back(word, format):
+            other = "text or npy" if _reads_back(word, "text") else "a saved index (vecsearch index)"
+            raise InputError(f"The {format} format cannot hold the word {quoted(word)}. Use {other}.")
+    with ExitStack() as stack:
+        # The list is entered first and so replaced last: a failure in the matrix leaves both old files.
+        for word_list in outputs(path, format)[1:]:
+            listing = stack.enter_context(replacing(word_list))
+            listing.write(embeddings.vocabulary.blob.data)
+            listing.flush()
+        file = stack.enter_context(_writing(path))
+        if format == "npy":
+            header = {"descr": "<f4", "fortran_order": False, "shape": store.unit.shape}
+            np.lib.format.write_array_header_1_0(file, header)
+        elif format == "faiss":
+            file.write(store.image[:HEADER_SIZE].data)
+        elif format != "glove":
+            file.write(b"%d %d\n" % store.unit.shape)
+        for start, stop in spans(len(store), block_rows(store.dimensions)):
+            unit = store.unit[start:stop]
+            vectors = unit if format == "faiss" else unit * store.norms[start:stop, None]
+            file.write(_rows(words[start:stop], vectors, format))
+            if progress is not None:
+                progress(stop, len(store))
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[Any]:
+    with replacing(path) as file:
+        if Path(path).suffix.lower() != ".gz":
+            yield file
+            return
+        from isal.igzip import IGzipFile
+
+        with IGzipFile("", "wb", fileobj=file, mtime=0) as compressed:
+            yield compressed
+
+
+def _reads_back(word: str, format: str) -> bool:
+    if _UNWRITABLE.search(word):
+        return False
+    if format == "binary":
+        return " " not in word
+    if format in ("npy", "faiss"):
+        return bool(word) and word == word.strip(" \t")
+    with suppress(LineError):
+        return parse_line(f"{word} 0.5".encode(), np.empty(1, np.float32)) == word.encode()
+    return False
+
+
+def _rows(words: list[str], vectors: Floats, format: str) -> bytes:
+    if format in ("npy", "faiss"):
+        return vectors.tobytes()
+    if format == "binary":
+        return b"".join(
+            b"%s %s\n" % (word.encode(), row.data) for word, row in zip(words, vectors, strict=True)
+        )
+    # Nine digits bring any float32 back. After "apollo 11", a point must mark where the numbers begin.
+    plain, pointed = (b"%s" + number * vectors.shape[1] + b"\n" for number in (b" %.9g", b" %#.9g"))
+    rows = zip(words, vectors.tolist(), strict=True)
+    return b"".join(
+        (pointed if _AWKWARD.search(word) else plain) % (word.encode(), *row) for word, row in rows
+    )

@@ -1,0 +1,115 @@
+"""fastText's .bin models: settings, a dictionary with counts, and one matrix of words and n-gram buckets."""
+
+import re
+import struct
+
+import numpy as np
+
+from vecsearch.arrays import Bytes, Floats, Ints
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError
+from vecsearch.formats.assembly import GrowingMatrix, assemble, block_rows, check_shape, decode_words
+from vecsearch.formats.matrices import read_blocks
+from vecsearch.formats.request import Request
+from vecsearch.formats.streams import Stream
+from vecsearch.parallel import run_tasks, spans
+from vecsearch.store import HEADER_SIZE, normalize
+from vecsearch.subwords import MAX_NGRAM, Subwords
+
+MAGIC = struct.pack("<i", 793712314)
+
+_SETTINGS = struct.Struct("<4xii24xiiii12xii12xq")
+_MATRIX = struct.Struct("<?qq")
+_ENTRY = re.compile(rb"([^\0]*+)\0(.{8}).|.+", re.DOTALL)
+_SUPERVISED = 3
+
+
+def read(stream: Stream, request: Request) -> Embeddings:
+    version, dimensions, model, buckets, shortest, longest, entries, rows, pruned = _unpack(stream, _SETTINGS)
+    if version not in (11, 12):
+        raise InputError(
+            f"{request.name} is a fastText model of version {version}. Versions 11 and 12 can be read."
+        )
+    if version == 11 and model == _SUPERVISED:
+        longest = 0
+    check_shape(request.name, rows, dimensions)
+    check_shape(request.name, rows + max(buckets, 0), dimensions)
+    if entries < rows or buckets < 0 or not (0 <= shortest <= MAX_NGRAM and 0 <= longest <= MAX_NGRAM):
+        raise _damaged(stream)
+    words, counts = _read_dictionary(stream, entries)
+    quantized, height, width = (True, 0, 0) if pruned >= 0 else _unpack(stream, _MATRIX)
+    if quantized:
+        raise InputError(
+            f"{request.name} is a quantized fastText model (.ftz). Use the .bin or .vec it came from."
+        )
+    wanted = request.wanted(rows)
+    lines = b"\n".join([*words[:wanted], b""])
+    if (height, width) != (rows + buckets, dimensions) or lines.count(b"\n") != wanted:
+        raise _damaged(stream)
+    vocabulary = decode_words(lines, request)
+
+    image, vectors = _read_matrix(stream, rows, wanted, dimensions)
+    subwords = None
+    if buckets and longest >= max(shortest, 1):
+        table = _read_matrix(stream, buckets, buckets, dimensions)[1]
+        if not np.isfinite([table.min(), table.max()]).all():
+            raise InputError(
+                f"{request.name} has NaN or infinity in its subword vectors. Its training diverged."
+            )
+        subwords = Subwords(table, shortest, longest)
+    norms = np.empty(wanted, np.float32)
+
+    def compose(span: tuple[int, int]) -> None:
+        """A word's vector is the mean of its own row and its n-grams'. The end-of-line token has none."""
+        block = vectors[slice(*span)]
+        if subwords is not None:
+            spelled = vocabulary.take(np.arange(*span))
+            sums, ngrams = subwords.sums(["" if word == "</s>" else word for word in spelled])
+            with np.errstate(all="ignore"):
+                block += sums
+                block /= (ngrams + 1).astype(np.float32)[:, None]
+        norms[slice(*span)] = normalize(block, block)
+        if request.progress is not None:
+            request.progress(span[1], wanted)
+
+    run_tasks(compose, spans(wanted, min(8 * block_rows(dimensions), 4096)), request.threads)
+    counted = counts[:wanted] if counts[:wanted].min() > 0 else None
+    return assemble(
+        request, vocabulary, image, norms, dimensions, counted, subwords=subwords, format="fastText model"
+    )
+
+
+def _damaged(stream: Stream) -> InputError:
+    stream.check()
+    return InputError(f"{stream.name} is a fastText model that is cut short or damaged. Download it again.")
+
+
+def _unpack(stream: Stream, layout: struct.Struct) -> tuple[int, ...]:
+    data = stream.read(layout.size)
+    if len(data) < layout.size:
+        raise _damaged(stream)
+    return layout.unpack(data)
+
+
+def _read_dictionary(stream: Stream, entries: int) -> tuple[list[bytes], Ints]:
+    """Words and then labels, each ended by a zero byte and followed by its count and its kind."""
+    words: list[bytes] = []
+    counts: list[bytes] = []
+    while len(words) < entries:
+        found = [entry for entry in _ENTRY.findall(stream.peek(2**18))[: entries - len(words)] if entry[1]]
+        if not found:
+            raise _damaged(stream)
+        stream.read(sum(len(word) + 10 for word, _ in found))
+        words.extend(word for word, _ in found)
+        counts.append(b"".join(count for _, count in found))
+    return words, np.frombuffer(b"".join(counts), np.int64)
+
+
+def _read_matrix(stream: Stream, rows: int, kept: int, dimensions: int) -> tuple[Bytes, Floats]:
+    """Pass over `rows` rows, and keep the first of them, as they are, in an image."""
+    matrix = GrowingMatrix(dimensions, kept if kept * dimensions * 4 <= stream.plausible_size else 0)
+    for block in read_blocks(stream, rows, dimensions, np.float32):
+        room = matrix.reserve(min(len(block), kept - matrix.rows))
+        room[:] = block[: len(room)]
+    image = matrix.finish()
+    return image, image[HEADER_SIZE:].view(np.float32).reshape(-1, dimensions)[:kept]

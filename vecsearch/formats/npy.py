@@ -1,0 +1,82 @@
+"""A NumPy .npy matrix, with its words in a text file, one a line."""
+
+import codecs
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError, MissingFileError
+from vecsearch.files import PathLike
+from vecsearch.formats.assembly import assemble, check_shape, decode_words
+from vecsearch.formats.matrices import collect, read_blocks, slice_blocks
+from vecsearch.formats.request import Request
+from vecsearch.formats.streams import Stream, open_stream
+
+MAGIC = b"\x93NUMPY"
+
+_MAX_HEADER = 2**16
+
+
+def word_list_of(path: PathLike) -> Path:
+    """Where the words of a matrix are unless the caller says: vectors.words.txt for vectors.npy."""
+    name = Path(path).name
+    return Path(path).parent / f"{name.rpartition('.npy')[0] or name}.words.txt"
+
+
+def read(stream: Stream, request: Request) -> Embeddings:
+    (rows, dimensions), by_column, dtype = _read_header(stream)
+    wanted = request.wanted(rows)
+    check_shape(request.name, wanted, dimensions)
+    lines = _read_words(request.word_list or word_list_of(stream.name), request, rows)
+    vocabulary = decode_words(b"\n".join([*lines[:wanted], b""]), request, cut_from=2**62)
+    if by_column:
+        columns = [block[:, :wanted].copy() for block in read_blocks(stream, dimensions, rows, dtype)]
+        blocks = slice_blocks(np.concatenate(columns).T)
+    else:
+        blocks = read_blocks(stream, wanted, dimensions, dtype)
+    believed = wanted * dimensions * dtype.itemsize <= stream.plausible_size
+    image, norms = collect(request.name, blocks, wanted, dimensions, believed)
+    if wanted == rows:
+        stream.read(1)  # A decompressor compares its checksum at the end.
+        stream.check()
+    return assemble(request, vocabulary, image, norms, dimensions, format="NumPy matrix")
+
+
+def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    head = io.BytesIO(stream.peek(_MAX_HEADER))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            first_version = np.lib.format.read_magic(head) == (1, 0)
+            reader = (
+                np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+            )
+            shape, by_column, dtype = reader(head)
+    except Exception as error:  # The header is Python source, and its parsers have many errors.
+        raise InputError(f"{stream.name} has a damaged .npy header: {str(error)[:200]}") from None
+    if len(shape) != 2 or dtype.kind not in "fiu":
+        raise InputError(f"{stream.name} must be a matrix of real numbers, but is {dtype} of shape {shape}")
+    stream.read(head.tell())
+    return shape, by_column, dtype
+
+
+def _read_words(path: PathLike, request: Request, rows: int) -> list[bytes]:
+    try:
+        with open_stream(path) as stream:
+            text = b"".join(iter(lambda: stream.read(2**18), b""))
+            stream.check()
+    except MissingFileError as error:
+        raise MissingFileError(
+            f"{request.name} needs its words, one a line. {error}. "
+            "Name the list with --word-list (word_list= in Python)."
+        ) from None
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} is UTF-16 text. Save it as UTF-8.")
+    lines = text.removeprefix(codecs.BOM_UTF8).splitlines()
+    lines = [word for line in lines if (word := line.strip(b" \t"))]
+    if len(lines) != rows:
+        raise InputError(f"{path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
+    return lines

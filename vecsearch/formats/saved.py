@@ -1,0 +1,195 @@
+"""The saved index: embeddings as the sections of one mapped file."""
+
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch import store
+from vecsearch.arrays import Bytes
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError
+from vecsearch.files import PathLike
+from vecsearch.formats import container
+from vecsearch.formats.container import Container
+from vecsearch.formats.request import Request
+from vecsearch.formats.streams import Stream, open_stream
+from vecsearch.parallel import Progress
+from vecsearch.store import Store
+from vecsearch.subwords import MAX_NGRAM, Subwords
+from vecsearch.vocabulary import UNICODE_VERSION, Vocabulary
+
+_CACHE, _ATTACHMENT = "cache/", "attachment/"
+_CONTENT = ("words", "offsets", "norms", "vectors", "counts", "tokenizer", "subwords")
+
+
+def _as_bytes(array: npt.NDArray[Any], dtype: str | None = None) -> Bytes:
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+
+
+def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = None) -> None:
+    """Write a saved index. Whatever was at `path` stays whole until the new file is."""
+    if embeddings.origin is not None:
+        embeddings.origin.verify()  # Or damage would get fresh checksums.
+    vocabulary, vectors, subwords = embeddings.vocabulary, embeddings.store, embeddings.subwords
+    fields: dict[str, Any] = {
+        "rows": len(vectors),
+        "dimensions": vectors.dimensions,
+        "unicode": UNICODE_VERSION,
+    }
+    sections = {
+        "words": vocabulary.blob,
+        "offsets": _as_bytes(vocabulary.offsets, "<i8"),
+        "table": _as_bytes(vocabulary.table, "<u8"),
+        "norms": _as_bytes(vectors.norms, "<f4"),
+        "vectors": vectors.image,
+    }
+    if embeddings.is_sample:
+        fields["sample"] = True
+    if embeddings.counts is not None:
+        sections["counts"] = _as_bytes(embeddings.counts, "<i8")
+    if embeddings.tokenizer is not None:
+        sections["tokenizer"] = np.frombuffer(embeddings.tokenizer.encode(), np.uint8)
+    if subwords is not None:
+        fields |= {
+            "buckets": len(subwords.buckets),
+            "shortest": subwords.shortest,
+            "longest": subwords.longest,
+        }
+        sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
+    for prefix, named in ((_ATTACHMENT, embeddings.attachments), (_CACHE, vectors.cache)):
+        sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
+    container.write(path, fields, sections, {"vectors": store.HEADER_SIZE}, progress)
+
+
+def read(stream: Stream, request: Request) -> Embeddings:
+    """Map a saved index. One that is compressed or piped goes through a temporary file."""
+    if stream.size is not None:
+        return _embeddings(Container(stream.fileno(), request.name), request, Path(stream.name).resolve())
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        file.writelines(iter(lambda: stream.read(2**20), b""))
+        stream.check()
+        file.flush()
+        return _embeddings(Container(file.fileno(), request.name), request, None)
+
+
+def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddings:
+    def number(key: str, least: int, most: int) -> int:
+        value = file.fields.get(key)
+        if type(value) is not int or not least <= value <= most:
+            raise file.damaged(f"its directory has no valid {key!r}")
+        return value
+
+    rows, dimensions = number("rows", 1, store.MAX_ROWS), number("dimensions", 1, store.MAX_DIMENSIONS)
+    image = file.section("vectors", store.HEADER_SIZE + rows * dimensions * 4, store.HEADER_SIZE)
+    if image[: store.HEADER_SIZE].tobytes() != store.faiss_header(rows, dimensions):
+        raise file.damaged("its FAISS header does not match its directory")
+    caches = {key.removeprefix(_CACHE): file.section(key) for key in file.sections if key.startswith(_CACHE)}
+    vectors = Store(image, file.section("norms", rows * 4).view(np.float32), dimensions, caches)
+    offsets, table = file.section("offsets", rows * 8 + 8).view(np.int64), file.section("table", rows * 8)
+    unicode = str(file.fields.get("unicode"))
+    vocabulary = Vocabulary.from_blob(file.section("words"), offsets, table.view(np.uint64), unicode)
+    attachments = _Attachments(file)
+
+    wanted, counts, tokenizer, subwords = request.wanted(rows), None, None, None
+    if wanted < rows:
+        vocabulary, vectors = vocabulary.head(wanted), vectors.take(np.arange(wanted))
+        attachments.in_file.clear()
+    if "counts" in file.sections:
+        counts = file.section("counts", rows * 8).view(np.int64)[:wanted]
+    if "tokenizer" in file.sections:
+        file.check("tokenizer")
+        tokenizer = file.section("tokenizer").tobytes().decode(errors="replace")
+    if "subwords" in file.sections:
+        buckets = file.section("subwords", number("buckets", 1, store.MAX_ROWS) * dimensions * 4)
+        sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
+        subwords = Subwords(buckets.view(np.float32).reshape(-1, dimensions), *sizes)
+    is_sample = file.fields.get("sample") is True
+    embeddings = Embeddings(
+        vocabulary, vectors, request.name, is_sample, counts, tokenizer, attachments, subwords, "saved index"
+    )
+    object.__setattr__(embeddings, "origin", _Origin(file, path, attachments))
+    return embeddings
+
+
+class _Attachments(MutableMapping[str, Bytes]):
+    """Attachments go to parsers that trust their input, so each is checked when it is first asked for."""
+
+    def __init__(self, file: Container) -> None:
+        self._file = file
+        self.in_file = {key.removeprefix(_ATTACHMENT) for key in file.sections if key.startswith(_ATTACHMENT)}
+        self._checked: dict[str, Bytes] = {}
+        self.added: dict[str, Bytes] = {}
+
+    def __getitem__(self, name: str) -> Bytes:
+        if name not in self.in_file:
+            return self.added[name]
+        if name not in self._checked:
+            self._file.check(_ATTACHMENT + name)
+            self._checked[name] = self._file.section(_ATTACHMENT + name)
+        return self._checked[name]
+
+    def __setitem__(self, name: str, data: Bytes) -> None:
+        self.added[name] = data
+        self.in_file.discard(name)
+
+    def __delitem__(self, name: str) -> None:
+        if name in self.in_file:
+            self.in_file.remove(name)
+        else:
+            del self.added[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.in_file or name in self.added
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({*self.in_file, *self.added}))
+
+    def __len__(self) -> int:
+        return len(self.in_file) + len(self.added)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+@dataclass(frozen=True)
+class _Origin:
+    file: Container
+    path: Path | None
+    attachments: _Attachments
+
+    @property
+    def fingerprint(self) -> list[tuple[str, int, int]]:
+        """Sizes and checksums of the content. Saving the same vectors with other caches keeps it."""
+        return [
+            (key, place.size, place.crc32) for key, place in self.file.sections.items() if key in _CONTENT
+        ]
+
+    def verify(self) -> None:
+        self.file.verify()
+
+    def pickled(self, embeddings: Embeddings) -> tuple[Any, ...] | None:
+        if self.path is None:
+            return None
+        return _reopen, (
+            str(self.path),
+            self.fingerprint,
+            embeddings.name,
+            len(embeddings.store),
+            self.attachments.added,
+        )
+
+
+def _reopen(path: str, fingerprint: object, name: str, rows: int, added: dict[str, Bytes]) -> Embeddings:
+    with open_stream(path) as stream:
+        is_saved = stream.peek(len(container.MAGIC)) == container.MAGIC
+        embeddings = read(stream, Request(name, rows)) if is_saved else None
+    if embeddings is None or getattr(embeddings.origin, "fingerprint", None) != fingerprint:
+        raise InputError(f"{path} now holds other vectors than when this index was pickled. Load it anew.")
+    embeddings.attachments.update(added)
+    return embeddings
