@@ -1,0 +1,48 @@
+"""`count_contexts`: text -> how often each word occurs near each other word."""
+
+from vecsearch.corpus.matrix import ContextMatrix
+from vecsearch.corpus.text import Corpus
+from vecsearch.corpus.tokens import TokenStream, read_tokens
+from vecsearch.corpus.windows import count_windows
+from vecsearch.errors import InputError, one_of, whole_number
+from vecsearch.parallel import Progress, thread_count
+
+MAX_WINDOW = 1000
+SIDES = ("both", "after")
+
+
+def count_contexts(
+    corpus: Corpus,
+    window: int = 4,
+    *,
+    side: str = "both",
+    min_count: int = 1,
+    max_words: int | None = None,
+    keep_case: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> ContextMatrix:
+    """Count, for each word, the words up to `window` places from it in the same line.
+
+    `corpus` is a file's path, or lines of text. `side="after"` counts only the words that follow, so with
+    `window=1` it gives bigrams. The vocabulary is the `max_words` most frequent words that occur `min_count`
+    times. Words left out keep their places, so no count depends on those two. `progress` runs twice:
+    for reading, and for counting.
+    """
+    window, side, threads = checked_window(window), one_of("side", side, SIDES), thread_count(threads)
+    with read_tokens(corpus, min_count, max_words, keep_case, encoding, threads, progress) as stream:
+        return count_stream(stream, window, side, threads, progress)
+
+
+def checked_window(window: int) -> int:
+    if whole_number("window", window) > MAX_WINDOW:
+        raise InputError(f"window can be at most {MAX_WINDOW:,} words, not {window:,}")
+    return int(window)
+
+
+def count_stream(
+    stream: TokenStream, window: int, side: str, threads: int, progress: Progress | None
+) -> ContextMatrix:
+    matrix = count_windows(stream, window if side == "both" else 0, window, threads, progress)
+    return ContextMatrix(stream.words, stream.words, matrix, stream.counts, stream.tokens, threads=threads)

@@ -1,0 +1,137 @@
+"""Any corpus -> pieces of UTF-8 text of bounded size, cut between words."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TextIO, TypeAlias
+
+from vecsearch.errors import InputError, MissingFileError
+from vecsearch.files import PathLike, open_text
+from vecsearch.formats.streams import Stream, locate, open_stream
+from vecsearch.parallel import Progress
+
+Corpus: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
+"""A file's path, an open text file, or lines of text. Among lines, a `Path` stands for that file's lines."""
+
+PIECE = 2**20
+"""Characters to read at a time."""
+MAX_UNBROKEN = 2**26
+"""The most bytes that may follow each other with no space, tab or line end."""
+
+
+def pieces(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator[bytes]:
+    """The corpus's text. Each piece ends in white space, and the last in a newline."""
+    held: list[bytes] = []
+    size = 0
+    for text in _texts(corpus, encoding, progress):
+        data = text.encode(errors="replace")
+        cut = data.rfind(b"\n") + 1 or data.rfind(b" ") + 1 or data.rfind(b"\t") + 1
+        if cut:
+            yield b"".join([*held, memoryview(data)[:cut]])
+            held, size = [], 0
+        held.append(data[cut:])
+        size += len(data) - cut
+        if size > MAX_UNBROKEN:
+            raise InputError(
+                f"The corpus has over {MAX_UNBROKEN:,} bytes in a row with no space or line end. "
+                "It must be text, with spaces between its words."
+            )
+
+
+def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator[str]:
+    """The corpus's text, cut anywhere."""
+    if isinstance(corpus, str) and " " in corpus and not os.path.exists(locate(corpus)[0]):  # noqa: PTH110
+        raise MissingFileError(
+            f"Cannot read {corpus[:200]}: no such file. To pass text itself, put it in a list."
+        )
+    if isinstance(corpus, str | os.PathLike):
+        return _file(corpus, encoding, progress)
+    if isinstance(corpus, io.TextIOBase):
+        return _stream(corpus)
+    if isinstance(corpus, bytes | io.IOBase) or not isinstance(corpus, Iterable):
+        raise InputError(
+            f"A corpus is a path, a file open as text, or lines of text, not {type(corpus).__name__}"
+        )
+    return _lines(corpus, encoding, progress)
+
+
+def _stream(file: Any) -> Iterator[str]:
+    return chain(iter(partial(file.read, PIECE), ""), "\n")
+
+
+def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[str]:
+    with open_text("-", encoding) if str(path) == "-" else _unpacked(path, encoding, progress) as file:
+        start = file.read(PIECE)
+        if start.count("\0") > len(start) / 4:  # UTF-16 with no BOM is valid UTF-8, with words of one letter.
+            raise InputError(
+                f"{path} is not {encoding} text: it is full of zero bytes. If it is an archive, unpack it. "
+                "If it is UTF-16, say so with --encoding utf-16-le (encoding= in Python)."
+            )
+        yield start
+        yield from _stream(file)
+
+
+@contextmanager
+def _unpacked(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[TextIO]:
+    """A plain or compressed file as text. A BOM stays, since it is no part of any word."""
+    with open_stream(path, progress) as stream:
+        try:
+            file = io.TextIOWrapper(io.BufferedReader(_StreamFile(stream)), encoding)
+        except LookupError:
+            raise InputError(f"{encoding!r} is not a text encoding") from None
+        try:
+            yield file
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not {encoding} text ({error}). "
+                "Name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16."
+            ) from None
+
+
+class _StreamFile(io.RawIOBase):
+    """A stream as a file, which fails where the stream does: a cut corpus must not pass for a short one."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, room: Any) -> int:
+        count = self.stream.readinto(memoryview(room))
+        self.stream.check()
+        return count
+
+
+def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> Iterator[str]:
+    batch: list[str] = []
+    size = 0
+    for number, line in enumerate(lines):
+        if isinstance(line, str):
+            batch.append(line)
+            size += len(line) + 1
+            if size >= PIECE:
+                yield from _joined(batch)
+                batch, size = [], 0
+                if progress is not None:
+                    progress(number + 1, len(lines) if isinstance(lines, Sized) else 0)
+        elif isinstance(line, os.PathLike):
+            yield from _joined(batch)
+            batch, size = [], 0
+            yield from _file(line, encoding, progress)
+        else:
+            remedy = ' Pass " ".join(words) for a list of words.' * isinstance(line, list | tuple)
+            raise InputError(
+                f"The lines of a corpus must be strings, but item {number} is {line!r:.60}.{remedy}"
+            )
+    yield from _joined(batch)
+
+
+def _joined(lines: list[str]) -> Iterator[str]:
+    text = "\n".join([*lines, ""])
+    if len(text) <= 2 * PIECE:
+        return iter([text])
+    return (text[start : start + PIECE] for start in range(0, len(text), PIECE))

@@ -1,0 +1,1 @@
+"""What vectors mean: words ranked along an axis, and laid out in a plane."""
