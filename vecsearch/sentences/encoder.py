@@ -127,6 +127,15 @@ class SentenceEncoder:
     def threads(self) -> int:
         return self.index.thread_count(self._options["threads"])
 
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` has anything to learn under these options."""
+        return self._counts_words or self._settings.components > 0
+
+    @property
+    def _counts_words(self) -> bool:
+        return self._settings.uses_frequencies and self.weighting != "auto" and self._counts is None
+
     def encode(
         self, sentences: Sentences, weights: TokenWeights | None = None, *, progress: Progress | None = None
     ) -> Floats:
@@ -236,10 +245,9 @@ class SentenceEncoder:
 
         The weighting `auto` keeps the vocabulary's frequencies. `y` is what scikit-learn passes, and is unused.
         """
-        settings, fresh = self._settings, copy.copy(self)
-        counts_words = settings.uses_frequencies and settings.weighting != "auto" and self._counts is None
-        if not counts_words and not settings.components:
+        if not self.learns:
             return self
+        settings, fresh, counts_words = self._settings, copy.copy(self), self._counts_words
         if counts_words and settings.components and isinstance(sentences, Iterator):
             sentences = list(sentences)  # It is read twice.
         tally = (
@@ -256,6 +264,12 @@ class SentenceEncoder:
             fresh._fitted = fitting.Fitted(tally, recipe.whitening, recipe.with_remover(moment).remover)
         self.__setstate__((self._options, settings, self._counts, fresh._fitted))
         return self
+
+    def snapshot(self) -> Self:
+        """A copy that goes on encoding as this one does now, whatever is fitted or set on this one later."""
+        workspace, twin = self._workspace(), copy.copy(self)
+        twin._current = workspace
+        return twin
 
     def save(self, path: PathLike) -> None:
         """Write the options and all that was fitted. The word vectors are not part of it."""

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.files import PathLike, open_text
 from vecsearch.lookup import as_words
 from vecsearch.sentences.characters import normal_form
-from vecsearch.sentences.choices import POOLINGS, WEIGHTINGS
+from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
 from vecsearch.sentences.stop_words import STOP_WORDS
 from vecsearch.vocabulary import fold
 
@@ -21,14 +23,7 @@ MAX_WEIGHT = 1e9
 MAX_PROJECTED_DIMENSIONS = 8192
 _MAX_WHITENED_BY_DEFAULT = 2048
 
-_BY_FREQUENCY = ("auto", "sif", "usif", "tfidf")
-_DEFAULT_WEIGHTS = {
-    "stopword": {"stop_weight": 0.5, "word_weight": 2.0},
-    "classes": {"stop_weight": 0.5, "word_weight": 2.0, "first_weight": 2.0, "name_weight": 3.0},
-    "auto": {"smoothing": 1e-3},
-    "sif": {"smoothing": 1e-3},
-}
-_NUMBERS = ("stop_weight", "word_weight", "first_weight", "name_weight", "smoothing")
+_DEFAULTS = {"stop_weight": 0.5, "word_weight": 2, "first_weight": 2, "name_weight": 3, "smoothing": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -40,25 +35,24 @@ class Settings:
     whiten: bool
     with_maximum: bool
     phrases: bool
-    stop_weight: float = 1
-    word_weight: float = 1
-    first_weight: float = 1
-    name_weight: float = 1
-    smoothing: float = 1
+    uses_frequencies: bool
+    stop_weight: float
+    word_weight: float
+    first_weight: float
+    name_weight: float
+    smoothing: float
 
     @classmethod
     def check(cls, options: Mapping[str, Any], dimensions: int) -> "Settings":
         """The settings for `SentenceEncoder`'s keywords. One that would have no effect is an error."""
         weighting = one_of("weighting", options["weighting"], WEIGHTINGS)
-        weights = dict(_DEFAULT_WEIGHTS.get(weighting, {}))
-        for name in _NUMBERS:
-            if options[name] is not None:
-                _require(name, weighting, [one for one, names in _DEFAULT_WEIGHTS.items() if name in names])
-                weights[name] = _weight(name, options[name], least=1e-12 if name == "smoothing" else 0)
-        stop_words = STOP_WORDS
-        if options["stop_words"] is not None:
-            _require("stop_words", weighting, ["auto", "stopword", "classes"])
-            stop_words = _stop_words(options["stop_words"])
+        for name, fitting in TAKEN_BY.items():
+            if options[name] is not None and not applies(name, weighting, options):
+                raise InputError(
+                    f"{name} has no effect on the weighting {weighting}. It is for {', '.join(fitting)}."
+                )
+        weights = {name: _weight(name, options[name]) for name in _DEFAULTS}
+        stop_words = STOP_WORDS if options["stop_words"] is None else _stop_words(options["stop_words"])
         components = whole_number("components", options["components"], 0)
         if components >= dimensions:
             raise InputError(f"components must be fewer than the {dimensions} dimensions, not {components}")
@@ -68,36 +62,29 @@ class Settings:
             raise InputError(
                 f"whiten and components work up to {MAX_PROJECTED_DIMENSIONS:,} dimensions, not {dimensions:,}"
             )
-        if options["counts"] is not None and not (whiten or components):
-            _require("counts", weighting, _BY_FREQUENCY)
         with_maximum = one_of("pooling", options["pooling"], POOLINGS) == "mean+max"
-        phrases = _flag("phrases", options["phrases"])
-        return cls(weighting, stop_words, components, whiten, with_maximum, phrases, **weights)
-
-    @property
-    def uses_frequencies(self) -> bool:
-        return self.weighting in _BY_FREQUENCY or self.whiten or self.components > 0
+        phrases, uses_frequencies = (
+            _flag("phrases", options["phrases"]),
+            applies("counts", weighting, options),
+        )
+        return cls(
+            weighting, stop_words, components, whiten, with_maximum, phrases, uses_frequencies, **weights
+        )
 
 
 def stop_form(word: str) -> str:
     return fold(normal_form(word))
 
 
-def _require(name: str, weighting: str, fitting: Iterable[str]) -> None:
-    if weighting not in fitting:
-        raise InputError(
-            f"{name} has no effect on the weighting {weighting}. It is for {', '.join(fitting)}."
-        )
-
-
-def _weight(name: str, value: Any, least: float) -> float:
+def _weight(name: str, value: Any) -> float:
+    value, least = _DEFAULTS[name] if value is None else value, 1e-12 if name == "smoothing" else 0
     if not isinstance(value, numbers.Real) or not least <= float(value) <= MAX_WEIGHT:
         raise InputError(f"{name} must be a number from {least:g} to {MAX_WEIGHT:g}, not {value!r}")
     return float(value)
 
 
 def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, numbers.Integral | bool) and type(value).__name__ != "bool":
+    if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

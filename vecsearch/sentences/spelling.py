@@ -66,8 +66,12 @@ class Speller:
         def in_any_case(spellings: list[str]) -> Ints:
             return find_rows(self._vocabulary, spellings)
 
-        # Where contractions are cut in two, a stray "DON'T" is no stand-in for "don't".
-        cut = {place: form for place, form in forms.items() if "'" in form and self._has_known_clitic(form)}
+        # Where these are cut in two, a stray "DON'T" or "GUITAR." is no stand-in for "don't" or "guitar.".
+        cut = {
+            place: form
+            for place, form in forms.items()
+            if form.endswith(".") or ("'" in form and self._has_known_clitic(form))
+        }
         attempt(cut, exactly)
         attempt({place: form.lower() for place, form in cut.items()}, exactly)
         attempt({place: form for place, form in forms.items() if place not in cut}, in_any_case)

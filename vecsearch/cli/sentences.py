@@ -1,0 +1,158 @@
+"""`vecsearch encode` and `vecsearch find`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from vecsearch.cli.options import Source, engine_option, json_option, refuse_overwrite, vectors_option
+from vecsearch.cli.output import note, print_json, printable, progress_bar, say
+from vecsearch.cli.sentences_options import Design, encoder_options
+
+if TYPE_CHECKING:
+    from vecsearch.neighbours import Neighbours
+    from vecsearch.sentences.finder import Duplicates
+
+_PAIRS_AT_ONCE = 10_000
+
+
+@click.command()
+@click.argument("text")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The .npy file to write.")
+@click.option("--save-encoder", metavar="FILE", help="Also save the encoder, to use again with --encoder.")
+@json_option
+@vectors_option
+@encoder_options()
+def encode(
+    text: str, output: str, save_encoder: str | None, as_json: bool, source: Source, design: Design
+) -> None:
+    """Write a vector for each line of a text file.
+
+    Row n of the .npy file is line n of TEXT, or of standard input for -. Memory does not grow with the file.
+    """
+    from vecsearch.sentences.streams import Lines, write_npy
+
+    for path in filter(None, (output, save_encoder)):
+        refuse_overwrite(path, text, source.path, *design.inputs)
+    if output == "-":
+        raise click.UsageError("A .npy file starts with its number of rows, so --output must name a file.")
+    if save_encoder is not None and Path(save_encoder).resolve() == Path(output).resolve():
+        raise click.UsageError("--output and --save-encoder name the same file.")
+    _check_inputs(text, *design.inputs)
+    (encoder,) = design.encoders(source.load())
+    if save_encoder is not None:
+        encoder.save(save_encoder)
+    with progress_bar(f"Encoding {text}") as progress:
+        blocks = encoder.encode_stream(Lines(text, design.encoding, progress))
+        rows = write_npy(output, blocks, encoder.dimensions)
+    if as_json:
+        print_json([{"output": output, "sentences": rows, "dimensions": encoder.dimensions}])
+    else:
+        note(f"Wrote {rows:,} x {encoder.dimensions} float32 to {output}")
+
+
+@click.command()
+@click.argument("corpus")
+@click.argument("queries", nargs=-1, metavar="[QUERY]...")
+@click.option("--queries", "query_file", metavar="FILE", help="More queries, one a line.")
+@click.option("--duplicates", is_flag=True, help="List the corpus's near-duplicate pairs instead.")
+@click.option(
+    "-k",
+    "--k",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Results for each sentence.  [default: 10, or all above a threshold]",
+)
+@click.option(
+    "--threshold", type=float, metavar="X", help="The least cosine.  [default: 0.95 for duplicates]"
+)
+@engine_option()
+@json_option
+@vectors_option
+@encoder_options()
+def find(
+    corpus: str,
+    queries: tuple[str, ...],
+    query_file: str | None,
+    duplicates: bool,
+    k: int | None,
+    threshold: float | None,
+    engine: str,
+    as_json: bool,
+    source: Source,
+    design: Design,
+) -> None:
+    """Find a corpus's nearest sentences, or its near-duplicates.
+
+    CORPUS has one sentence a line. Results give the cosine, the line number and the sentence.
+    """
+    from vecsearch.sentences.finder import SentenceIndex
+    from vecsearch.sentences.streams import Lines
+
+    if duplicates == bool(queries or query_file):
+        raise click.UsageError("Give either queries or --duplicates.")
+    _check_inputs(corpus, query_file, *design.inputs)
+    asked = [*queries, *(() if query_file is None else Lines(query_file, design.encoding))]
+    sentences = list(Lines(corpus, design.encoding))
+    (encoder,) = design.encoders(source.load())
+    with progress_bar(f"Encoding {corpus}") as progress:
+        index = SentenceIndex(encoder, sentences, progress=progress)
+    with progress_bar("Searching") as progress:
+        if duplicates:
+            least = 0.95 if threshold is None else threshold
+            pairs = index.duplicates(least, k, engine=engine, progress=progress)
+        else:
+            found = index.nearest(asked, k, threshold=threshold, engine=engine, progress=progress)
+    if duplicates:
+        _print_pairs(pairs, sentences, as_json)
+    else:
+        _print_nearest(found, asked, as_json)
+
+
+def _check_inputs(*paths: str | None) -> None:
+    """Fail now, and not after the vectors have been read."""
+    from vecsearch.errors import file_error
+
+    if paths.count("-") > 1:
+        raise click.UsageError("Standard input can stand for only one of the files.")
+    for path in paths:
+        try:
+            if path is not None and path != "-":
+                Path(path).stat()
+        except OSError as error:
+            raise file_error(error, path) from None
+
+
+def _print_nearest(found: "Neighbours", queries: list[str], as_json: bool) -> None:
+    for query, ids, scores, sentences in zip(queries, found.ids, found.scores, found.words, strict=True):
+        lines = (ids + 1).tolist()
+        if as_json:
+            print_json([{"query": query, "lines": lines, "scores": scores.tolist(), "sentences": sentences}])
+        else:
+            results = (
+                f"  {s:7.4f} {n:8}  {printable(text)}"
+                for s, n, text in zip(scores, lines, sentences, strict=True)
+            )
+            click.echo("\n".join([printable(query), *results]))
+
+
+def _print_pairs(pairs: "Duplicates", sentences: list[str], as_json: bool) -> None:
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        columns = (
+            one[start : start + _PAIRS_AT_ONCE].tolist() for one in (pairs.first, pairs.second, pairs.scores)
+        )
+        block = zip(*columns, strict=True)
+        if as_json:
+            print_json(
+                {"lines": [a + 1, b + 1], "score": score, "sentences": [sentences[a], sentences[b]]}
+                for a, b, score in block
+            )
+        else:
+            click.echo(
+                "\n".join(
+                    f"{score:7.4f} {a + 1:8}  {printable(sentences[a])}\n{b + 1:16}  {printable(sentences[b])}"
+                    for a, b, score in block
+                )
+            )
+    if not as_json:
+        say(f"Near-duplicate pairs: {len(pairs):,}")

@@ -1,0 +1,96 @@
+"""`vecsearch sts`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from vecsearch.cli.options import Source, json_option, many_vectors_option
+from vecsearch.cli.output import print_json, print_table, say
+from vecsearch.cli.sentences_options import Design, encoder_options
+
+if TYPE_CHECKING:
+    from vecsearch.evaluation.sts import StsReport
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--gold", metavar="FILE", help="The scores of a file of sentences.  [default: STS.gs.* beside it]"
+)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    default=0.2,
+    show_default=True,
+    metavar="X",
+    help="Count the pairs whose score is off by at most this.",
+)
+@click.option(
+    "--calibrate", metavar="TRAIN", help="Map cosines to the human scale, fitted on this other set."
+)
+@json_option
+@many_vectors_option
+@encoder_options(many=True)
+def sts(
+    files: tuple[str, ...],
+    gold: str | None,
+    tolerance: float,
+    calibrate: str | None,
+    as_json: bool,
+    sources: list[Source],
+    design: Design,
+) -> None:
+    """Score sentence similarity against human judgements.
+
+    Each FILE is SemEval's STS.input.* file, the STS Benchmark, SICK, or a table of a score and two sentences.
+    """
+    from vecsearch.evaluation.sts import score_sentence_pairs
+    from vecsearch.evaluation.sts_sets import read_sentence_pairs
+
+    if gold is not None and len(files) > 1:
+        raise click.UsageError("--gold goes with one FILE.")
+    sets = [read_sentence_pairs(path, design.encoding, gold) for path in files]
+    training = None if calibrate is None else read_sentence_pairs(calibrate, design.encoding)
+    groups: list[list[StsReport]] = [[] for _ in sets]
+    for source in sources:
+        for encoder in design.encoders(source.load()):
+            for pairs, group in zip(sets, groups, strict=True):
+                group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
+    if as_json:
+        print_json(report.to_dict() for group in groups for report in group)
+        return
+    several = len(sources) > 1
+    header = ["Set", *["Vectors"] * several, "Weighting", "Pairs", "Pearson", "Spearman", "Coverage"]
+    rows = ([_row(report, several) for report in group] for group in groups)
+    print_table([*header, f"Within {tolerance:g}"], *rows, text_columns=2 + several)
+    for remark in dict.fromkeys(
+        remark for group in groups for report in group for remark in _remarks(report)
+    ):
+        say(remark)
+
+
+def _row(report: "StsReport", with_vectors: bool) -> list[str]:
+    return [
+        report.name,
+        *[report.vectors] * with_vectors,
+        report.weighting,
+        f"{report.pairs:,}",
+        f"{report.pearson:.4f}",
+        f"{report.spearman:.4f}",
+        f"{report.coverage:.1%}",
+        f"{report.within:.1%}",
+    ]
+
+
+def _remarks(report: "StsReport") -> list[str]:
+    remarks = []
+    if report.unscored:
+        remarks.append(f"pairs left out for a blank score: {report.unscored:,}.")
+    if report.empty:
+        remarks.append(f"sentences with no word in {report.vectors}, scored as 0: {report.empty:,}.")
+    if (calibration := report.calibration) is not None:
+        remarks.append(
+            f"calibrated on {calibration.pairs:,} pairs of {calibration.name}, "
+            f"leaving out {calibration.shared:,} that the two share."
+        )
+    return [f"{report.name}: {remark}" for remark in remarks]
