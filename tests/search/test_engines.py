@@ -33,12 +33,14 @@ def analogies(store, rng, count, formula=Formula.SUM, words=12):
         return Queries.of_rows(store.unit, rows, np.float32([-1, 1, 1]), formula), excluded
     spread = 0.3 if formula is Formula.DIRECTION else 5
     return Queries.of_rows(
-        store.unit, rows[:, :2], spread * rng.standard_normal((count, 2)), formula
+        store.unit, rows[:, :2], spread * (rng.random((count, 2)) - (0, 0.5)), formula
     ), excluded
 
 
 def forced(prepare, store, queries, selection, chunk=512, segment=1024, threads=2):
-    return execute(Plan(prepare, chunk, segment, threads), store, queries, selection.for_store(store), None)
+    return execute(
+        Plan(prepare, chunk, chunk, segment, threads), store, queries, selection.for_store(store), None
+    )
 
 
 def every_way(store, queries, selection):
@@ -53,7 +55,7 @@ def every_way(store, queries, selection):
             assert_same(
                 forced(lambda job, b=bits: screen.Screen(job, False, b), store, queries, selection), hits
             )
-    if queries.terms is not None:
+    if queries.fit_table:
         assert_same(
             forced(lambda job: screen.Screen(job, True), store, queries, selection, chunk=24, threads=3), hits
         )
@@ -117,7 +119,7 @@ def test_estimates_lie_within_their_margins(width, bits, paired, monkeypatch):
         )
 
     forced(prepare, store, queries, Selection(1), threads=1)
-    work, errors = passes[0].work, passes[0].screen.asked.errors
+    work, errors = passes[0].work, passes[0].screen.asked.codes.errors
     margins = work.block[1] + work.block[2] * errors[:, None]
     truth = queries.basis.astype(np.float64) @ store.unit.T.astype(np.float64)
     assert (np.abs(work.table[:16, :256] - truth) <= margins).all()

@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     """Called once for each chunk. What it returns is called once for each thread on that chunk."""
     chunk: int
     """The most queries in one job."""
+    least: int
+    """The fewest queries that are worth a pass of their own over the rows."""
     segment: int
     """The most rows between two looks at progress, Ctrl-C and other threads' floors."""
     threads: int
@@ -37,9 +39,11 @@ def _even(total: int, most: int, ways: int, multiple: int) -> int:
 def execute(
     plan: Plan, store: Store, queries: Queries, selection: Selection, progress: Progress | None
 ) -> Hits:
-    """Threads take whole chunks if there are enough of them, and otherwise share each chunk's rows."""
+    """Threads take a chunk each if there are enough queries, which keeps floors tight. Otherwise they share the rows."""
     count, stop = len(queries), selection.stop or 0
-    abreast = plan.threads if count > plan.chunk * (plan.threads - 1) else 1
+    abreast = max(
+        n for n in range(1, plan.threads + 1) if plan.threads % n == 0 and (n == 1 or count >= n * plan.least)
+    )
     chunks = spans(count, _even(count, plan.chunk, abreast, 8))
     sharers = plan.threads // abreast
     segments = spans(stop, _even(stop, max(plan.segment, 1), sharers, BLOCK))

@@ -117,7 +117,9 @@ def larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def _extremes(builder: Any, data: Any, place: Any, comparison: str) -> Any:
+@primitive(lanes, Any, types.intp)
+def maxima(builder: Any, data: Any, place: Any) -> Any:
+    """Lane i is the largest of the i-th run of sixteen values from `place` on."""
     vectors = [
         builder.load(pointer_to(builder, data, builder.add(place, place.type(run * LANES)), FLOATS), align=4)
         for run in range(LANES)
@@ -130,19 +132,8 @@ def _extremes(builder: Any, data: Any, place: Any, comparison: str) -> Any:
             [builder.shuffle_vector(vectors[i], vectors[i + width], mask) for mask in masks]
             for i in range(width)
         ]
-        vectors = [builder.select(builder.fcmp_ordered(comparison, a, b), a, b) for a, b in halves]
+        vectors = [builder.select(builder.fcmp_ordered(">", a, b), a, b) for a, b in halves]
     return vectors[0]
-
-
-@primitive(lanes, Any, types.intp)
-def maxima(builder: Any, data: Any, place: Any) -> Any:
-    """Lane i is the largest of the i-th run of sixteen values from `place` on."""
-    return _extremes(builder, data, place, ">")
-
-
-@primitive(lanes, Any, types.intp)
-def minima(builder: Any, data: Any, place: Any) -> Any:
-    return _extremes(builder, data, place, "<")
 
 
 @primitive(lanes, lanes)

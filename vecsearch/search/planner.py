@@ -8,7 +8,7 @@ from math import log
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.parallel import Progress, spans
+from vecsearch.parallel import Progress
 from vecsearch.search.codes import COARSE, FINE, has_codes, row_codes
 from vecsearch.search.driver import EngineMaker, Plan, execute
 from vecsearch.search.flat import Flat, warn_of_misjudged_blas
@@ -86,11 +86,17 @@ def _plan(store: Store, queries: Queries, selection: Selection, engine: str, thr
     linear, k = queries.formula is Formula.SUM, selection.k or 0
 
     def sized(
-        prepare: Callable[[Job], EngineMaker], chunk: int, cost: float, lines: int | None = None
+        prepare: Callable[[Job], EngineMaker],
+        chunk: int,
+        cost: float,
+        lines: int | None = None,
+        least: int = 64,
     ) -> Plan:
         chunk = max(min(chunk, _MOST_HELD // max(k, 1)), 1)
         segment = int(_SEGMENT / ((width + 32) * (lines or min(chunk, count))))
-        return Plan(prepare, chunk, segment, max(1, min(threads, int(cost / _THREAD_COST))))
+        return Plan(
+            prepare, chunk, min(least, chunk), segment, max(1, min(threads, int(cost / _THREAD_COST)))
+        )
 
     reading = rows * width / 3
     if linear and (count > 2 or engine == "faiss"):
@@ -103,7 +109,7 @@ def _plan(store: Store, queries: Queries, selection: Selection, engine: str, thr
         terms = 1 if linear or queries.terms is None else queries.terms.shape[1]
         plain_cost = reading + count * rows * terms * width / 25
         plain = sized(lambda job: Exhaustive, 64, plain_cost, 4 * terms * min(count, 64))
-    if not _fits_scan(queries) or (engine == "auto" and k > rows // 32):
+    if not (linear or queries.fit_table) or (engine == "auto" and k > rows // 32):
         return plain
 
     chunk, lines = _sharing(queries)
@@ -124,14 +130,11 @@ def _plan(store: Store, queries: Queries, selection: Selection, engine: str, thr
 
     prepare = partial(Screen, shared=shared, bits=bits, threads=threads)
     at_once = min(chunk, count)
-    return sized(prepare, chunk, scan_cost, 1 + lines * at_once // count + at_once // 16 if shared else None)
-
-
-def _fits_scan(queries: Queries) -> bool:
-    """The scan combines up to three terms. For 3CosMul they are two positive and one negative."""
-    if queries.formula is Formula.PRODUCT and queries.weights is not None:
-        return queries.weights.shape[1] == 3 and bool((np.sort(np.sign(queries.weights)) == (-1, 1, 1)).all())
-    return True
+    if not shared:
+        return sized(prepare, chunk, scan_cost)
+    return sized(
+        prepare, chunk, scan_cost, 1 + lines * at_once // count + at_once // 16, least=chunk * 3 // 4
+    )
 
 
 def _sharing(queries: Queries) -> tuple[int, int]:
@@ -140,14 +143,15 @@ def _sharing(queries: Queries) -> tuple[int, int]:
     Small chunks keep a table in cache, so a larger one has to save a good part of the products.
     """
     terms = queries.terms
-    if terms is None or terms.shape[1] > 3:
+    if terms is None or not queries.fit_table:
         return 512, len(queries)
     best = 0, 0
-    for chunk in 2048, 8192, 32768, 65536:
-        sizes = [np.count_nonzero(np.bincount(terms[a:b].ravel())) for a, b in spans(len(terms), chunk)]
-        if not best[0] or (max(sizes) <= _MOST_LINES and sum(sizes) < 0.85 * best[1]):
+    for chunk in 2560, 10240, 40960, 65536:
+        pieces = -(-len(terms) // chunk)
+        sizes = [np.count_nonzero(np.bincount(part.ravel())) for part in np.array_split(terms, pieces)]
+        if not best[0] or (max(sizes) <= _MOST_LINES and sum(sizes) < 0.88 * best[1]):
             best = chunk, int(sum(sizes))
-        if len(sizes) == 1:
+        if pieces == 1:
             break
     return best
 

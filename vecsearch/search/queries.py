@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,18 @@ class Queries:
 
     def __len__(self) -> int:
         return len(self.basis if self.terms is None else self.terms)
+
+    @cached_property
+    def fit_table(self) -> bool:
+        """Whether the scan can combine these queries from a table: sums and products must be analogies."""
+        weights = self.weights
+        if weights is None:
+            return False
+        if self.formula in (Formula.SUM, Formula.PRODUCT):
+            return weights.shape[1] == 3 and bool(
+                (np.abs(weights) == 1).all() and (sum(weights.T) == 1).all()
+            )
+        return self.formula is Formula.DIRECTION or bool((weights[:, 0] >= 0).all())
 
     def part(self, start: int, stop: int) -> "Queries":
         """Queries `start` to `stop`, with only the basis vectors that they use."""

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats
-from vecsearch.parallel import spans
+from vecsearch.arrays import Floats, Ints
 from vecsearch.search import instructions
 from vecsearch.search.codes import BLOCK, COARSE, FINE, GROUP, QueryCodes, RowCodes, encode_queries, row_codes
 from vecsearch.search.engine import Engine
+from vecsearch.search.estimates import MULTIPLIES
 from vecsearch.search.finalists import Finalists
 from vecsearch.search.job import Job, pair_products
 from vecsearch.search.lanes import LANES
-from vecsearch.search.queries import Formula
-from vecsearch.search.scan import CREDIT, HELD, MULTIPLIES, Asked, Rows, UInts, Work, scan
+from vecsearch.search.layout import CREDIT, DIRECT, HELD, Asked, Rows, UInts, Work
+from vecsearch.search.scan import scan
 from vecsearch.search.tiles import Exhaustive, Tiles
 from vecsearch.store import aligned_empty
 
@@ -31,6 +31,7 @@ def _frozen(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 _NO_FLOATS, _NO_INTS = _frozen(np.empty(0, np.float32)), _frozen(np.empty(0, np.int32))
 _NO_MASK = _frozen(np.empty(0, np.bool_))
+_NO_PAIRS = np.empty((0, 2), np.uint32)
 _NO_CODES = RowCodes(_frozen(np.empty(0, np.uint8)), _NO_FLOATS, _NO_FLOATS, _NO_INTS)
 
 
@@ -38,70 +39,66 @@ def _aligned(height: int, width: int) -> Floats:
     return aligned_empty(4 * height * width).view(np.float32).reshape(height, width)
 
 
-def _three_terms(job: Job, shared: bool) -> tuple[UInts, Floats]:
-    """`Asked.terms` and `Asked.weights`. A query with fewer terms repeats its first, at no weight."""
-    terms, weights = np.zeros((len(job), 3), np.uint32), np.zeros((len(job), 3), np.float32)
-    queries = job.queries
-    if not shared or queries.terms is None or queries.weights is None:
-        lines = np.arange(0, 2 * len(job), 2, np.uint32)
-        terms[:], weights[:, 0] = (lines % (2 * _DIRECT_LINES) if MULTIPLIES else lines)[:, None], 1
-        return terms, weights
-    given = queries.terms.shape[1]
-    terms[:, :given], terms[:, given:], weights[:, :given] = (
-        queries.terms,
-        queries.terms[:, :1],
-        queries.weights,
-    )
-    terms *= 2
-    if queries.formula is Formula.PRODUCT:
-        terms = np.take_along_axis(terms, np.argsort(-weights, axis=1, kind="stable"), axis=1)
-        terms[:, 2] += 1
-    elif queries.formula is Formula.LOGISTIC:
-        terms[:, 0] += weights[:, 0] < 0
-    elif job.lengths is not None:
-        terms += weights < 0
-        weights /= np.where(job.lengths > 0, np.maximum(job.lengths, 1e-30), np.inf)[:, None]
-    return terms, weights
+def _direct_terms(count: int) -> tuple[UInts, UInts, UInts]:
+    """`Asked.terms`, `pairs` and `halves` for queries that share nothing."""
+    lines = np.arange(count, dtype=np.uint32)[:, None]
+    if MULTIPLIES:
+        lines %= _DIRECT_LINES
+    return lines.repeat(3, axis=1), _NO_PAIRS, lines.repeat(2, axis=1)
 
 
-def _sum_errors(terms: UInts, weights: Floats, errors: Floats, remainders: Floats) -> Floats:
-    """The length of each query's weighted sum of remainders."""
-    wide = weights.T.astype(np.float64)
-    lines = np.ascontiguousarray(terms.T >> 1, np.int64)
-    separate = np.abs(wide) * errors[lines]
-    # The second term covers rounding in the cross terms, which may cancel the first.
-    squares = (separate**2).sum(axis=0) + separate.sum(axis=0) ** 2 / 50
-    for i, j in (0, 1), (0, 2), (1, 2):
-        squares += 2 * wide[i] * wide[j] * pair_products(remainders, lines[i], remainders, lines[j])
-    return np.sqrt(squares).astype(np.float32)
+def _shared_terms(terms: Ints, weights: Floats, lines: int) -> tuple[UInts, UInts, UInts]:
+    """The same for two terms, or for an analogy's three in any order."""
+    if terms.shape[1] == 2:
+        return terms[:, (0, 0, 1)].astype(np.uint32, "C"), _NO_PAIRS, terms.astype(np.uint32, "C")
+    a, (b, c) = terms[weights < 0], terms[weights > 0].reshape(-1, 2).T
+    # b and c count alike, so a's partner is whichever makes fewer pairs.
+    if len(np.unique(c[:999] * lines + a[:999])) < len(np.unique(b[:999] * lines + a[:999])):
+        b, c = c, b
+    keys, numbers = np.unique(b * lines + a, return_inverse=True)
+    columns = (b, a, c), np.divmod(keys, lines), (lines + numbers, c)
+    return tuple(np.stack(some, axis=1).astype(np.uint32) for some in columns)  # type: ignore[return-value]
+
+
+def _sum_errors(terms: UInts, errors: Floats, remainders: Floats) -> Floats:
+    """The length of each query's remainders, summed as b - a + c."""
+    lines = np.ascontiguousarray(terms.T, np.int64)
+    # The extra 5% covers rounding in the cross terms, which may cancel the rest.
+    squares: Floats = 1.05 * (errors**2)[lines].sum(axis=0)
+    for i, j, factor in (0, 1, -2), (1, 2, -2), (0, 2, 2):
+        squares += factor * pair_products(remainders, lines[i], remainders, lines[j])
+    return np.sqrt(np.maximum(squares, 0))
 
 
 class Screen:
     """A job in the form that the scan reads, shared by the threads that work on it."""
 
     def __init__(self, job: Job, shared: bool, bits: int = FINE, threads: int = 1) -> None:
-        store, basis = job.store, job.queries.basis if shared else job.vectors
+        """`shared` queries combine lines of one table. They must be `Queries.fit_table`."""
+        store, queries = job.store, job.queries
+        basis = queries.basis if shared else job.vectors
         paired = (
             bits == FINE and instructions.instruction_path() == "avx512" and instructions.has_spare_adders()
         )
         steps = (store.dimensions + 3) // 12 if paired else 0
-        terms, weights = _three_terms(job, shared)
         rounding = np.float32(2 * job.rounding)
         if MULTIPLIES:
             codes = row_codes(store, bits, threads)
             query_codes, remainders = encode_queries(basis, bits, steps)
-            errors = (
-                _sum_errors(terms, weights, query_codes.errors, remainders) if shared else query_codes.errors
-            )
         else:
             zeros, none = np.zeros(len(basis), np.float32), np.empty(0, np.int32)
-            codes, query_codes, errors = (
-                _NO_CODES,
-                QueryCodes(none, zeros, zeros, none),
-                np.zeros(len(job), np.float32),
-            )
-        if shared:
-            errors += rounding * (np.abs(weights) @ np.ones(3, np.float32))
+            codes, query_codes, remainders = _NO_CODES, QueryCodes(none, zeros, zeros, none), zeros[:, None]
+        if not shared or queries.terms is None or queries.weights is None:
+            formula, weights = DIRECT, query_codes.errors[:, None].repeat(2, axis=1)
+            terms = _direct_terms(len(job))
+        else:
+            formula, weights = int(queries.formula), queries.weights[:, :2].copy()
+            terms = _shared_terms(queries.terms, queries.weights, len(basis))
+            if job.lengths is not None:
+                weights[:, 0] = 1 / np.maximum(job.lengths, 1e-30)
+                weights[:, 1] = (
+                    _sum_errors(terms[0], query_codes.errors, remainders) + 3 * rounding
+                ) * weights[:, 0]
         self.rows = Rows(
             codes,
             bits == COARSE,
@@ -112,16 +109,12 @@ class Screen:
             rounding,
         )
         self.asked = Asked(
-            query_codes,
-            len(basis),
-            shared,
-            int(job.queries.formula),
-            terms,
-            weights,
-            errors,
-            _frozen(job.exclusions.offsets),
-            _frozen(job.exclusions.values),
             _frozen(basis),
+            query_codes,
+            formula,
+            *terms,
+            weights,
+            *map(_frozen, job.exclusions),
             len(job) * BLOCK // (16 if job.linear else 2),
         )
 
@@ -133,18 +126,19 @@ class _Pass(Engine):
     def __init__(self, job: Job, finalists: Finalists, screen: Screen) -> None:
         super().__init__(job, finalists)
         self.screen, asked, k = screen, screen.asked, job.k or 0
+        shared, lines = asked.formula != DIRECT, len(asked.basis)
         if MULTIPLIES:
-            height, width = len(asked.codes.scales) if asked.shared else _DIRECT_LINES, BLOCK
+            height, width = len(asked.codes.scales) if shared else _DIRECT_LINES, BLOCK
         else:
-            height, width = asked.lines, min(max(_BLAS_TABLE // asked.lines // BLOCK, 1), 64) * BLOCK
+            height, width = lines, min(max(_BLAS_TABLE // lines // BLOCK, 1), 64) * BLOCK
         self.defeated = False
-        capacity = len(job) * (8 * k + (8 if asked.shared else 512)) + 2**15
+        capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
         self.work = Work(
             _aligned(height, width),
-            _aligned(2 * height, LANES),
+            _aligned(height + len(asked.pairs), LANES),
             np.empty((height, BLOCK), np.float32),
             np.empty((height, BLOCK // 64), np.uint64),
-            _aligned(3, BLOCK),
+            _aligned(4, BLOCK),
             np.empty(len(job), np.uint32),
             job.floor.copy(),
             np.full((len(job), k), -np.inf, np.float32),

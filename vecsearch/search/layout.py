@@ -1,0 +1,72 @@
+"""The arguments of the Numba scan: what it reads of the store and of the queries, and its working memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.search.codes import QueryCodes, RowCodes
+
+UInts = npt.NDArray[np.uint32]
+
+DIRECT = -1
+"""In place of a `Formula`: query i is basis vector i, and the table holds only a few of them at a time."""
+
+HELD, CREDIT = 0, 1
+
+
+class Rows(NamedTuple):
+    codes: RowCodes
+    coarse: bool
+    steps: int
+    """How many runs of twelve dimensions are multiplied in pairs."""
+    unit: Floats
+    norms: Floats
+    """Empty, unless scores are multiplied by them."""
+    banned: Mask
+    """May be empty."""
+    rounding: np.float32
+
+
+class Asked(NamedTuple):
+    basis: Floats
+    """Each of these vectors has a line in the table."""
+    codes: QueryCodes
+    formula: int
+    terms: UInts
+    """queries x 3: the lines of b, a and c. Without an a, the first term stands there too."""
+    pairs: UInts
+    """The distinct (b, a). Their lines of `Work.peaks` follow those of the basis."""
+    halves: UInts
+    """queries x 2: the lines of `Work.peaks` that bound the score, for its offset and for c."""
+    weights: Floats
+    """queries x 2. For SUM: one over the sum's length, and the error of its codes, which partly cancel."""
+    excluded_offsets: Ints
+    excluded: Ints
+    earning: int
+    """The credit that each block adds."""
+
+
+class Work(NamedTuple):
+    """One thread's memory."""
+
+    table: Floats
+    """lines x rows: estimated cosines."""
+    peaks: Floats
+    """For each line and each pair, its largest value in each strip of the block."""
+    cosines: Floats
+    """lines x BLOCK: float32 cosines, where `known` has the bit set."""
+    known: npt.NDArray[np.uint64]
+    block: Floats
+    """4 x BLOCK: each row's scale, the margin of its estimates as `[1] + [2] x the query's error`, and scratch."""
+    suspects: UInts
+    floor: Floats
+    heaps: Floats
+    """queries x k: the best lower bounds so far, least first."""
+    queries: UInts
+    rows: UInts
+    uppers: Floats
+    """With `queries` and `rows`: the survivors."""
+    counts: Ints
+    """At HELD, the number of survivors. At CREDIT, how many more rows may pass before the screen stops paying."""
