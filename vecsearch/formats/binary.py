@@ -72,7 +72,7 @@ class BinaryLayout:
         width, joined = 4 * self.dimensions, b"".join(leads)
         spaces = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord(" "))
         starts = spaces + 1 + width * np.arange(len(leads))
-        windows = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+        windows = np.ndarray(max(len(data) - width + 1, 0), f"V{width}", data, strides=(1,))
         unit = windows[starts].view(np.float32).reshape(len(leads), self.dimensions)
         norms = normalize(unit, unit)
 

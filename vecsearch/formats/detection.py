@@ -17,13 +17,14 @@ _BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
 _HEADER = re.compile(rb"[ \t]*+(\d{1,30})[ \t]++(\d{1,30})[ \t]*+(?:\r\n?|\n|\Z)")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
+_TAR = rb"(?s).{256}\x00ustar[\x00 ]"
 _NOT_VECTORS = {
     rb"\s*\Z": "is empty",
     rb"(?i)\s*<(!doctype|html|head|body|\?xml)[ >\r\n]": "seems to be an HTML page from a failed download",
     rb"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with: git lfs pull",
     rb"(\.\./)*(\.git)?/annex/objects/": "is a git-annex pointer. Fetch the file itself with: git annex get",
     rb"\xff\xfe|\xfe\xff|\x00?([ -~]\x00){6}": "seems to be UTF-16 text. Save it as UTF-8",
-    rb"(?s).{257}ustar[\x00 ]": "is a tar archive. Unpack it, and name the file of vectors",
+    _TAR: "is a tar archive. Unpack it, and name the file of vectors",
     rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Decompress it first",
     rb"7z\xbc\xaf|Rar!\x1a": "is a 7-Zip or RAR archive. Unpack it first",
     rb"\x1f\x8b\x08|PK\x03\x04": "is compressed twice. Unpack the outer layer first",
@@ -58,9 +59,11 @@ def choose_layout(stream: Stream, request: Request) -> Layout[Any]:
 
     if header is None:
         dimensions = count_dimensions(lines)
-        if not dimensions or numeric < len(lines):
+        starts_well = count_dimensions(lines[:1]) and not re.match(_TAR, head)
+        known = None if starts_well else _recognize(head)
+        if known or not dimensions or numeric < len(lines):
             stream.check()
-            raise InputError(f"{request.name} {_describe(head, lines)}.")
+            raise InputError(f"{request.name} {known or _describe(head, lines)}.")
         return TextLayout(stream, request, None, dimensions, lines, first=1)
     rows, dimensions = map(int, header.groups())
     first = len(stream.read(header.end()).splitlines()) + 1
@@ -82,10 +85,11 @@ def _is_binary(body: bytes, rows: int, dimensions: int) -> bool:
     return tiny and bool(re.fullmatch(rb"(?s)(?:[^ ]*+ .{%d}){%d}\n?" % (4 * dimensions, rows), body))
 
 
+def _recognize(head: bytes) -> str | None:
+    return next((kind for pattern, kind in _NOT_VECTORS.items() if re.match(pattern, head)), None)
+
+
 def _describe(head: bytes, lines: list[bytes]) -> str:
-    for pattern, description in _NOT_VECTORS.items():
-        if re.match(pattern, head):
-            return description
     if _CONTROL.search(head) or not lines:
         return "holds binary data in no known format of vectors"
     if any(line.count(b",") > 1 or line.count(b";") > 1 for line in lines):

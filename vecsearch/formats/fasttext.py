@@ -16,35 +16,42 @@ from vecsearch.parallel import run_tasks, spans
 from vecsearch.store import HEADER_SIZE, normalize
 from vecsearch.subwords import MAX_NGRAM, Subwords
 
-MAGIC = struct.pack("<i", 793712314)
+_MAGIC = struct.pack("<i", 793712314)
+_UNMARKED = re.compile(rb"..\0\0.{20}(?:[\1-\3]\0\0\0){2}", re.DOTALL)
+"""Models of 2016 start with their settings, among them the dimension, one of 3 losses and one of 3 models."""
 
-_SETTINGS = struct.Struct("<4xii24xiiii12xii12xq")
-_MATRIX = struct.Struct("<?qq")
+_SETTINGS = "<i24xiiii12xii12x"
 _ENTRY = re.compile(rb"([^\0]*+)\0(.{8}).|.+", re.DOTALL)
 _SUPERVISED = 3
 
 
+def is_model(head: bytes) -> bool:
+    return head.startswith(_MAGIC) or bool(_UNMARKED.match(head))
+
+
 def read(stream: Stream, request: Request) -> Embeddings:
-    version, dimensions, model, buckets, shortest, longest, entries, rows, pruned = _unpack(stream, _SETTINGS)
-    if version not in (11, 12):
+    marked = stream.peek(4) == _MAGIC
+    version = _unpack(stream, "<4xi")[0] if marked else 0
+    dimensions, model, buckets, shortest, longest, entries, rows = _unpack(stream, _SETTINGS)
+    if version > 12:
         raise InputError(
-            f"{request.name} is a fastText model of version {version}. Versions 11 and 12 can be read."
+            f"{request.name} is a fastText model of version {version}. The newest that can be read is 12."
         )
-    if version == 11 and model == _SUPERVISED:
+    if version < 12 and model == _SUPERVISED:
         longest = 0
     check_shape(request.name, rows, dimensions)
     check_shape(request.name, rows + max(buckets, 0), dimensions)
     if entries < rows or buckets < 0 or not (0 <= shortest <= MAX_NGRAM and 0 <= longest <= MAX_NGRAM):
         raise _damaged(stream)
+    pruned = marked and _unpack(stream, "<q")[0] >= 0
     words, counts = _read_dictionary(stream, entries)
-    quantized, height, width = (True, 0, 0) if pruned >= 0 else _unpack(stream, _MATRIX)
-    if quantized:
+    if pruned or (marked and _unpack(stream, "?")[0]):
         raise InputError(
             f"{request.name} is a quantized fastText model (.ftz). Use the .bin or .vec it came from."
         )
     wanted = request.wanted(rows)
     lines = b"\n".join([*words[:wanted], b""])
-    if (height, width) != (rows + buckets, dimensions) or lines.count(b"\n") != wanted:
+    if _unpack(stream, "<qq") != (rows + buckets, dimensions) or lines.count(b"\n") != wanted:
         raise _damaged(stream)
     vocabulary = decode_words(lines, request)
 
@@ -84,11 +91,11 @@ def _damaged(stream: Stream) -> InputError:
     return InputError(f"{stream.name} is a fastText model that is cut short or damaged. Download it again.")
 
 
-def _unpack(stream: Stream, layout: struct.Struct) -> tuple[int, ...]:
-    data = stream.read(layout.size)
-    if len(data) < layout.size:
-        raise _damaged(stream)
-    return layout.unpack(data)
+def _unpack(stream: Stream, layout: str) -> tuple[int, ...]:
+    try:
+        return struct.unpack(layout, stream.read(struct.calcsize(layout)))
+    except struct.error:
+        raise _damaged(stream) from None
 
 
 def _read_dictionary(stream: Stream, entries: int) -> tuple[list[bytes], Ints]:

@@ -36,16 +36,16 @@ def read(source: str | None, request: Request) -> Embeddings:
 
 def _read_file(path: str | Path, request: Request) -> Embeddings:
     with open_stream(path, request.progress) as stream:
-        magic = stream.peek(8)
+        magic = stream.peek(32)
         is_matrix, is_pickle = magic.startswith(npy.MAGIC), magic.startswith(gensim_models.PICKLE_MAGIC)
         _refuse_foreign_options(request, is_matrix, is_pickle)
-        if magic == container.MAGIC:
+        if magic.startswith(container.MAGIC):
             return saved.read(stream, request)
         if is_matrix:
             return npy.read(stream, request)
         if is_pickle:
             return gensim_models.read_pickle(stream, request)
-        if magic.startswith(fasttext.MAGIC):
+        if fasttext.is_model(magic):
             return fasttext.read(stream, request)
         return read_records(stream, choose_layout(stream, request), request)
 

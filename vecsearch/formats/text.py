@@ -89,7 +89,9 @@ def _diagnose(fields: list[bytes], dimensions: int) -> str:
                 else f"{quoted(word)} has {quoted(field)} for a number."
             )
     if len(numbers) == dimensions:
-        return f"{quoted(fields[0])} has {len(fields) - 1:,} fields after it where {dimensions:,} are expected."
+        return (
+            f"{quoted(fields[0])} has {len(fields) - 1:,} fields after it where {dimensions:,} are expected."
+        )
     if len(numbers) < dimensions < len(fields) and (numbers or _NUMBER.fullmatch(fields[1])):
         return f"{quoted(fields[0])} has {quoted(fields[-len(numbers) - 1])} for a number."
     return f"{quoted(word)} has {len(numbers):,} number(s) where {dimensions:,} are expected."
@@ -108,6 +110,10 @@ def count_dimensions(lines: list[bytes]) -> int:
             parse_line(line, np.empty(fewest, np.float32))
         return fewest
     return common
+
+
+def _kernel_is_loaded() -> bool:
+    return "vecsearch.formats.text_kernel" in sys.modules
 
 
 class _Chunk(NamedTuple):
@@ -146,7 +152,7 @@ class TextLayout:
         rest = bytearray()
         while True:
             large = max(self._expected_bytes, self.stream.position) >= KERNEL_FROM_BYTES
-            compiled = large or "vecsearch.formats.text_kernel" in sys.modules
+            compiled = large or _kernel_is_loaded()
             data = bytearray(len(rest) + CHUNK_BYTES + _PADDING)
             data[: len(rest)] = rest
             filled = len(rest) + self.stream.readinto(memoryview(data)[len(rest) : -_PADDING])
@@ -174,7 +180,10 @@ class TextLayout:
         if not np.isfinite(norms).all():
             rows = int(np.isfinite(norms).argmin())
             listed = words.split(b"\n")
-            words, fault = b"\n".join([*listed[:rows], b""]), f"{not_finite(listed[rows])} Correct or remove the line."
+            words, fault = (
+                b"\n".join([*listed[:rows], b""]),
+                f"{not_finite(listed[rows])} Correct or remove the line.",
+            )
             lines = [place for place, line in enumerate(chunk.data.splitlines()) if line.strip(b" \t")][rows]
         return Batch(words, unit[:rows], norms[:rows], lines, fault or chunk.fault, chunk.ragged_end)
 
