@@ -1,5 +1,298 @@
-"""gensim's calls, with its arguments and results."""
+"""gensim's calls, with its arguments and results. docs/gensim.md lists where they differ on purpose."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from math import isfinite
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch.arrays import Floats, Ragged
+from vecsearch.embeddings import Embeddings
+from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, whole_number
+from vecsearch.lookup import as_list, as_matrix, unit_queries, unknown_word
+from vecsearch.parallel import thread_count
+from vecsearch.search.job import Job
+from vecsearch.search.queries import Formula, Hits, Queries, Selection
+from vecsearch.store import Store, normalize
+from vecsearch.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+Key: TypeAlias = str | int | np.integer[Any]
+"""A word, or the number of its row."""
+Term: TypeAlias = Key | npt.NDArray[Any]
+Terms: TypeAlias = Term | Iterable[Term | tuple[Term, float]] | None
+
+_KEY_TYPES = (str, int, np.integer)
+_TERM_TYPES = (*_KEY_TYPES, np.ndarray)
 
 
-class GensimCalls:
-    """The part of `Index` that stands in for gensim's `KeyedVectors`."""
+class EmptyListError(InputError, ZeroDivisionError):
+    """`n_similarity` has no words to average. gensim raises ZeroDivisionError."""
+
+
+class GensimCalls(ABC):
+    """The part of `Index` that stands in for gensim's `KeyedVectors`. Only exact spellings match."""
+
+    embeddings: Embeddings
+    vocabulary: Vocabulary
+    store: Store
+
+    @classmethod
+    @abstractmethod
+    def from_embeddings(cls, embeddings: Embeddings, threads: int | None = None) -> Self: ...
+
+    @abstractmethod
+    def run(self, queries: Queries, selection: Selection, engine: str = "auto") -> Hits: ...
+
+    @classmethod
+    def from_gensim(cls, vectors: Any, *, threads: int | None = None) -> Self:
+        """An index with a copy of a gensim model's, or `KeyedVectors`', words and vectors."""
+        from vecsearch.formats.gensim_models import convert
+
+        return cls.from_embeddings(convert(vectors, threads=thread_count(threads)), threads)
+
+    def to_gensim(self) -> Any:
+        """A `KeyedVectors` with a copy of the vectors at their original lengths, and any word counts."""
+        vectors = keyed_vectors(self.vocabulary.words, self.store.unit * self.store.norms[:, None])
+        if self.embeddings.counts is not None:
+            vectors.expandos["count"] = np.array(self.embeddings.counts)
+        return vectors
+
+    def to_faiss(self) -> Any:
+        """A FAISS `IndexFlatIP` with its own copy of the unit vectors. Its ids are our rows."""
+        return flat_index(self.store.unit)
+
+    @property
+    def vector_size(self) -> int:
+        return self.store.dimensions
+
+    @property
+    def index_to_key(self) -> Sequence[str]:
+        return self.vocabulary.words
+
+    @cached_property
+    def key_to_index(self) -> Mapping[str, int]:
+        return MappingProxyType({word: row for row, word in enumerate(self.vocabulary.words)})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.vocabulary.words)
+
+    def __contains__(self, key: object) -> bool:
+        """Whether `index[key]` has a vector to give, which with fastText's subwords it has for any word."""
+        return self._row(key) >= 0 or (isinstance(key, str) and self.embeddings.subwords is not None)
+
+    def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
+        """A word's vector at its original length, or a matrix for a list of words."""
+        if isinstance(keys, _KEY_TYPES):
+            return self.get_vector(keys)
+        vectors = [self.get_vector(key) for key in as_list("The words", keys)]
+        return np.array(vectors, np.float32).reshape(-1, self.store.dimensions)
+
+    def get_vector(self, key: Key, norm: bool = False) -> Floats:
+        """A word's vector: at its original length, or with `norm` at unit length."""
+        row, store = self._row(key), self.store
+        if row < 0:
+            row, store = 0, self._composed(key)
+        vector: Floats = store.unit[row].copy() if norm else store.unit[row] * store.norms[row]
+        return vector
+
+    def most_similar(
+        self,
+        positive: Terms = None,
+        negative: Terms = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        indexer: Any = None,
+    ) -> Any:
+        """The `topn` (word, cosine) pairs nearest to a sum of words, vectors and (either, weight) pairs.
+
+        With `topn=None`, an array of every candidate's cosine. `indexer` is the name of one of our
+        engines, such as "hnsw", or one of gensim's indexers.
+        """
+        vectors, weights, own = self._terms(positive, negative)
+        if weights == [1] and own:
+            query = vectors[0][None]
+        else:
+            total = np.dot(np.array([weights], np.float32), np.array(vectors, np.float32))
+            if not total.any():
+                raise InputError("The query is all zeros, or its terms cancel out, so it has no neighbours")
+            query = unit_queries(total)[0]
+        if restrict_vocab:
+            clip_start, clip_end = 0, restrict_vocab
+        if indexer is None or isinstance(indexer, str):
+            return self._ranked(Queries(query), own, topn, clip_start, clip_end, indexer or "auto")
+        if topn is None:
+            return self._ranked(Queries(query), own, topn, clip_start, clip_end)
+        return indexer.most_similar(query[0], topn)
+
+    def most_similar_cosmul(
+        self,
+        positive: Terms = None,
+        negative: Terms = None,
+        topn: int | None = 10,
+        restrict_vocab: int | None = None,
+    ) -> Any:
+        """`most_similar` by Levy and Goldberg's 3CosMul. It takes no weights."""
+        vectors, signs, own = self._terms(positive, negative, weighted=False)
+        if signs[0] < 0:
+            raise InputError("most_similar_cosmul needs at least one positive word")
+        basis, terms = unit_queries(np.array(vectors))[0], np.arange(len(vectors))[None]
+        queries = Queries(basis, terms, np.array([signs], np.float32), Formula.PRODUCT)
+        return self._ranked(queries, own, topn, 0, restrict_vocab)
+
+    def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.most_similar([word], None, topn, restrict_vocab=restrict_vocab)
+
+    def similar_by_key(self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_word(key, topn, restrict_vocab)
+
+    def similar_by_vector(
+        self, vector: npt.ArrayLike, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        return self.most_similar([self._as_vector(vector)], None, topn, restrict_vocab=restrict_vocab)
+
+    def similarity(self, w1: Key, w2: Key) -> np.float32:
+        """The cosine between two words."""
+        cosine: np.float32 = np.dot(self.get_vector(w1, norm=True), self.get_vector(w2, norm=True))
+        return cosine
+
+    def distance(self, w1: Key, w2: Key) -> np.float32:
+        return 1 - self.similarity(w1, w2)
+
+    def n_similarity(self, ws1: Iterable[Term], ws2: Iterable[Term]) -> np.float32:
+        """The cosine between the means of two lists of words. Unknown words are left out."""
+        sums = np.zeros((2, self.store.dimensions), np.float32)
+        for total, terms in zip(sums, (as_list("ws1", ws1), as_list("ws2", ws2)), strict=True):
+            if not terms:
+                raise EmptyListError("n_similarity needs at least one word in each list")
+            for term in terms:
+                if isinstance(term, np.ndarray):
+                    total += self._as_vector(term)
+                elif term in self:
+                    total += self.get_vector(term)
+        if not np.isfinite(normalize(sums, sums)).all():
+            raise InputError("A vector given to n_similarity holds NaN or infinity as float32")
+        cosine: np.float32 = np.dot(sums[0], sums[1])
+        return cosine
+
+    def doesnt_match(self, words: Iterable[str]) -> str:
+        """The word that is furthest from the mean of all. Unknown words are left out, with a warning."""
+        listed = as_list("words", words)
+        known: list[str] = [word for word in listed if word in self]
+        if not known:
+            raise InputError(f"doesnt_match needs a word that is in the vocabulary, but got {listed!r:.200}")
+        if len(known) < len(listed):
+            log.warning("Left out, as they have no vector: %s", [word for word in listed if word not in self])
+        unit = np.array([self.get_vector(word, norm=True) for word in known])
+        centrality = (unit @ unit.sum(axis=0)).tolist()
+        return min(zip(centrality, known, strict=True))[1]
+
+    def _row(self, key: object) -> int:
+        if isinstance(key, str):
+            return self.vocabulary.row(key)
+        return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(self.store) else -1
+
+    def _composed(self, key: object) -> Store:
+        """The vector of a word outside the vocabulary, from its subwords."""
+        if not isinstance(key, str):
+            raise UnknownWordError(
+                f"{key!r:.60} is neither a word nor a row from 0 to {len(self.store) - 1:,}"
+            )
+        if self.embeddings.subwords is None:
+            raise unknown_word(self.vocabulary, key)
+        return Store.from_vectors(self.embeddings.subwords.vectors([key]))
+
+    def _as_vector(self, vector: npt.ArrayLike) -> npt.NDArray[Any]:
+        matrix = as_matrix("the query", vector, self.store.dimensions)
+        if len(matrix) != 1:
+            raise InputError(f"Expected one vector, not {len(matrix)}. `search` takes a matrix of queries.")
+        line: npt.NDArray[Any] = matrix[0]
+        return line
+
+    def _terms(
+        self, positive: Terms, negative: Terms, weighted: bool = True
+    ) -> tuple[list[npt.NDArray[Any]], list[float], list[int]]:
+        """Each term's vector (a word's at unit length) and weight, and the rows of the words among them."""
+        vectors, weights, own = [], [], []
+        for sign, terms in ((1.0, positive), (-1.0, negative)):
+            for item in _listed(terms):
+                term, weight = (item, sign) if isinstance(item, _TERM_TYPES) else _pair(item, weighted)
+                weights.append(weight)
+                if isinstance(term, np.ndarray):
+                    vectors.append(self._as_vector(term))
+                elif (row := self._row(term)) < 0:
+                    vectors.append(self._composed(term).unit[0])
+                elif self.store.norms[row]:
+                    vectors.append(self.store.unit[row])
+                    own.append(row)
+                else:
+                    raise InputError(f"The vector of {term!r} is all zeros, so it has no neighbours")
+        if not vectors:
+            raise InputError("Give at least one word or vector, as positive or negative")
+        return vectors, weights, own
+
+    def _ranked(
+        self, query: Queries, own: list[int], topn: Any, start: int, stop: int | None, engine: str = "auto"
+    ) -> Any:
+        """gensim's result for one query, among rows `start` to `stop`."""
+        size, banned = len(self.store), None
+        stop = min(whole_number("restrict_vocab or clip_end", stop), size) if stop else size
+        if start:
+            start = min(whole_number("clip_start", start, 0), stop)
+            banned = np.arange(size) < start
+        if topn is None:
+            return Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[0]
+        if isinstance(topn, (int, np.integer)) and topn < 1:
+            return []
+        excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None
+        hits = self.run(query, Selection(whole_number("topn", topn), None, stop, banned, excluded), engine)
+        return list(zip(self.vocabulary.take(hits.rows.values), hits.scores.tolist(), strict=True))
+
+
+def _listed(terms: Any) -> Sequence[Any]:
+    if terms is None:
+        return ()
+    if isinstance(terms, _KEY_TYPES) or (isinstance(terms, np.ndarray) and terms.ndim == 1):
+        return (terms,)
+    return terms if type(terms) is list else as_list("positive and negative", terms)
+
+
+def _pair(item: Any, weighted: bool) -> tuple[Any, float]:
+    """A (term, weight) pair. As in gensim, the weight is not negated for standing among the negatives."""
+    match item:
+        case (term, Real() as weight) if weighted and isinstance(term, _TERM_TYPES) and isfinite(weight):
+            return term, float(weight)
+    expected = "a word, a NumPy vector or a pair of either and a weight" if weighted else "a word or a vector"
+    raise InputError(f"Each term must be {expected}, not {item!r:.60}")
+
+
+def keyed_vectors(words: Iterable[str], matrix: Floats) -> Any:
+    """gensim's `KeyedVectors` over `matrix` itself."""
+    try:
+        from gensim.models import KeyedVectors
+    except ImportError:
+        raise MissingPackageError("to_gensim", "gensim") from None
+
+    vectors = KeyedVectors(matrix.shape[1])
+    vectors.index_to_key = list(words)
+    vectors.key_to_index = {word: row for row, word in enumerate(vectors.index_to_key)}
+    vectors.vectors = matrix
+    return vectors
+
+
+def flat_index(matrix: Floats) -> Any:
+    """A FAISS `IndexFlatIP` with a copy of `matrix`."""
+    import faiss
+
+    index = faiss.IndexFlatIP(matrix.shape[1])
+    index.add(matrix)
+    return index
