@@ -1,0 +1,169 @@
+"""The two FAISS indexes behind approximate search: how each is built, and how it proposes rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import faiss
+import numpy as np
+
+from vecsearch.arrays import Bytes, Floats, Ints
+from vecsearch.parallel import Progress, spans
+from vecsearch.search import planner
+from vecsearch.search.job import pair_products
+from vecsearch.search.queries import Queries, Selection
+from vecsearch.store import Store
+
+_LINKS = 32
+_BUILD_BREADTH = 100
+_ROWS_A_LIST_TO_TRAIN = 48
+_TRAINING_ROUNDS = 8
+_SECOND_CHOICES = 16
+_CODES_A_FINALIST = 400
+"""At this ratio, rescoring the finalists takes a small part of the time that scanning the codes does."""
+
+
+class Proposer(ABC):
+    """A FAISS index over a store. `breadth` is its one dial: more is slower, and misses less."""
+
+    repeats_rows = False
+
+    def __init__(self, store: Store, image: Bytes) -> None:
+        """Open the index that `build` serialized. FAISS reads `image` in place where it can."""
+        self.image = image
+        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(image), len(image))
+        self.index = faiss.read_index(reader, faiss.IO_FLAG_SKIP_STORAGE)
+        self.index.referenced_objects = [image, reader]
+        if self.index.d != store.dimensions:
+            raise ValueError("its width is not that of the vectors")
+
+    @staticmethod
+    @abstractmethod
+    def build(store: Store, threads: int, progress: Progress) -> Bytes:
+        """The serialized index, without the float32 vectors."""
+
+    @abstractmethod
+    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
+        """How many rows to ask FAISS for to find the best `wanted`, and its search parameters."""
+
+
+class Graph(Proposer):
+    """HNSW. The graph is walked over the store's own vectors, and breadth is `efSearch`."""
+
+    def __init__(self, store: Store, image: Bytes) -> None:
+        super().__init__(store, image)
+        if not isinstance(self.index, faiss.IndexHNSWFlat) or self.index.ntotal != len(store):
+            raise ValueError("it is not a graph of these vectors")
+        flat = store.faiss_index
+        self.index.own_fields = False
+        self.index.storage = flat
+        flat.thisown = True  # SWIG takes the assignment for a gift.
+        self.index.referenced_objects.append(flat)
+
+    @staticmethod
+    def build(store: Store, threads: int, progress: Progress) -> Bytes:
+        index = faiss.IndexHNSWFlat(store.dimensions, _LINKS, faiss.METRIC_INNER_PRODUCT)
+        index.hnsw.efConstruction = _BUILD_BREADTH
+        with _openmp_team(threads) as run:
+            for start, stop in spans(len(store), max(2**19 // max(store.dimensions, 256), 16)):
+                run(index.add, store.unit[start:stop])
+                progress(stop, len(store))
+        image: Bytes = faiss.serialize_index(index, faiss.IO_FLAG_SKIP_STORAGE)
+        return image
+
+    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
+        return wanted, faiss.SearchParametersHNSW(efSearch=max(breadth, wanted))
+
+
+class Lists(Proposer):
+    """Inverted lists of 4-bit fast-scan codes. Each row is in two lists, and breadth is `nprobe`."""
+
+    repeats_rows = True
+
+    def __init__(self, store: Store, image: Bytes) -> None:
+        super().__init__(store, image)
+        if not isinstance(self.index, faiss.IndexIVFPQFastScan) or self.index.ntotal > 2 * len(store):
+            raise ValueError("its lists are not of these vectors")
+
+    @staticmethod
+    def build(store: Store, threads: int, progress: Progress) -> Bytes:
+        rows, width, random = np.flatnonzero(store.norms), store.dimensions, np.random.default_rng(0)
+        count = max(1, min(int(3 * len(rows) ** 0.5), len(rows) // _ROWS_A_LIST_TO_TRAIN))
+        sample = store.unit[random.permutation(rows)[: count * _ROWS_A_LIST_TO_TRAIN]]
+        centres = Store.from_vectors(sample[:count])
+        for done in range(_TRAINING_ROUNDS):
+            centres = _moved_to_their_means(centres, sample, threads)
+            progress(done + 1, 3 * _TRAINING_ROUNDS)
+
+        # The codes describe row - centre, which is smallest with the centres as long as the usual cosine.
+        sample = sample[random.integers(len(sample), size=4096)]
+        nearest, cosines = _nearest_centres(centres, sample, 1, threads)
+        shortened = centres.unit * max(cosines.mean(), np.float32(0.01))
+        coarse = faiss.IndexFlatIP(width)
+        coarse.add(shortened)
+        pieces = width if width % 2 else width // 2
+        index = faiss.IndexIVFPQ(coarse, width, count, pieces, 4, faiss.METRIC_INNER_PRODUCT)
+        with _openmp_team(threads) as run:
+            run(index.pq.train, sample - shortened[nearest[:, 0]])
+            index.is_trained = True
+            for start, stop in spans(len(rows), max(2**22 // max(width, 256), 16)):
+                some = rows[start:stop]
+                vectors = store.unit[some]
+                for lists in _lists_for(centres, vectors, threads):
+                    run(index.add_core, len(some), *map(faiss.swig_ptr, (vectors, some, lists)))
+                progress(len(rows) + 2 * stop, 3 * len(rows))
+            image: Bytes = faiss.serialize_index(run(faiss.IndexIVFPQFastScan, index))
+        return image
+
+    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
+        lists, codes = self.index.nlist, self.index.ntotal
+        finalists = 3 * wanted + max(breadth * codes // (lists * _CODES_A_FINALIST), breadth // 2)
+        return min(finalists, codes), faiss.SearchParametersIVF(nprobe=min(breadth, lists))
+
+
+KINDS: dict[str, type[Proposer]] = {"hnsw": Graph, "ivf": Lists}
+
+
+@contextmanager
+def _openmp_team(threads: int) -> Iterator[Callable[..., Any]]:
+    """A function that makes FAISS calls with `threads` OpenMP threads.
+
+    They are led by a thread that ends with the block, since a team left behind would hang a forked child.
+    """
+    with ThreadPoolExecutor(1, initializer=faiss.omp_set_num_threads, initargs=(threads,)) as leader:
+        yield lambda call, *arguments: leader.submit(call, *arguments).result()
+
+
+def _nearest_centres(centres: Store, vectors: Floats, k: int, threads: int) -> tuple[Ints, Floats]:
+    hits = planner.search(centres, Queries(vectors), Selection(k), "auto", threads)
+    return hits.rows.values.reshape(len(vectors), -1), hits.scores.reshape(len(vectors), -1)
+
+
+def _moved_to_their_means(centres: Store, vectors: Floats, threads: int) -> Store:
+    """One round of spherical k-means. A centre that no vector chose stays where it is."""
+    from scipy.sparse import csr_matrix
+
+    nearest = _nearest_centres(centres, vectors, 1, threads)[0][:, 0]
+    members = csr_matrix(
+        (np.ones(len(vectors), np.float32), (nearest, np.arange(len(vectors)))), (len(centres), len(vectors))
+    )
+    sums = members @ vectors
+    return Store.from_vectors(np.where(sums.any(axis=1, keepdims=True), sums, centres.unit))
+
+
+def _lists_for(centres: Store, vectors: Floats, threads: int) -> list[Ints]:
+    """Each vector's nearest centre, and a second one whose residual points another way.
+
+    A query that misses the first list through the residual then tends to find the second (SOAR, Sun et al.).
+    """
+    near, cosines = _nearest_centres(centres, vectors, _SECOND_CHOICES, threads)
+    first, others = near[:, 0].copy(), near[:, 1:]
+    if not others.size:
+        return [first]
+    between = pair_products(centres.unit, first.repeat(others.shape[1]), centres.unit, others.ravel())
+    gap = 1 - cosines[:, :1]
+    overlap = gap - cosines[:, 1:] + between.reshape(others.shape)
+    loss = overlap**2 / np.maximum(2 * gap, 1e-6) - 2 * cosines[:, 1:]
+    return [first, others[np.arange(len(near)), loss.argmin(axis=1)]]
