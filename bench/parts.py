@@ -20,12 +20,15 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vecsearch.benchmark.timing import Timing
 from vecsearch.benchmark.units import duration, number, percent
+
+if TYPE_CHECKING:
+    from vecsearch.benchmark.contests import Contest
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Race:
     """Further columns."""
     headline: str | None = None
     """The label of this race in the README's chart, for the few that belong there."""
+
+    @classmethod
+    def of(cls, contest: "Contest", **more: Any) -> "Race":
+        return cls(contest.job, contest.ours, contest.peers, agreement=contest.agreement, **more)
 
     @property
     def best_peer(self) -> str:
@@ -87,6 +94,16 @@ def vectors_file(name: str) -> Path:
 def data_file(name: str) -> Path:
     """A public test set, such as sts/sts-dev.csv."""
     return _folder("VECSEARCH_TEST_DATA") / name
+
+
+def result_file(key: str) -> Path:
+    """Where bench/figures.py keeps the result of SCRIPT:PART."""
+    return Path(__file__).resolve().parent / "results" / f"{key.replace(':', '.')}.json"
+
+
+def kept_result(key: str) -> Any:
+    """The last result of SCRIPT:PART, or None."""
+    return json.loads(result_file(key).read_bytes()) if result_file(key).exists() else None
 
 
 def markdown(rows: list[dict[str, str]]) -> str:

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from vecsearch.arrays import Floats, Ints
 from vecsearch.benchmark.timing import Call
+from vecsearch.gensim_calls import flat_index, keyed_vectors
 from vecsearch.parallel import spans, thread_count
 
 _FAISS_BATCHES = (1024, 4096)
@@ -42,9 +43,7 @@ def analogy_vectors(unit: Floats, triples: Ints) -> Floats:
 
 def faiss_flat(unit: Floats) -> Any:
     """A plain `IndexFlatIP` with a copy of the rows."""
-    index = faiss.IndexFlatIP(unit.shape[1])
-    index.add(unit)
-    return index
+    return flat_index(unit)
 
 
 def faiss_search(
@@ -90,7 +89,8 @@ def numpy_table_analogies(unit: Floats, triples: Ints) -> Ints:
     table = unit[distinct] @ unit.T
     scores = np.empty(len(unit), np.float32)
     found = np.empty((len(triples), 1), np.int64)
-    for (a, b, c), own, out in zip(terms.reshape(triples.shape).tolist(), triples, found, strict=True):
+    lines: Any = terms.reshape(triples.shape).tolist()
+    for (a, b, c), own, out in zip(lines, triples, found, strict=True):
         np.subtract(table[b], table[a], out=scores)
         scores += table[c]
         scores[own] = -np.inf
@@ -100,12 +100,7 @@ def numpy_table_analogies(unit: Floats, triples: Ints) -> Ints:
 
 def gensim_vectors(words: Sequence[str], unit: Floats) -> Any:
     """`KeyedVectors` over the same matrix, with its norms computed."""
-    from gensim.models import KeyedVectors
-
-    vectors = KeyedVectors(unit.shape[1])
-    vectors.index_to_key = list(words)
-    vectors.key_to_index = {word: row for row, word in enumerate(words)}
-    vectors.vectors = unit
+    vectors = keyed_vectors(words, unit)
     vectors.norms = unit.any(axis=1) + np.float32(1e-30)
     return vectors
 

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -96,6 +96,16 @@ def measure_each(call: Callable[[Any], Any], inputs: Iterable[Any], budget: floa
         if time.perf_counter() > deadline:
             break
     return Timing(tuple(runs), answers)
+
+
+def measure_in_turns(*sides: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[Timing]:
+    """The latencies of calls on their own inputs, 20 each in turn, so that a drift in speed falls on all."""
+    settle()
+    runs: list[list[float]] = [[] for _ in sides]
+    for start in range(0, len(sides[0][1]), 20):
+        for (call, inputs), times in zip(sides, runs, strict=True):
+            times += [_once(call, one)[0] for one in inputs[start : start + 20]]
+    return [Timing(tuple(times)) for times in runs]
 
 
 def best_variant(variants: Mapping[str, Call], repeats: int = 5, budget: float = 3.0) -> tuple[str, Timing]:

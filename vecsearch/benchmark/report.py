@@ -1,0 +1,154 @@
+"""The result of `vecsearch bench`: its figures, its advice, and its saved form."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from math import isfinite
+from typing import Any
+
+from vecsearch.benchmark.contests import OURS, Arena, Contest
+from vecsearch.benchmark.machine import Machine
+from vecsearch.benchmark.tasks import TASKS, check_size
+from vecsearch.benchmark.units import number, percent
+from vecsearch.errors import InputError
+from vecsearch.files import PathLike, open_text
+from vecsearch.index import Index
+
+_FORMAT = 1
+_LARGEST_FILE = 2**24
+_WORTH_A_SWITCH = 1.5
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One contestant's time for one job."""
+
+    task: str
+    job: str
+    engine: str
+    seconds: float
+    """The median."""
+    throughput: float
+    unit: str
+    """What `throughput` counts in a second."""
+    p99_seconds: float | None = None
+    """For single queries."""
+    peak_bytes: int | None = None
+    """The most memory that it took at once, beyond what was already in use."""
+    agreement: float | None = None
+    recall: float | None = None
+    speed_up: float | None = None
+    """For our own rows: against the fastest peer, or for an approximate engine against our exact one."""
+    against: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.task, self.job, self.engine
+
+
+@dataclass(frozen=True)
+class Report:
+    vectors: str
+    words: int
+    dimensions: int
+    machine: Machine
+    figures: list[Figure]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": _FORMAT, **asdict(self), "advice": self.advice()}
+
+    def advice(self) -> list[str]:
+        """Which engine to use, for single queries and for batches."""
+        lines = []
+        approximate = [
+            one for one in self.figures if one.task == "approximate" and one.speed_up and one.recall
+        ]
+        for job in dict.fromkeys(one.job for one in approximate):
+            good = [one for one in approximate if one.job == job and one.engine.endswith(" 0.95")]
+            best = max(good, key=lambda one: one.throughput)
+            if best.speed_up is None or best.speed_up < _WORTH_A_SWITCH:
+                lines.append(
+                    f"At {job}, keep the default exact engine: an approximate one gains little or nothing."
+                )
+            else:
+                lines.append(
+                    f"At {job}, the {best.engine.split()[1]} engine is {number(best.speed_up)} times as fast "
+                    f"as the default exact one, if a recall of {percent(best.recall)} will do."
+                )
+        return lines
+
+
+def run(
+    index: Index, tasks: Iterable[str], budget: float, started: Callable[[str], None] | None = None
+) -> Report:
+    """Time the named tasks on `index`, giving each contestant about `budget` seconds a job."""
+    check_size(index)
+    arena, figures = Arena(index, budget), []
+    for task in tasks:
+        if started is not None:
+            started(task)
+        for contest in TASKS[task](arena):
+            figures += _figures(task, contest)
+    return Report(index.embeddings.name, len(index), index.dimensions, Machine.here(index.threads), figures)
+
+
+def _figures(task: str, contest: Contest) -> list[Figure]:
+    figures = []
+    for name, (timing, memory, agreement, recall) in contest.entries.items():
+        rivals = contest.peers if name == OURS else {OURS: contest.ours} if name.startswith(OURS) else {}
+        against = min(rivals, key=lambda rival: rivals[rival].seconds, default=None)
+        speed_up = None if against is None else rivals[against].seconds / timing.seconds
+        p99 = timing.p99 if contest.items == 1 else None
+        speed = timing.seconds, contest.items / timing.seconds, contest.unit, p99
+        figures.append(Figure(task, contest.job, name, *speed, memory, agreement, recall, speed_up, against))
+    return figures
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a comparison needs from a saved report."""
+
+    seconds: dict[tuple[str, str, str], float]
+    setting: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: PathLike, encoding: str = "utf-8") -> "Earlier":
+        with open_text(path, encoding) as file:
+            text = file.read(_LARGEST_FILE)
+        try:
+            saved = json.loads(text)
+            if saved["format"] > _FORMAT:
+                raise ValueError("a later release made it")
+            seconds = {
+                (one["task"], one["job"], one["engine"]): float(one["seconds"]) for one in saved["figures"]
+            }
+            if not all(isfinite(time) and time > 0 for time in seconds.values()):
+                raise ValueError("a time is not a positive number")
+            return cls(seconds, _setting(saved))
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise InputError(
+                f"{path} is not a result of vecsearch bench ({error!r:.100}). Make one with --output or --json."
+            ) from None
+
+    def gain(self, figure: Figure) -> float | None:
+        """How many times faster `figure` is than it was."""
+        before = self.seconds.get(figure.key)
+        return None if before is None else before / figure.seconds
+
+    def differences(self, report: Report) -> list[str]:
+        """What, besides speed, has changed since."""
+        now = _setting(asdict(report))
+        return [
+            f"{name}: {was} then, {now[name]} now"
+            for name, was in self.setting.items()
+            if now.get(name, was) != was
+        ]
+
+
+def _setting(report: dict[str, Any]) -> dict[str, Any]:
+    machine = report["machine"]
+    return {
+        **{name: report[name] for name in ("vectors", "words", "dimensions")},
+        **{name: machine[name] for name in ("processor", "instructions", "threads", "blas")},
+        **machine["versions"],
+    }
