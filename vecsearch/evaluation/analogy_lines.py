@@ -1,15 +1,13 @@
 """Files with one analogy question a line: Google's layout, and tables."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
+from dataclasses import replace
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Mask, Ragged
+from vecsearch.arrays import Mask
 from vecsearch.errors import InputError
+from vecsearch.evaluation.lines import Lines
 from vecsearch.evaluation.questions import UNNAMED, AnalogySet, numbered
 from vecsearch.evaluation.tables import (
     MAX_TITLE_ROWS,
@@ -17,7 +15,6 @@ from vecsearch.evaluation.tables import (
     Row,
     Table,
     excerpt,
-    is_comment,
     line_error,
     note_title,
 )
@@ -33,55 +30,9 @@ _SYNTACTIC = re.compile(r"gram\d")
 _ENOUGH_TO_TELL = 10
 
 
-@dataclass(frozen=True)
-class _Lines:
-    """The lines that are not blank: their numbers in the file, and their cells as places in `words`."""
-
-    words: list[str]
-    cells: Ragged
-    numbers: Ints
-
-    @classmethod
-    def of_rows(cls, rows: list[Row]) -> "_Lines":
-        words, values = numbered(list(chain.from_iterable(row.cells for row in rows)))
-        cells = Ragged.from_lengths([len(row.cells) for row in rows], values)
-        return cls(words, cells, np.array([row.line for row in rows], np.int64))
-
-    @classmethod
-    def of_text(cls, text: str) -> "_Lines":
-        """Split at ASCII white space, with no Python step for each line, which would rival the search."""
-        data = b" " + text.encode("utf-8", "replace") + b"\n"
-        distinct, values = numbered(data.split())
-        codes = np.frombuffer(data, np.uint8)
-        is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
-        starts = np.flatnonzero(is_space[:-1] > is_space[1:])
-        widths = np.diff(starts.searchsorted(np.flatnonzero(codes == ord("\n"))), prepend=0)
-        filled = np.flatnonzero(widths)
-        return cls(
-            [word.decode() for word in distinct], Ragged.from_lengths(widths[filled], values), filled + 1
-        )
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def row(self, place: int) -> Row:
-        cells = self.cells.part(place, place + 1).values.tolist()
-        return Row(int(self.numbers[place]), [self.words[word] for word in cells])
-
-    @cached_property
-    def uses(self) -> Ints:
-        """How often each word occurs."""
-        return np.bincount(self.cells.values)
-
-    def recurring(self, place: int) -> int:
-        """How many of a line's words other lines have too."""
-        own = Counter(self.cells.part(place, place + 1).values.tolist())
-        return sum(times for word, times in own.items() if self.uses[word] > times)
-
-
 def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
     if separator == SPACES:
-        questions = _from_lines(name, _Lines.of_text(text), separator)
+        questions = _from_lines(name, Lines.of_text(text), separator)
     else:
         table = Table.parse(name, text, separator)
         headed = table.below_header(_COLUMNS, _SECTION_COLUMN)
@@ -90,10 +41,10 @@ def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
         ):
             header, columns, table = headed
             rows = _by_header(table, header, columns)
-            questions = _from_lines(name, _Lines.of_rows(rows), separator, titled=False)
+            questions = _from_lines(name, Lines.of_rows(rows), separator, titled=False)
         else:
             rows = _without_stray_tabs(table.rows) if separator == "\t" else table.rows
-            questions = _from_lines(name, _Lines.of_rows(rows), separator)
+            questions = _from_lines(name, Lines.of_rows(rows), separator)
     if any(map(_SYNTACTIC.match, questions.section_names)):
         groups = {
             name: "syntactic" if _SYNTACTIC.match(name) else "semantic" for name in questions.section_names
@@ -139,25 +90,20 @@ def _without_stray_tabs(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _from_lines(name: str, lines: _Lines, separator: str, titled: bool = True) -> AnalogySet:
-    starts = lines.cells.offsets[:-1]
-    is_question = np.ones(len(lines), np.bool_)
-    may_mark = np.array([word[:1] in ":#/`" for word in lines.words], np.bool_)
+def _from_lines(name: str, lines: Lines, separator: str, titled: bool = True) -> AnalogySet:
+    is_question = ~lines.comments(separator)
     titles, places = [UNNAMED], []
-    for place in np.flatnonzero(may_mark[lines.cells.values[starts]]).tolist():
-        cells = lines.row(place).cells
-        if _is_heading(cells):
+    for place in np.flatnonzero(lines.starting(lambda word: word.startswith(":"))).tolist():
+        if _is_heading(cells := lines.row(place).cells):
             is_question[place] = False
             titles.append(" ".join(cells).removeprefix(":").strip() or UNNAMED)
             places.append(place)
-        elif separator == SPACES and is_comment(cells[0]):
-            is_question[place] = False
     if titled:
         _drop_titles(name, lines, is_question, places[0] if places else len(lines), separator)
     if len(wrong := np.flatnonzero(is_question & (lines.cells.lengths != 4))):
         raise _wrong_width(name, lines.row(wrong[0]), separator)
     asked = np.flatnonzero(is_question)
-    quads = lines.cells.values[starts[asked, None] + np.arange(4)]
+    quads = lines.matrix(asked, 4)
     if "" in lines.words and len(gaps := asked[(quads == lines.words.index("")).any(axis=1)]):
         raise _wrong_width(name, lines.row(gaps[0]), separator)
     section_names, section_of_title = numbered(titles)
@@ -177,7 +123,7 @@ def _wrong_width(name: str, row: Row, separator: str) -> InputError:
     return line_error(name, row.line, problem + remedy)
 
 
-def _drop_titles(name: str, lines: _Lines, is_question: Mask, first_heading: int, separator: str) -> None:
+def _drop_titles(name: str, lines: Lines, is_question: Mask, first_heading: int, separator: str) -> None:
     """Unmark the leading lines that are a title or a header. They can stand only above all questions."""
     leading = np.flatnonzero(is_question)[: MAX_TITLE_ROWS + 1].tolist()
     titles = []
@@ -191,7 +137,7 @@ def _drop_titles(name: str, lines: _Lines, is_question: Mask, first_heading: int
             note_title(name, lines.row(place))
 
 
-def _is_title(lines: _Lines, place: int, is_question: Mask, first_heading: int, separator: str) -> bool:
+def _is_title(lines: Lines, place: int, is_question: Mask, first_heading: int, separator: str) -> bool:
     """Questions share their words with one another, and a title does not."""
     cells = lines.row(place).cells
     if 2 * lines.recurring(place) >= len(cells) > 2:

@@ -9,11 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecsearch.arrays import Ragged
+from vecsearch.arrays import Ints, Ragged
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.analogy_lines import parse_questions
+from vecsearch.evaluation.lines import Lines
 from vecsearch.evaluation.questions import UNNAMED, AnalogySet, check_size, numbered
-from vecsearch.evaluation.tables import Row, Table, excerpt, find_separator, read_table, read_text
+from vecsearch.evaluation.tables import SPACES, Row, Table, excerpt, find_separator, read_table, read_text
 from vecsearch.files import PathLike
 
 AnalogySource: TypeAlias = PathLike | AnalogySet | Iterable[Sequence[str]]
@@ -85,44 +86,37 @@ def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
 def _read_msr(name: str, path: Path, encoding: str) -> AnalogySet:
     """Line by line, one file has `a b c` and the other `relation d`."""
     files = path.with_suffix(".questions"), path.with_suffix(".answers")
-    asked, answered = (
-        _exactly(read_table(file, encoding, width=len(form), spaces=True), form)
-        for file, form in zip(files, (("a", "b", "c"), ("relation", "answer")), strict=True)
-    )
-    if len(asked) != len(answered):
+    input_words, inputs = _read_columns(files[0], encoding, ("a", "b", "c"))
+    answer_words, answers = _read_columns(files[1], encoding, ("a relation", "an answer"))
+    if len(inputs) != len(answers):
         raise InputError(
-            f"{files[0]} has {len(asked):,} questions, but {files[1]} has {len(answered):,} answers"
+            f"{files[0]} has {len(inputs):,} questions, but {files[1]} has {len(answers):,} answers"
         )
-    lines = zip(asked, answered, strict=True)
-    words, quads = numbered([word for abc, answer in lines for word in (*abc.cells, answer.cells[1])])
-    relations, sections = numbered([answer.cells[0] for answer in answered])
-    questions = AnalogySet.of_quads(name, words, quads.reshape(-1, 4), relations, sections)
-    groups = {relation: _MSR_GROUPS[relation[:2]] for relation in relations if relation[:2] in _MSR_GROUPS}
+    words, numbers = numbered(input_words + answer_words)
+    quads = numbers[np.column_stack((inputs, len(input_words) + answers[:, 1]))]
+    questions = AnalogySet.of_quads(name, words, quads, answer_words, answers[:, 0])
+    groups = {one: _MSR_GROUPS[one[:2]] for one in questions.section_names if one[:2] in _MSR_GROUPS}
     return replace(questions, groups=groups, files=files)
 
 
-def _exactly(table: Table, form: tuple[str, ...]) -> list[Row]:
-    """The rows below any title, which must all have the cells of `form`."""
-    rows = [Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
-    rows = replace(table, rows=rows).below_titles(lambda row: len(row.cells) == len(form)).rows
-    for row in rows:
-        if len(row.cells) != len(form):
-            raise table.error(
-                row, f"expected {len(form)} cells ({', '.join(form)}), not {excerpt(row.cells)}"
-            )
-    return rows
+def _read_columns(path: Path, encoding: str, form: tuple[str, ...]) -> tuple[list[str], Ints]:
+    lines = Lines.of_text(read_text(path, encoding))
+    return lines.words, lines.matrix(lines.below_titles(path, SPACES, form), len(form))
 
 
 def _pairs(table: Table) -> list[list[str]]:
     """A BATS relation: for each line, its word and then its answers."""
-    # In a file with tabs, a line that was typed with a space is still a pair.
-    rows = [Row(row.line, row.cells[0].split(" ")) if len(row.cells) == 1 else row for row in table.rows]
+    rows = []
+    for line, cells in table.rows:
+        # In a file with tabs, a line that was typed with a space is still a pair.
+        rows.append(Row(line, [cell for cell in (cells[0].split(" ") if len(cells) == 1 else cells) if cell]))
     pairs = []
-    for row in _exactly(replace(table, rows=rows), ("word", "answers")):
-        answers = [answer for part in row.cells[1].split("/") if (answer := part.strip())]
+    for place in Lines.of_rows(rows).below_titles(table.path, "\t", ("a word", "its answers")).tolist():
+        word, listed = rows[place].cells
+        answers = [answer for part in listed.split("/") if (answer := part.strip())]
         if not answers:
-            raise table.error(row, f"no answer in {excerpt(row.cells)}")
-        pairs.append([row.cells[0], *answers])
+            raise table.error(rows[place], f"no answer in {excerpt(rows[place].cells)}")
+        pairs.append([word, *answers])
     if len(pairs) < 2:
         raise InputError(f"{table.path}: a relation needs at least two pairs to make a question")
     return pairs

@@ -16,7 +16,7 @@ from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
 from vecsearch.evaluation.questions import numbered
-from vecsearch.evaluation.tables import Row, Table, excerpt, read_table
+from vecsearch.evaluation.tables import MAX_TITLE_ROWS, SPACES, Row, Table, excerpt, read_table
 from vecsearch.files import PathLike
 from vecsearch.index import Index
 from vecsearch.parallel import spans
@@ -208,11 +208,13 @@ def _below_titles(table: Table) -> Table:
         table = replace(
             table, rows=[Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
         )
-    return table.below_titles(
-        lambda row: (
-            len(row.cells) >= 3 and any(table.number(row.cells[end]) is not None for end in (0, 2, -1))
-        )
-    )
+    data_lines = set()
+    for row in reversed(table.rows[: MAX_TITLE_ROWS + 1]):
+        has_number = any(table.number(cell) is not None for cell in row.cells)
+        is_unscored = len(row.cells) == 2 and row.line + 1 in data_lines and table.separator != SPACES
+        if len(row.cells) >= 3 if has_number else is_unscored:
+            data_lines.add(row.line)
+    return table.below_titles(lambda row: row.line in data_lines)
 
 
 def _columns_by_content(table: Table) -> tuple[int, int, int]:
