@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from vecsearch.corpus.training import train as train
     from vecsearch.errors import VecsearchError as VecsearchError
     from vecsearch.evaluation.analogies import score_analogies as score_analogies
+    from vecsearch.evaluation.analogy_sets import read_analogies as read_analogies
     from vecsearch.evaluation.comparison import compare_analogies as compare_analogies
+    from vecsearch.evaluation.comparison import compare_pairs as compare_pairs
     from vecsearch.evaluation.pairs import score_pairs as score_pairs
     from vecsearch.evaluation.sts import score_sts as score_sts
     from vecsearch.index import Index as Index
@@ -28,9 +30,11 @@ _HOMES = {
     "SentenceIndex": "sentences.finder",
     "VecsearchError": "errors",
     "compare_analogies": "evaluation.comparison",
+    "compare_pairs": "evaluation.comparison",
     "count_contexts": "corpus.counts",
     "load": "loading",
     "rank_along_axis": "meaning.axis",
+    "read_analogies": "evaluation.analogy_sets",
     "score_analogies": "evaluation.analogies",
     "score_pairs": "evaluation.pairs",
     "score_sts": "evaluation.sts",

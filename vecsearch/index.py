@@ -159,14 +159,14 @@ class Index(GensimCalls):
 
     def build_approximate(
         self,
-        kind: str = "hnsw",
+        kind: str = "ivf",
         recall: float = 0.95,
         k: int = 10,
         *,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> "Tuning":
-        """Build an "hnsw" or "ivf" index that reaches `recall` at `k`, for searches that name it as `engine`."""
+        """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
         from vecsearch.search import approximate
 
         kind, attachments = one_of("kind", kind, APPROXIMATE_ENGINES), self.embeddings.attachments
@@ -181,6 +181,12 @@ class Index(GensimCalls):
 
         planner.fill_caches(self.store, self.thread_count(None))
         formats.save(self.embeddings, path, progress=progress)
+
+    def export(self, path: PathLike, format: str | None = None) -> None:
+        """Write the vectors for other programs, in the format that `format` or the file's suffix names."""
+        from vecsearch.formats.export import export
+
+        export(self.embeddings, path, format)
 
     def thread_count(self, threads: int | None = None) -> int:
         """The threads for a call that asks for `threads`."""

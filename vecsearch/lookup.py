@@ -107,7 +107,7 @@ class Lookup:
         self._composed: Store | None = None
         if len(self._missing):
             self.norms[self._missing] = 0
-            subwords = getattr(embeddings, "subwords", None)
+            subwords = embeddings.subwords
             if subwords is not None:
                 self._composed = Store.from_vectors(
                     subwords.vectors([words[i] for i in self._missing.tolist()])

@@ -116,6 +116,24 @@ class Store:
         return None if self.norms.all() else self.norms == 0
 
     @cached_property
+    def earlier_copies(self) -> npt.NDArray[np.int32]:
+        """For each row, how many earlier rows are identical to it. It may count too few, but never too many."""
+        bits = self.unit.view(np.uint32)
+        factors = np.random.default_rng(0).integers(2**32, size=self.dimensions, dtype=np.uint32) | 1
+        hashes = np.einsum("rd,d->r", bits, factors)
+        order = hashes.argsort(kind="stable")
+        repeats = np.flatnonzero(hashes[order[1:]] == hashes[order[:-1]]) + 1
+        same = np.zeros(len(self), np.bool_)
+        for start, stop in spans(len(repeats), 1024):
+            places = repeats[start:stop]
+            rows, before = order[places], order[places - 1]
+            same[places] = (bits[rows] == bits[before]).all(axis=1) & (self.norms[rows] == self.norms[before])
+        places = np.arange(len(self))
+        copies = np.empty(len(self), np.int32)
+        copies[order] = places - np.maximum.accumulate(np.where(same, 0, places))
+        return copies
+
+    @cached_property
     def faiss_index(self) -> Any:
         """The FAISS index over `image`, with no copy. Adding to it is not allowed."""
         import faiss

@@ -10,8 +10,10 @@ from vecsearch.arrays import Ragged
 from vecsearch.search import instructions, screen
 from vecsearch.search.codes import COARSE, FINE
 from vecsearch.search.driver import Plan, execute
+from vecsearch.search.job import all_products
 from vecsearch.search.planner import ENGINES, search
 from vecsearch.search.queries import Formula, Queries, Selection
+from vecsearch.search.rounding import ULP, scorer_error
 from vecsearch.search.tiles import Exhaustive, Tiles
 from vecsearch.store import Store
 
@@ -172,3 +174,37 @@ def test_a_sum_that_cancels_has_no_neighbours():
     store, _ = make_store("random", 600, 8)
     queries = Queries.of_rows(store.unit, np.array([[0, 0], [0, 1]] * 4), np.float32([1, -1]))
     assert every_way(store, queries, Selection(2)).rows.lengths.tolist() == [0, 2] * 4
+
+
+def test_surplus_copies_are_banned_without_changing_any_result():
+    store, rng = make_store("random", 3, 40)
+    store = store.take(rng.integers(3, size=9000))
+    queries, excluded = own_neighbours(store, rng, 64)
+    selection = Selection(7, excluded=excluded)
+    before = forced(lambda job: Exhaustive, store, queries, selection)
+    assert_same(forced(lambda job: Tiles, store, queries, selection, segment=9000), before)
+    assert "earlier_copies" in vars(store)
+    assert_same(every_way(store, queries, selection), before)
+    late = Selection(7, banned=np.arange(9000) < 5000, excluded=excluded)
+    assert_exact(every_way(store, queries, late), store, queries, late)
+
+
+@pytest.mark.parametrize("noise", [1e-1, 2e-2, 3e-3, 1e-4])
+def test_one_tight_cluster(noise):
+    rng = np.random.default_rng(1)
+    store = Store.from_vectors(rng.standard_normal(300) + noise * rng.standard_normal((14_000, 300)))
+    queries, excluded = own_neighbours(store, rng, 64)
+    selection = Selection(5, excluded=excluded)
+    hits = forced(lambda job: Tiles, store, queries, selection, segment=14_000, threads=1)
+    assert_same(hits, every_way(store, queries, selection))
+    assert_exact(hits, store, queries, selection)
+
+
+@pytest.mark.parametrize("width", [1, 3, 17, 100, 300, 1000, 4099])
+def test_the_scorer_stays_within_its_stated_error(width):
+    rng = np.random.default_rng(width)
+    # One large term among many that each round the same way is the worst case for a running sum.
+    worst = np.where(np.eye(width)[:64] > 0, 1, np.sqrt(0.99 * ULP))
+    unit = Store.from_vectors(np.vstack([worst, np.ones((1, width)), rng.random((64, width))])).unit
+    error = np.abs(all_products(unit, unit) - unit.astype(np.float64) @ unit.astype(np.float64).T).max()
+    assert error <= scorer_error(width)

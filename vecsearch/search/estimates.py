@@ -19,6 +19,7 @@ from vecsearch.search.products import (
 MULTIPLIES = instruction_path() != "blas"
 """Whether the scan fills its own table. If not, the caller fills it with float32 products."""
 
+_HOPELESS = np.float32(-1e30)
 _NO_EXCESS = np.zeros(BLOCK, np.int32)
 
 
@@ -38,6 +39,9 @@ def describe_block(rows: Rows, work: Work, start: int, count: int) -> tuple[Lane
             store(block, i, norm * load(codes.scales, start + i))
         store(block, BLOCK + i, norm * (error + splat(rows.rounding)))
         store(block, 2 * BLOCK + i, norm * (error + splat(1)))
+    if len(rows.banned):
+        for i in range(np.uint64(count)):  # With this margin no bound reaches a floor.
+            block[1, i] = _HOPELESS if rows.banned[np.uint64(start) + i] else block[1, i]
     return maxima(block, BLOCK), maxima(block, 2 * BLOCK)
 
 

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Ragged
-from vecsearch.search.job import Job
+from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.queries import Hits
-
-MAX_QUERIES = 2**16
-"""A job's query numbers fit 16 bits, which NumPy sorts by radix."""
 
 
 class Finalists:
@@ -19,6 +16,9 @@ class Finalists:
         self.job = job
         self._parts: list[tuple[Ints, Ints, Floats]] = []
         self._held = 0
+        self.settled = False
+        self.bar = np.full(len(job), LOWEST, np.float32)
+        """The least score with which a row later than those offered so far can get in. It must beat ties."""
 
     def add(self, queries: Ints, rows: Ints, scores: Floats | None = None) -> None:
         """Offer allowed pairs, each once. `scores` are given only if they are the job's final ones."""
@@ -28,7 +28,7 @@ class Finalists:
         keep = (scores >= job.floor[queries]).nonzero()[0]
         self._parts.append((queries[keep], rows[keep], scores[keep]))
         self._held += len(keep)
-        if job.k is not None and self._held > 3 * job.k * len(job) + 1024:
+        if job.k is not None and self._held > 2 * job.k * len(job) + 512:
             self.settle()
 
     def settle(self) -> None:
@@ -36,7 +36,12 @@ class Finalists:
         job, hits = self.job, best_of([self])
         self._parts, self._held = [(hits.rows.owners, hits.rows.values, hits.scores)], len(hits.scores)
         full = (hits.rows.lengths == job.k).nonzero()[0]
-        job.floor[full] = np.maximum(job.floor[full], hits.scores[hits.rows.offsets[full + 1] - 1])
+        kth = hits.scores[hits.rows.offsets[full + 1] - 1]
+        job.floor[full], self.bar[full] = (
+            np.maximum(job.floor[full], kth),
+            np.nextafter(kth, np.float32(np.inf)),
+        )
+        self.settled = True
 
 
 def best_of(found: Sequence[Finalists]) -> Hits:
@@ -49,6 +54,7 @@ def best_of(found: Sequence[Finalists]) -> Hits:
     if len(job) == 1:
         return best_for_one(rows, scores, job.k)
     order = _best_first(rows, scores)
+    # A job has at most 65,536 queries, and NumPy sorts 16 bits by radix.
     order = order[queries[order].astype(np.uint16).argsort(kind="stable")]
     counts = np.bincount(queries, minlength=len(job))
     if job.k is not None:

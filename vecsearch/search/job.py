@@ -7,9 +7,10 @@ import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.search.queries import Formula, Queries, Selection, combine
+from vecsearch.search.rounding import blas_error
 from vecsearch.store import Store
 
-LOWEST = np.finfo(np.float32).min
+LOWEST = float(np.finfo(np.float32).min)
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""
 
 
@@ -47,24 +48,32 @@ class Job:
         self.banned, self.excluded, self.by_dot = selection.banned, selection.excluded, selection.by_dot
         self.linear = queries.formula is Formula.SUM
         self.floor: Floats = np.empty(len(queries), np.float32)
-        self.floor[:] = LOWEST if selection.floor is None else np.maximum(selection.floor, LOWEST)
+        self.floor[:] = LOWEST if selection.floor is None else np.clip(selection.floor, LOWEST, -LOWEST)
         self.vectors, self.lengths = queries.basis, None
         if self.linear and queries.terms is not None:
             self.vectors, self.lengths = queries.summed(threads)
             if not self.lengths.all():
                 self.floor[self.lengths == 0] = np.inf
+        if "earlier_copies" in vars(store):
+            self.ban_copies()
 
     def __len__(self) -> int:
         return len(self.floor)
 
-    @property
-    def rounding(self) -> float:
-        """How far two float32 evaluations of one cosine can differ, whatever their order of summing."""
-        return (self.store.dimensions + 16) * 2.0**-23
+    def largest_norm(self, start: int, stop: int) -> float:
+        """The most by which the cosines of these rows are multiplied."""
+        return float(self.store.norms[start:stop].max()) if self.by_dot else 1.0
 
-    def slack(self, start: int, stop: int) -> np.float32:
-        """`rounding`, in the units of the scores of these rows."""
-        return np.float32(self.rounding * (self.store.norms[start:stop].max() if self.by_dot else 1))
+    def slack(self, start: int, stop: int) -> float:
+        """How far any float32 evaluation of these rows' scores can lie from the final one."""
+        return 2 * blas_error(self.store.dimensions) * self.largest_norm(start, stop)
+
+    def ban_copies(self) -> None:
+        """Ban the rows that have enough identical earlier ones to fill any result, since ties go to those."""
+        if self.k is not None and self.banned is self.store.zero_rows:
+            surplus = self.store.earlier_copies >= self.k + self.exclusions.lengths.max()
+            if surplus.any():
+                self.banned = surplus if self.banned is None else surplus | self.banned
 
     def score(self, queries: Ints, rows: Ints) -> Floats:
         """The final score of each (query, row) pair."""
@@ -77,26 +86,28 @@ class Job:
 
     def score_all(self, start: int, stop: int) -> Floats:
         """The final scores of all queries (lines) with rows `start` to `stop` (columns), masked."""
-        scores = all_products(self.vectors, self.store.unit[start:stop])
+        rows = self.store.unit[start:stop]
+        scores = (
+            all_products(self.vectors, rows).T if len(self.vectors) == 1 else all_products(rows, self.vectors)
+        )
         terms, weights = self.queries.terms, self.queries.weights
         if not (self.linear or terms is None or weights is None):
-            scores = combine(self.queries.formula, scores[terms.T], weights.T[:, :, None])
-        return self.masked(scores, start)
+            scores = combine(self.queries.formula, scores[:, terms.T].swapaxes(0, 1), weights.T[:, None])
+        return self.masked(scores, start).T
 
     def masked(self, scores: Floats, start: int) -> Floats:
-        """Cosines with the rows from `start` on, turned in place into scores. Rows that may not answer get -inf."""
-        stop = start + scores.shape[1]
+        """Turn rows x queries of cosines, from row `start` on, into scores. Rows that may not answer get -inf."""
+        stop = start + len(scores)
         if self.by_dot:
-            scores *= self.store.norms[start:stop]
+            scores *= self.store.norms[start:stop, None]
         if self.banned is not None:
-            scores[:, self.banned[start:stop]] = -np.inf
+            scores[self.banned[start:stop]] = -np.inf
         if self.excluded is not None:
-            if len(self) == 1 and start == 0 and stop == len(self.store):
-                scores[0, self.excluded.values] = -np.inf
+            if scores.shape == (len(self.store.norms), 1):
+                scores.put(self.excluded.values, -np.inf)
             else:
-                rows, queries = self._excluded_by_row
-                inside = slice(*rows.searchsorted((start, stop)))
-                scores[queries[inside], rows[inside] - start] = -np.inf
+                pairs, first = self._excluded_pairs, start * len(self)
+                scores.put(pairs[slice(*pairs.searchsorted((first, stop * len(self))))] - first, -np.inf)
         return scores
 
     def allowed(self, queries: Ints, rows: Ints) -> Mask:
@@ -117,7 +128,3 @@ class Job:
     @cached_property
     def _excluded_pairs(self) -> Ints:
         return np.sort(self.exclusions.values * len(self) + self.exclusions.owners)
-
-    @cached_property
-    def _excluded_by_row(self) -> tuple[Ints, Ints]:
-        return np.divmod(self._excluded_pairs, len(self))

@@ -1,6 +1,5 @@
 """Picks the engine for a search, and how to cut it up, from rough costs in nanoseconds of one core."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from math import log
@@ -8,8 +7,9 @@ from math import log
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.parallel import Progress
-from vecsearch.search.codes import COARSE, FINE, has_codes, row_codes
+from vecsearch.parallel import Progress, thread_count
+from vecsearch.search import history
+from vecsearch.search.codes import COARSE, FINE, row_codes
 from vecsearch.search.driver import EngineMaker, Plan, execute
 from vecsearch.search.flat import Flat, warn_of_misjudged_blas
 from vecsearch.search.instructions import instruction_path
@@ -21,12 +21,12 @@ from vecsearch.store import Store
 
 ENGINES = ("auto", "screen", "faiss")
 
-_SMALL_STORE = 2**20
+_SMALL_STORE = 2**22
 """Numbers. Up to here one query is over before anything could be prepared for it."""
 _SEGMENT = 1.5e10
 """Multiply-adds between two looks at Ctrl-C: a fifth of a second in float32."""
 _THREAD_COST = 150e3
-_NUMBA_COST = 350e6
+_PROCESSORS = thread_count(None)
 _MOST_HELD = 2**21
 _MOST_LINES = 8192
 
@@ -50,7 +50,7 @@ def search(
         return Hits.none(count)
     if engine == "auto" and count == 1 and stop * store.dimensions <= _SMALL_STORE and progress is None:
         with faiss_threads(1):
-            return search_one(Job(store, queries, selection))
+            return search_one(Job(store, queries, selection), threads >= _PROCESSORS)
     if selection.banned is not None:
         candidates = stop - np.count_nonzero(selection.banned[:stop])
         if candidates < stop // (4 if count > 32 else 32):
@@ -121,8 +121,13 @@ def _plan(store: Store, queries: Queries, selection: Selection, engine: str, thr
         + lines * rows * (width / 500 + 0.1)
         + count * (rows / 50 + 60 * k * log(2 + rows / (k + 1)))
     )
-    bits = _bits(store, count, rows, k) if linear else FINE
-    if engine == "auto" and not _pays(store, plain_cost - scan_cost - 1.5 * _THREAD_COST, bits, threads):
+    # A query or two cost the memory that they read, which four bits halve.
+    coarse = linear and count <= 2 and 0 < k <= 32 and rows * width >= 2**23
+    bits = COARSE if coarse and history.recurs(store) and history.holds_up(store, COARSE) else FINE
+    saving = plain_cost - scan_cost - _THREAD_COST
+    if engine == "auto" and not (
+        history.pays(store, saving, bits, threads) and history.holds_up(store, bits)
+    ):
         return plain
     if instruction_path() == "blas" and engine == "auto" and not shared:
         return plain
@@ -154,32 +159,3 @@ def _sharing(queries: Queries) -> tuple[int, int]:
         if pieces == 1:
             break
     return best
-
-
-def _bits(store: Store, count: int, rows: int, k: int) -> int:
-    """Four bits for a query or two, whose cost is the memory they read, unless those codes keep failing here."""
-    if count > 2 or not 0 < k <= 32 or rows * store.dimensions < 2**23:
-        return FINE
-    tallies = store.tallies
-    tallies["small searches"] += 1
-    if tallies["coarse debt"] > 0:
-        tallies["coarse debt"] -= 1
-        return FINE
-    return COARSE if tallies["small searches"] > 1 or has_codes(store, COARSE) else FINE
-
-
-def _pays(store: Store, saving: float, bits: int, threads: int) -> bool:
-    """Whether to scan, which may first need Numba and the codes.
-
-    They are prepared once the searches so far would have repaid them, or at the second search that would gain
-    a millisecond: a program that asks twice will usually go on asking.
-    """
-    if saving <= 0:
-        return False
-    setup = 0 if has_codes(store, bits) else 3 * len(store) * store.dimensions
-    if "vecsearch.search.screen" not in sys.modules:
-        setup += int(_NUMBA_COST * threads)
-    tallies = store.tallies
-    tallies["forgone"] += int(saving)
-    tallies["slow searches"] += saving > 1e6
-    return tallies["forgone"] > setup or tallies["slow searches"] > 1

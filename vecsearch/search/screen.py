@@ -11,14 +11,18 @@ from vecsearch.search.codes import BLOCK, COARSE, FINE, GROUP, QueryCodes, RowCo
 from vecsearch.search.engine import Engine
 from vecsearch.search.estimates import MULTIPLIES
 from vecsearch.search.finalists import Finalists
+from vecsearch.search.history import record_outcome
 from vecsearch.search.job import Job, pair_products
 from vecsearch.search.lanes import LANES
 from vecsearch.search.layout import CREDIT, DIRECT, HELD, Asked, Rows, UInts, Work
+from vecsearch.search.rounding import blas_error
 from vecsearch.search.scan import scan
 from vecsearch.search.tiles import Exhaustive, Tiles
 from vecsearch.store import aligned_empty
 
 _DIRECT_LINES = 2 * GROUP
+_MIXING_ERROR = 2 * 32**0.5 * blas_error(32)
+"""What rounding adds when the codes' dimensions are rotated, 32 at a time, on both sides."""
 _BLAS_TABLE = 2**20
 
 
@@ -81,7 +85,7 @@ class Screen:
             bits == FINE and instructions.instruction_path() == "avx512" and instructions.has_spare_adders()
         )
         steps = (store.dimensions + 3) // 12 if paired else 0
-        rounding = np.float32(2 * job.rounding)
+        rounding = np.float32(4 * blas_error(store.dimensions) + _MIXING_ERROR)
         if MULTIPLIES:
             codes = row_codes(store, bits, threads)
             query_codes, remainders = encode_queries(basis, bits, steps)
@@ -131,7 +135,8 @@ class _Pass(Engine):
             height, width = len(asked.codes.scales) if shared else _DIRECT_LINES, BLOCK
         else:
             height, width = lines, min(max(_BLAS_TABLE // lines // BLOCK, 1), 64) * BLOCK
-        self.defeated = False
+        self.fallback: Engine | None = None
+        self.scanned = self.given_up = 0
         capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
         self.work = Work(
             _aligned(height, width),
@@ -145,21 +150,26 @@ class _Pass(Engine):
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.float32),
-            np.array((0, len(job) * (8 * k + 1024) + 2**14)),
+            np.array((0, len(job) * (12 * k + 384) + 2**14)),
         )
 
     def scan(self, start: int, stop: int) -> None:
         """Where the bounds prove too loose to pay, the rest of these rows go through float32 tiles."""
         job, work = self.job, self.work
         row, resume = start, 0
+        self.scanned += stop - start
         while row < stop:
             row, resume = self._sift(
                 row, stop if MULTIPLIES else min(stop, row + work.table.shape[1]), resume
             )
             if work.counts[CREDIT] < 0 and not resume:
                 work.counts[CREDIT] = 0
-                self.defeated = True
-                (Tiles if job.linear and len(job) > 2 else Exhaustive)(job, self.finalists).scan(row, stop)
+                if self.fallback is None:
+                    self.fallback = (Tiles if job.linear and len(job) > 2 else Exhaustive)(
+                        job, self.finalists
+                    )
+                self.fallback.scan(row, stop)
+                self.given_up += stop - row
                 return
 
     def _sift(self, start: int, stop: int, resume: int) -> tuple[int, int]:
@@ -194,6 +204,6 @@ class _Pass(Engine):
     def finish(self) -> None:
         self._drop_beaten()
         self._hand_over()
-        if self.screen.rows.coarse:  # The planner turns to fine codes while the debt is positive.
-            tallies = self.job.store.tallies
-            tallies["coarse debt"] = max(tallies["coarse debt"] + (48 if self.defeated else -4), -192)
+        record_outcome(
+            self.job.store, COARSE if self.screen.rows.coarse else FINE, self.given_up > self.scanned // 4
+        )

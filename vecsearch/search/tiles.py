@@ -1,45 +1,54 @@
-"""The engines that need no compiling: float32 scores, a tile at a time, in NumPy."""
+"""The engines that need no compiling: float32 scores, a tile of rows x queries at a time, in NumPy."""
+
+from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 
 from vecsearch.arrays import Floats, Ints
 from vecsearch.parallel import spans
+from vecsearch.search.blas import single_threaded_blas
 from vecsearch.search.engine import Engine
 from vecsearch.search.finalists import best_for_one
-from vecsearch.search.job import Job
+from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.queries import Hits
+from vecsearch.search.rounding import ULP, blas_error, scorer_error
 
 _TILE_SCORES = 2**18
-_CACHED_FLOATS = 2**16
 
 
-def _raise_floor(job: Job, scores: Floats, slack: np.float32 | int) -> None:
-    """Raise each floor to the k-th best of `scores`, which lie within `slack` of the final ones."""
-    if job.k is not None and job.k <= scores.shape[1]:
-        kth = scores.max(axis=1) if job.k == 1 else np.partition(scores, -job.k)[:, -job.k]
-        np.maximum(job.floor, kth - slack, out=job.floor)
-
-
-def survivors(job: Job, scores: Floats, slack: np.float32 | int = 0) -> Ints:
-    """The flat places of the scores that could reach their query's floor."""
-    with np.errstate(over="ignore"):
-        alive = scores >= np.maximum(job.floor - slack, np.finfo(np.float32).min)[:, None]
-        if job.k is not None and np.count_nonzero(alive) > len(job) * (2 * job.k + scores.shape[1] // 64):
-            _raise_floor(job, scores, slack)
-            alive = scores >= np.maximum(job.floor - slack, np.finfo(np.float32).min)[:, None]
-    return np.flatnonzero(alive)
-
-
-def search_one(job: Job) -> Hits:
+def search_one(job: Job, all_threads: bool) -> Hits:
     """A single query over a small store, in as few NumPy calls as it takes."""
-    scores = job.score_all(0, job.stop)[0]
-    floor = job.floor[0]
+    rows, slack = job.store.unit[: job.stop], 0.0
+    if job.linear and rows.size > 2**16:
+        with nullcontext() if all_threads or rows.size < 2**18 + 2**17 else single_threaded_blas():
+            scores = job.masked(rows.dot(job.vectors[0])[:, None], 0)[:, 0]
+        slack = job.slack(0, job.stop)
+    else:
+        scores = job.score_all(0, job.stop)[0]
+    floor = cut = float(job.floor[0])
     if job.k is not None:
         ordered = scores.copy()
         ordered.partition(-job.k)
-        floor = max(floor, ordered[-job.k])
-    rows = (scores >= floor).nonzero()[0]
-    return best_for_one(rows, scores[rows], job.k)
+        cut = max(floor, float(ordered[-job.k]) - slack)
+    found = (scores >= max(cut - slack, LOWEST)).nonzero()[0]
+    if not slack:
+        return best_for_one(found, scores[found], job.k)
+    hits = best_for_one(found, job.score(np.zeros(len(found), np.int64), found), job.k)
+    return hits if floor == LOWEST else hits.only(hits.scores >= floor)
+
+
+def _survivors(job: Job, scores: Floats, floor: Floats, slack: float) -> Ints:
+    """The flat places of the scores that could reach `floor`, if each lies within `slack` of its final one."""
+    with np.errstate(over="ignore"):
+        alive = scores >= np.maximum(floor - slack, LOWEST)
+        crowd = len(job) * (2 * (job.k or len(scores)) + len(scores) // 64)
+        if job.k and np.count_nonzero(alive) > crowd and np.count_nonzero(scores > floor + slack) > crowd:
+            kth = scores.max(axis=0) if job.k == 1 else np.partition(scores.T.copy(), -job.k)[:, -job.k]
+            np.maximum(job.floor, kth - slack, out=job.floor)
+            alive &= scores >= job.floor - slack
+    return np.flatnonzero(alive)
 
 
 class Exhaustive(Engine):
@@ -47,27 +56,63 @@ class Exhaustive(Engine):
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        height = _TILE_SCORES // max(len(job), len(job.vectors))
-        if len(job.vectors) > 1:  # Later queries should find the rows in cache.
-            height = min(height, _CACHED_FLOATS * (1 if len(job.vectors) > 8 else 4) // job.store.dimensions)
-        for first, last in spans(stop, max(height, 16), start):
-            scores = job.score_all(first, last)
-            places = survivors(job, scores)
-            queries, rows = np.divmod(places, last - first)
+        for first, last in spans(stop, max(_TILE_SCORES // 4 // max(len(job), len(job.vectors)), 64), start):
+            scores = job.score_all(first, last).T
+            places = _survivors(job, scores, np.maximum(job.floor, self.finalists.bar), 0)
+            rows, queries = np.divmod(places, len(job))
             self.finalists.add(queries, rows + first, scores.take(places))
 
 
 class Tiles(Engine):
-    """Screens `Formula.SUM` with BLAS products, which are within rounding of the final scores."""
+    """Screens `Formula.SUM` with BLAS products, which are within rounding of the final scores.
+
+    Where that lets a crowd through, it bans surplus copies of a row and measures rows from a common centre.
+    Rows that differ only by rounding must all be scored.
+    """
+
+    _crowded = False
+    _hopeless = 0
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        height = max(_TILE_SCORES // len(job), 512, 8 * (job.k or 0))
+        height = max(min(_TILE_SCORES // len(job), 8192), 512, 8 * (job.k or 0))
         for first, last in spans(stop, height, start):
-            scores = job.masked(job.vectors @ job.store.unit[first:last].T, first)
-            places = survivors(job, scores, job.slack(first, last))
-            if len(places) > scores.size // 3 + 2 * (job.k or 0) * len(job):
+            if self._hopeless % 16:  # Now and then, see whether screening has begun to pay again.
+                self._hopeless += 1
                 Exhaustive(job, self.finalists).scan(first, last)
+                continue
+            places = self._screen(first, last)
+            crowd = len(job) * (3 * (job.k or height) + (last - first) // 32)
+            if len(places) > crowd and not self._crowded:
+                self._crowded = True
+                job.ban_copies()
+                places = self._screen(first, last)
+            if len(places) > max(crowd, len(job) * (last - first) * 0.4):
+                self._hopeless += self.finalists.settled
+                Exhaustive(job, self.finalists).scan(first, last)
+                self.finalists.settle()
             else:
-                queries, rows = np.divmod(places, last - first)
+                rows, queries = np.divmod(places, len(job))
                 self.finalists.add(queries, rows + first)
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.ascontiguousarray(self.job.vectors.T)
+
+    @cached_property
+    def _wide_vectors(self) -> npt.NDArray[np.float64]:
+        return self.job.vectors.astype(np.float64)
+
+    def _screen(self, start: int, stop: int) -> Ints:
+        job, width = self.job, self.job.store.dimensions
+        rows, error = job.store.unit[start:stop], blas_error(width)
+        if self._crowded and len(job) >= 32 and (rows[::16] @ rows[0]).min() > 0.99:
+            # BLAS errs in proportion to the lengths that it multiplies, and these offsets are short.
+            offsets = rows - rows[0]
+            scores = offsets @ self._columns
+            scores += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
+            error = error * float(np.vecdot(offsets, offsets).max()) ** 0.5 + 4 * ULP
+        else:
+            scores = rows @ self._columns
+        slack = (error + scorer_error(width)) * job.largest_norm(start, stop)
+        return _survivors(job, job.masked(scores, start), job.floor, slack)
