@@ -175,11 +175,11 @@ def test_no_window_spans_two_files(tmp_path):
 
 def test_one_enormous_line_is_counted_in_bounded_memory(tmp_path):
     (tmp_path / "text8").write_text("one two three four five " * 400_000)
-    count_contexts(LINES)
-    with buffers(2**14, 2**14, 2**16):
+    count_contexts(__file__)  # Imports and kernels must not count.
+    with buffers(2**13, 2**14, 2**16):
         tracemalloc.start()
         try:
-            counts = count_contexts(tmp_path / "text8", window=1, threads=2)
+            counts = count_contexts(tmp_path / "text8", window=1, threads=1)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -237,3 +237,8 @@ def test_endless_text_without_a_space_is_refused(monkeypatch):
     monkeypatch.setattr(text, "MAX_UNBROKEN", 100)
     with buffers(10, 10), pytest.raises(VecsearchError, match="no space"):
         count_contexts(["x" * 1000])
+
+
+def test_a_count_beyond_32_bits():
+    size = 1_080_000
+    assert count_contexts(["a " * size], window=1000).count("a", "a") == 2000 * size - 1000 * 1001 > 2**31

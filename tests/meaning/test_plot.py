@@ -59,7 +59,19 @@ def test_equal_offsets_give_equal_arrows():
     assert [found.words[end] for _, end in found.arrows] == list("ABC")
     spread = np.linalg.eigvalsh(np.cov(np.vstack([bases - offset, bases + offset]).T))
     assert found.variance_shown == pytest.approx(spread[-2:].sum() / spread.sum())
+    assert found.arrow_cosine == pytest.approx(1)
     assert len(draw(found).axes[0].patches) == 3
+
+
+def test_the_offset_layout_shows_the_relation_that_pca_misses(sample):
+    pairs = [("man", "woman"), ("king", "queen"), ("uncle", "aunt"), ("prince", "princess")]
+    true = [np.subtract(*(v / np.linalg.norm(v) for v in map(sample.vector, pair[::-1]))) for pair in pairs]
+    across = np.abs(np.array(true) @ np.linalg.svd(true)[2][0])
+    found, plain = map_words(sample, pairs=pairs), map_words(sample, pairs=pairs, method="pca")
+    np.testing.assert_allclose(found.points[1::2, 0] - found.points[::2, 0], across, atol=1e-5)
+    assert np.linalg.norm(plain.points[1::2] - plain.points[::2], axis=1).mean() < across.mean() / 2
+    assert found.variance_shown < plain.variance_shown
+    assert found.arrow_cosine == pytest.approx(1 - pdist(true, "cosine").mean(), abs=1e-5)
 
 
 @pytest.mark.parametrize("case", ["crowded", "all in one place", "two words"])
@@ -136,6 +148,7 @@ def test_the_font_is_used(cli, tmp_path):
         (["house", "-k", 0], "at least two words"),
         (["house", "-k", 10**9], "at most 1,000 words"),
         (["house", "-k", 2, "--clusters", 4], "at most 3"),
+        (["house", "--method", "offset"], "at least one pair"),
         (["hospitl"], "Did you mean 'hospital'"),
         (["house", "--font", "No Such Font"], "No font is called"),
         (["house", "-o", "a.jpg"], ".png or .svg"),

@@ -26,10 +26,10 @@ Pairs = tuple[tuple[str, str], ...]
 )
 @click.option(
     "--method",
-    type=click.Choice(["auto", "mds", "pca", "tsne"]),
+    type=click.Choice(["auto", "mds", "offset", "pca", "tsne"]),
     default="auto",
     show_default=True,
-    help="The layout. auto is pca with arrows, else mds.",
+    help="The layout. auto is offset with arrows, else mds.",
 )
 @click.option("--title", help="A line above the picture.")
 @click.option("--font", metavar="NAME", help="An installed font, for scripts that DejaVu Sans lacks.")
@@ -112,8 +112,8 @@ def axis(
     With no WORD, show both ends of the vocabulary.
 
     \b
-    vecsearch axis -p good bad -p honest dishonest replica copy fake
-    vecsearch axis -p hot cold -k 5
+    vecsearch axis -p good bad -p beautiful ugly scent smell famous notorious
+    vecsearch axis -p ancient modern -p old new -k 5
     """
     from vecsearch.meaning.axis import rank_along_axis
 

@@ -49,6 +49,7 @@ _BAND = 26.0
 """The height of the title and of the caption. Like all lengths here, in typographic points."""
 _CAPTIONS = {
     "mds": "Multidimensional scaling: distances in the picture approximate cosine distances",
+    "offset": "Projected with the arrows' main direction across: {:.0%} of these words' variance",
     "pca": "First two principal components: {:.0%} of these words' variance",
     "tsne": "t-SNE: near words are alike; the distances between groups mean little",
 }
@@ -114,7 +115,9 @@ def _frame(
 ) -> None:
     """Add the title above, the key to the right and the caption below, and fit the figure around it all."""
     caption = _CAPTIONS[word_map.method].format(word_map.variance_shown)
-    low, high = low - (0, _BAND), high.copy()
+    if word_map.arrow_cosine is not None:
+        caption += f"\nMean cosine between the arrows, in all dimensions: {word_map.arrow_cosine:.2f}"
+    low, high = low - (0, _BAND + 10 * caption.count("\n")), high.copy()
     texts = [axes.text(low[0], low[1], caption, size=8, color="#666666")]
     if len(word_map.cluster_names) > 1:
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in COLOURS]
@@ -131,7 +134,7 @@ def _frame(
         )
         width, height = _size(key)
         high[0] += _MARGIN + width
-        low[1] = min(low[1], high[1] - height - _BAND)
+        low[1] = min(low[1], high[1] - height - 2 * _BAND)
         texts[0].set_y(low[1])
     if title:
         high[1] += _BAND + 6

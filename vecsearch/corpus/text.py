@@ -16,7 +16,7 @@ from vecsearch.parallel import Progress
 Corpus: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """A file's path, an open text file, or lines of text. Among lines, a `Path` stands for that file's lines."""
 
-PIECE = 2**20
+PIECE = 2**18
 """Characters to read at a time."""
 MAX_UNBROKEN = 2**26
 """The most bytes that may follow each other with no space, tab or line end."""

@@ -4,7 +4,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from operator import call
 from typing import IO
 
 import numpy as np
@@ -15,12 +17,12 @@ from vecsearch.errors import InputError, file_error, whole_number
 from vecsearch.jit import kernel
 from vecsearch.parallel import Progress, run_tasks
 from vecsearch.sentences.characters import normal_form
-from vecsearch.sentences.splitter import Tokens, split_lines, whole_words
+from vecsearch.sentences.splitter import split_lines, whole_words
 from vecsearch.sentences.word_table import Ids, WordTable, grown
 
 IN_MEMORY = 2**26
 """The bytes of word numbers to hold in memory. More go to a temporary file."""
-_MOST_PIECES = 16
+_MOST_PIECES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,33 +98,50 @@ def read_tokens(
         )
 
 
+class _Piece:
+    """A piece of text on its way to word ids. `split` and `find` may run on any thread."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+
+    def split(self, keep_case: bool) -> None:
+        self.tokens = split_lines(self.text if keep_case else self.text.lower())
+
+    def find(self, table: WordTable) -> None:
+        self.ids = table.find(self.tokens)
+        self.new = np.flatnonzero(self.ids < 0)
+        self.new_words = self.tokens._replace(spans=self.tokens.spans.take(self.new, axis=0))
+
+
 def _spool_words(
     text: Iterator[bytes], spool: IO[bytes], keep_case: bool, threads: int
 ) -> tuple[WordTable, Ints]:
     """Write each word's id, and -1 for a line's end. Return the spellings and their counts.
 
-    Threads share the table while they only read it. New words are added in between, in the corpus's order.
+    Threads share the table while they only read it. One of them then adds the new words, in the corpus's
+    order, while the others split the next pieces.
     """
     table, counts = WordTable(), np.zeros(0, np.int64)
 
-    def look_up(piece: bytes) -> tuple[Ids, Ints, Tokens]:
-        tokens = split_lines(piece if keep_case else piece.lower())
-        ids = table.find(tokens)
-        new = np.flatnonzero(ids < 0)
-        return ids, new, tokens
-
-    while batch := list(islice(text, min(2 * threads, _MOST_PIECES) if len(table) else 1)):
-        for piece, (ids, new, tokens) in zip(batch, run_tasks(look_up, batch, threads), strict=True):
-            ids[new] = table.add(tokens._replace(spans=tokens.spans.take(new, axis=0)))
+    def write(found: list[_Piece]) -> None:
+        nonlocal counts
+        for piece in found:
+            piece.ids[piece.new] = table.add(piece.new_words)
             counts = grown(counts, len(table))
-            out = np.empty(len(ids) + len(tokens.offsets), np.int32)
-            length = _tally(ids, tokens.offsets, counts, out) - (not piece.endswith(b"\n"))
+            out = np.empty(len(piece.ids) + len(piece.tokens.offsets), np.int32)
+            length = _tally(piece.ids, piece.tokens.offsets, counts, out) - (not piece.text.endswith(b"\n"))
             try:
                 spool.write(out[:length].data)
             except OSError as error:
-                raise file_error(
-                    error, f"a temporary file in {tempfile.gettempdir()} (TMPDIR)", "write"
-                ) from None
+                raise file_error(error, f"a temporary file in {tempfile.gettempdir()}", "write") from None
+
+    found: list[_Piece] = []
+    while fresh := list(map(_Piece, islice(text, min(4 * threads, _MOST_PIECES) if found else 1))):
+        steps = [partial(write, found), *(partial(piece.split, keep_case) for piece in fresh)]
+        run_tasks(call, steps, threads)
+        run_tasks(lambda piece: piece.find(table), fresh, threads)
+        found = fresh
+    write(found)
     return table, counts[: len(table)]
 
 
@@ -130,8 +149,8 @@ def _merge_spellings(table: WordTable, keep_case: bool) -> tuple[list[str], Ints
     """Add each spelling's normal form to the table. Return all its words, and each spelling's form's id."""
     ids, words = np.arange(len(table)), table.words()
     unusual = np.flatnonzero(~np.fromiter(map(str.isascii, words), np.bool_, len(words))).tolist()
-    forms = [normal_form(words[number] if keep_case else words[number].lower()) for number in unusual]
-    ids[unusual] = table.add(whole_words(forms))
+    forms = [normal_form(words[number]) for number in unusual]
+    ids[unusual] = table.add(whole_words(forms if keep_case else list(map(str.lower, forms))))
     words += table.words(len(words))
     return words, ids
 

@@ -6,7 +6,7 @@ written out in column order. No list of pairs is ever made or sorted, and thread
 
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -22,7 +22,9 @@ from vecsearch.jit import inlined, kernel
 from vecsearch.parallel import Progress, run_tasks
 from vecsearch.sentences.word_table import Ids
 
-Bits = npt.NDArray[np.uint64]
+Bits: TypeAlias = npt.NDArray[np.uint64]
+Counts: TypeAlias = npt.NDArray[np.signedinteger[Any]]
+"""int32 while counting, if no cell can overflow it."""
 
 BATCH = 2**23
 """The fewest tokens in a batch. Batches grow with the matrix, which each of them rewrites."""
@@ -38,7 +40,7 @@ class _Band(NamedTuple):
     first: int
     starts: Ints
     columns: Ids
-    counts: Ints
+    counts: Counts
 
 
 class _Batch(NamedTuple):
@@ -53,7 +55,10 @@ def count_windows(
     stream: TokenStream, before: int, after: int, threads: int, progress: Progress | None
 ) -> Any:
     """How often each word (column) is within `before` places before, or `after` after, each word (row)."""
-    bands = _empty_bands(stream.counts, max(_BANDS, 4 * threads) if stream.tokens * after > 2**18 else 1)
+    kind = np.min_scalar_type(-max(int(stream.counts[0]) * (before + after) + 1, 2**31))
+    bands = _empty_bands(
+        stream.counts, min(max(_BANDS, 4 * threads), stream.tokens * after // 2**16 + 1), kind
+    )
     start = 0
     while start < stream.length:
         cells = sum(len(band.columns) for band in bands)
@@ -67,13 +72,13 @@ def count_windows(
     return _stack(bands, threads)
 
 
-def _empty_bands(counts: Ints, number: int) -> list[_Band]:
+def _empty_bands(counts: Ints, number: int, kind: np.dtype[Any]) -> list[_Band]:
     """Bands of rows that take about equal work."""
     work = np.cumsum(counts + 10)
     cuts = np.unique(
         [0, *work.searchsorted(np.arange(1, number) * (work[-1] / number)), len(counts)]
     ).tolist()
-    nothing = np.empty(0, np.int32), np.empty(0, np.int64)
+    nothing = np.empty(0, np.int32), np.empty(0, kind)
     return [_Band(first, np.zeros(stop - first + 1, np.int64), *nothing) for first, stop in pairwise(cuts)]
 
 
@@ -99,8 +104,10 @@ def _add_batch(bands: list[_Band], batch: _Batch, before: int, after: int, numbe
         axis=0, dtype=np.int64
     )
     room = int(np.minimum(np.diff(old.starts) + occurrences * (before + after), size).sum())
-    new = _Band(old.first, np.zeros_like(old.starts), np.empty(room, np.int32), np.empty(room, np.int64))
-    sums, seen = np.zeros(size + 2, np.int64), np.empty(size + 3, np.int32)
+    new = _Band(
+        old.first, np.zeros_like(old.starts), np.empty(room, np.int32), np.empty(room, old.counts.dtype)
+    )
+    sums, seen = np.zeros(size + 1, np.int64), np.empty(size + 1, np.int32)
     marks, groups = np.zeros(size // 64 + 1, np.uint64), np.zeros(size // 4096 + 1, np.uint64)
     _count_rows(*(*batch, before, after, *old, *new[1:], sums, seen, marks, groups))
     for array in (new.columns, new.counts):
@@ -130,7 +137,8 @@ def prefetch(typing_context: Any, array: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, number = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(function, [address, number(0), number(3), number(1)])
@@ -154,19 +162,14 @@ def _index_words(tokens: Ids, first: int, stop: int, starts: Ids, places: Ids) -
 
 @inlined
 def _add_side(tokens: Ids, place: int, step: int, reach: int, sums: Ints, seen: Ids, found: int) -> int:
-    """Add the `reach` tokens on one side of `place` to `sums`, and list the new ones in `seen`.
-
-    All that lies past a line's end counts as a line's end, which saves a branch that cannot be predicted.
-    """
-    line_end, floor = len(sums) - 1, 0
+    """Add up to `reach` tokens on one side of `place` to `sums`, and list the new ones in `seen`."""
     for distance in range(1, reach + 1):
-        word = max(tokens[np.uint64(place + step * distance)], floor)
-        floor = line_end if word == line_end else 0
+        word = tokens[np.uint64(place + step * distance)]
+        if word == len(sums):  # A line's end.
+            break
         seen[np.uint64(found)] = word
         found += sums[np.uint64(word)] == 0
         sums[np.uint64(word)] += 1
-        if distance > 8 and floor:
-            break
     return found
 
 
@@ -180,10 +183,10 @@ def _count_rows(
     first: int,
     old_starts: Ints,
     old_columns: Ids,
-    old_counts: Ints,
+    old_counts: Counts,
     new_starts: Ints,
     new_columns: Ids,
-    new_counts: Ints,
+    new_counts: Counts,
     sums: Ints,
     seen: Ids,
     marks: Bits,
@@ -194,7 +197,7 @@ def _count_rows(
     The last four are scratch. `marks` has a bit for each column of the row, and `groups` one for each number
     in `marks`: reading them gives the columns in order. They and `sums` are zero again after each row.
     """
-    sums[-1] = sums[-2] = 1  # Rare words and line ends are never new, so they never become columns.
+    sums[-1] = 1  # Rare words share this cell. They are never new, so they never become a column.
     one, cell = np.uint64(1), 0
     for row in range(len(old_starts) - 1):
         found = 0

@@ -15,7 +15,7 @@ from vecsearch.meaning.pairs import pair_words
 
 Doubles: TypeAlias = npt.NDArray[np.float64]
 
-METHODS = ("auto", "mds", "pca", "tsne")
+METHODS = ("auto", "mds", "offset", "pca", "tsne")
 MAX_WORDS = 1000
 MAX_CLUSTERS = 10
 """As many colours as a reader can tell apart."""
@@ -37,7 +37,9 @@ class WordMap:
     """Each pair, as places in `words`."""
     method: str
     variance_shown: float | None
-    """For PCA, the share of the words' variance that lies in the plane."""
+    """For a projection, the share of the words' variance that lies in the plane."""
+    arrow_cosine: float | None
+    """The mean cosine between two arrows in the full space. In a plane they always look more alike."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -49,6 +51,7 @@ class WordMap:
             "arrows": [list(arrow) for arrow in self.arrows],
             "method": self.method,
             "variance_shown": self.variance_shown,
+            "arrow_cosine": self.arrow_cosine,
         }
 
 
@@ -64,13 +67,17 @@ def map_words(
 ) -> WordMap:
     """Lay out `words`, the `k` nearest neighbours of each, and the words of `pairs`.
 
-    "auto" is PCA for pairs, because only a linear map keeps equal offsets parallel. Otherwise it is MDS,
+    "auto" is "offset" for pairs: a projection with their main direction across. Otherwise it is "mds",
     which fits the cosine distances. Without `clusters`, their number is the one with the best silhouette.
     """
     one_of("method", method, METHODS)
     k = whole_number("k", k, 0)
     centres = list(dict.fromkeys(Lookup(index.embeddings, as_words("words", words)).spelled()))
     ends = Lookup(index.embeddings, pair_words(pairs)).spelled()
+    if method == "auto":
+        method = "offset" if ends else "mds"
+    if method == "offset" and not ends:
+        raise InputError("The layout offset follows the arrows, so it needs at least one pair")
     shown = dict.fromkeys(centres + ends, True)
     if centres and k and len(shown) <= MAX_WORDS:
         for near in index.nearest(centres, min(k, MAX_WORDS), restrict_vocab=restrict_vocab).words:
@@ -85,13 +92,17 @@ def map_words(
     listed, chosen = list(shown), np.array(list(shown.values()))
     unit = Lookup(index.embeddings, listed).unit(np.arange(len(listed))).astype(np.float64)
     cosines = unit @ unit.T
-    if method == "auto":
-        method = "pca" if ends else "mds"
-    points, variance = _principal_plane(unit)
-    if method != "pca" and np.ptp(points) > _ONE_PLACE:
+    places = list(map(listed.index, ends))
+    offsets, centred = unit[places[1::2]] - unit[places[::2]], unit - unit.mean(axis=0)
+    points = _offset_plane(centred, offsets) if method == "offset" else _principal_plane(centred)
+    variance = None
+    if np.ptp(points) < _ONE_PLACE:
+        variance = 1.0
+    elif method in ("offset", "pca"):
+        variance = float((points**2).sum() / (centred**2).sum())
+    else:
         points = (_mds if method == "mds" else _tsne)(_distances(cosines), points)
     labels = _cluster(cosines, clusters)
-    places = list(map(listed.index, ends))
     return WordMap(
         words=listed,
         points=points,
@@ -100,18 +111,32 @@ def map_words(
         chosen=chosen,
         arrows=list(zip(places[::2], places[1::2], strict=True)),
         method=method,
-        variance_shown=variance if method == "pca" else None,
+        variance_shown=variance,
+        arrow_cosine=_mean_cosine(offsets) if len(offsets) > 1 else None,
     )
 
 
-def _principal_plane(unit: Doubles) -> tuple[Doubles, float]:
-    """The rows on their first two principal axes, and the share of their variance on those."""
-    left, spread, _ = np.linalg.svd(unit - unit.mean(axis=0), full_matrices=False)
-    points = np.zeros((len(unit), 2))
+def _principal_plane(centred: Doubles) -> Doubles:
+    """The rows on their first two principal axes."""
+    left, spread, _ = np.linalg.svd(centred, full_matrices=False)
+    points = np.zeros((len(centred), 2))
     points[:, : len(spread)] = left[:, :2] * spread[:2]
     points *= np.where(points[0] > 0, -1, 1)  # An axis has no sign of its own: put the first word lower left.
-    total = float(spread @ spread)
-    return points, float(spread[:2] @ spread[:2]) / total if total else 1.0
+    return points
+
+
+def _offset_plane(centred: Doubles, offsets: Doubles) -> Doubles:
+    """The rows on the main direction of `offsets`, and on the first principal axis of what that leaves."""
+    direction = np.linalg.svd(offsets, full_matrices=False)[2][0]
+    direction *= -1 if (offsets @ direction).sum() < 0 else 1
+    across = centred @ direction
+    return np.stack([across, _principal_plane(centred - np.outer(across, direction))[:, 0]], axis=1)
+
+
+def _mean_cosine(vectors: Doubles) -> float:
+    unit = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    total = unit.sum(axis=0)
+    return float(total @ total - (unit**2).sum()) / (len(unit) * (len(unit) - 1))
 
 
 def _distances(cosines: Doubles) -> Doubles:
