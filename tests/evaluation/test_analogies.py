@@ -143,7 +143,20 @@ def test_a_report_does_not_keep_the_vectors():
 
 @pytest.mark.parametrize(
     "pair",
-    ["walks/walked", "cities/city", "running/runs", "went/going", "mice/mouse", "women/woman", "bigger/biggest", "Dogs/dog's", "happier/happy", "caring/cared", "boxes/box", "better/best"],
+    [
+        "walks/walked",
+        "cities/city",
+        "running/runs",
+        "went/going",
+        "mice/mouse",
+        "women/woman",
+        "bigger/biggest",
+        "Dogs/dog's",
+        "happier/happy",
+        "caring/cared",
+        "boxes/box",
+        "better/best",
+    ],
 )
 def test_near_misses(pair):
     one, other = pair.split("/")

@@ -177,8 +177,13 @@ def test_the_page_is_self_contained(page):
 
 DRIVER = """
 const seen = [];
-const look = () => seen.push([...element("rows").rows].map((row) => [...row.cells].map((cell) => cell.textContent)));
-const set = (id, key, value) => { element(id)[key] = value; element(id).dispatchEvent(new Event("input")); look(); };
+const texts = (row) => [...row.cells].map((cell) => cell.textContent);
+const look = () => seen.push([...element("rows").rows].map(texts));
+const set = (id, key, value) => {
+  element(id)[key] = value;
+  element(id).dispatchEvent(new Event("input"));
+  look();
+};
 look();
 set("word", "value", "=1");
 set("word", "value", "");

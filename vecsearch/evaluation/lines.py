@@ -21,6 +21,37 @@ from vecsearch.evaluation.tables import (
 )
 from vecsearch.files import PathLike
 
+_KEY_BYTES = 16
+_KEY_MASKS = (255 * np.tri(_KEY_BYTES + 1, _KEY_BYTES, -1, np.uint8)).view(np.uint64)
+_SLOT_BITS = 17
+
+
+def _number_words(data: bytes, starts: Ints, stops: Ints) -> tuple[list[str], Ints]:
+    """`numbered` for the words at these places in `data`, which holds no NUL and ends in padding.
+
+    One word of each hash slot leads, and short words with the same bytes follow it. Only the rest, which
+    are few, become Python objects.
+    """
+    lengths = np.minimum(stops - starts, _KEY_BYTES)
+    windows = np.ndarray(len(data) - _KEY_BYTES + 1, f"V{_KEY_BYTES}", data, strides=(1,))
+    keys = windows[starts].view(np.uint64).reshape(-1, 2)
+    keys &= _KEY_MASKS.take(lengths, axis=0)
+    mixed = keys[:, 0] * np.uint64(0x9E3779B97F4A7C15) + keys[:, 1] * np.uint64(0xC2B2AE3D27D4EB4F)
+    slots = (mixed >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
+    places = np.arange(len(starts))
+    table = np.empty(2**_SLOT_BITS, np.int64)
+    table[slots[::-1]] = places[::-1]
+    leaders = table[slots]
+    differs = keys.take(leaders, axis=0) != keys
+    apart = np.flatnonzero(differs[:, 0] | differs[:, 1] | (lengths == _KEY_BYTES))
+    leaders[apart] = apart
+    own = np.flatnonzero(leaders == places)
+    words, numbers = numbered(
+        [data[start:stop] for start, stop in zip(starts[own].tolist(), stops[own].tolist(), strict=True)]
+    )
+    places[own] = numbers
+    return [word.decode() for word in words], places[leaders]
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -39,16 +70,15 @@ class Lines:
     @classmethod
     def of_text(cls, text: str) -> "Lines":
         """Split at ASCII white space, with no Python step for each line, which would rival the search."""
-        data = b" " + text.encode("utf-8", "replace") + b"\n"
-        distinct, values = numbered(data.split())
+        data = b"".join((b" ", text.encode("utf-8", "replace"), b"\n" * _KEY_BYTES))
         codes = np.frombuffer(data, np.uint8)
         is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
-        starts = np.flatnonzero(is_space[:-1] > is_space[1:])
+        edges = np.flatnonzero(is_space[:-1] != is_space[1:]) + 1
+        starts, stops = edges[::2].copy(), edges[1::2]
+        words, values = _number_words(data, starts, stops)
         widths = np.diff(starts.searchsorted(np.flatnonzero(codes == ord("\n"))), prepend=0)
         filled = np.flatnonzero(widths)
-        return cls(
-            [word.decode() for word in distinct], Ragged.from_lengths(widths[filled], values), filled + 1
-        )
+        return cls(words, Ragged.from_lengths(widths[filled], values), filled + 1)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -78,7 +108,8 @@ class Lines:
 
     def matrix(self, places: Ints, width: int) -> Ints:
         """The first `width` cells of the given lines."""
-        return self.cells.values[self.cells.offsets[places, None] + np.arange(width)]
+        starts = self.cells.offsets[places]
+        return np.column_stack([self.cells.values[starts + column] for column in range(width)])
 
     def below_titles(self, path: PathLike, separator: str, form: tuple[str, ...]) -> Ints:
         """The lines of data, which must all have the cells that `form` names."""
@@ -90,5 +121,4 @@ class Lines:
             raise line_error(path, row.line, f"expected {' and '.join(form)}, not {excerpt(row.cells)}")
         for place in places[:first].tolist():
             note_title(path, self.row(place))
-        data: Ints = places[first:]
-        return data
+        return places[first:]

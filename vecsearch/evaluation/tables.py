@@ -19,7 +19,7 @@ MAX_TITLE_ROWS = 10
 SPACES = " "
 """The separator that stands for any run of ASCII white space."""
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 100
 _FIRST_CHARACTERS = 8192
 _VECTOR = re.compile(r"(?: -?\d+\.\d+(?:e-?\d+)?){20}")
 _FILLED_LINE = re.compile(r"\S[^\n]*")
