@@ -10,17 +10,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from llvmlite import ir
-from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from scipy.sparse import csr_matrix
 
 from vecsearch.arrays import Ints
 from vecsearch.corpus.tokens import TokenStream
 from vecsearch.jit import inlined, kernel
 from vecsearch.parallel import Progress, run_tasks
-from vecsearch.sentences.word_table import Ids
+from vecsearch.sentences.word_table import Ids, prefetch
 
 Bits: TypeAlias = npt.NDArray[np.uint64]
 Counts: TypeAlias = npt.NDArray[np.signedinteger[Any]]
@@ -129,21 +126,6 @@ def _stack(bands: list[_Band], threads: int) -> Any:
     matrix = csr_matrix((counts, columns, starts), shape=(len(starts) - 1,) * 2)
     matrix.has_canonical_format = True
     return matrix
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(typing_context: Any, array: Any, at: Any) -> Any:
-    """Start to fetch `array[at]` into the cache. `at` may lie outside the array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
-        number = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [address, number(0), number(3), number(1)])
-
-    return types.void(array, types.int64), generate
 
 
 @kernel
