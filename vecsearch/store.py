@@ -15,6 +15,7 @@ from vecsearch.parallel import run_tasks, spans
 
 MAX_ROWS = 2**31 - 1024
 MAX_DIMENSIONS = 65_536
+SAMPLE_STRIDE = 32
 
 _HEADER = struct.Struct("<4siqqq?iQ")
 HEADER_SIZE = _HEADER.size
@@ -142,6 +143,11 @@ class Store:
         index = faiss.read_index(reader)
         index.referenced_objects = [self.image, reader]
         return index
+
+    @cached_property
+    def sample(self) -> "Store":
+        """A copy of every `SAMPLE_STRIDE`-th row."""
+        return self.take(np.arange(0, len(self), SAMPLE_STRIDE))
 
     def take(self, rows: npt.NDArray[np.integer[Any]]) -> "Store":
         """A store with a copy of the given rows."""

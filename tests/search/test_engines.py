@@ -208,3 +208,19 @@ def test_the_scorer_stays_within_its_stated_error(width):
     unit = Store.from_vectors(np.vstack([worst, np.ones((1, width)), rng.random((64, width))])).unit
     error = np.abs(all_products(unit, unit) - unit.astype(np.float64) @ unit.astype(np.float64).T).max()
     assert error <= scorer_error(width)
+
+
+@pytest.mark.parametrize("kind", ["clustered", "duplicates", "zeros", "misleading"])
+@pytest.mark.parametrize("make", [own_neighbours, analogies])
+def test_a_large_k_is_exact_whatever_the_sample_suggests(kind, make):
+    store, rng = make_store(kind, 8000, 12)
+    if kind == "misleading":  # Half the queries have their best rows exactly where the sample looks.
+        vectors = store.unit.copy()
+        vectors[:1280:32] = vectors[0] + 0.01 * rng.standard_normal((40, 12))
+        store = Store.from_vectors(vectors)
+    queries, excluded = make(store, rng, 30)
+    if kind == "misleading":
+        queries.basis[::2] = store.unit[0]
+    for banned in None, rng.random(8000) < 0.2:
+        selection = Selection(100, stop=7990, banned=banned, excluded=excluded)
+        assert_exact(every_way(store, queries, selection), store, queries, selection)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.parallel import Progress, thread_count
-from vecsearch.search import history
+from vecsearch.search import history, shortcuts
 from vecsearch.search.codes import COARSE, FINE, row_codes
 from vecsearch.search.driver import EngineMaker, Plan, execute
 from vecsearch.search.flat import Flat, warn_of_misjudged_blas
@@ -25,7 +25,8 @@ _SMALL_STORE = 2**22
 """Numbers. Up to here one query is over before anything could be prepared for it."""
 _SEGMENT = 1.5e10
 """Multiply-adds between two looks at Ctrl-C: a fifth of a second in float32."""
-_THREAD_COST = 150e3
+_THREAD_COST = 250e3
+_SCAN_START = 150e3
 _PROCESSORS = thread_count(None)
 _MOST_HELD = 2**21
 _MOST_LINES = 8192
@@ -51,10 +52,25 @@ def search(
     if engine == "auto" and count == 1 and stop * store.dimensions <= _SMALL_STORE and progress is None:
         with faiss_threads(1):
             return search_one(Job(store, queries, selection), threads >= _PROCESSORS)
-    if selection.banned is not None:
-        candidates = stop - np.count_nonzero(selection.banned[:stop])
-        if candidates < stop // (4 if count > 32 else 32):
-            return _search_among(store, queries, selection, engine, threads, progress)
+    banned, k = selection.banned, selection.k or 0
+    if banned is not None and stop - np.count_nonzero(banned[:stop]) < stop // (4 if count > 32 else 32):
+        again = partial(search, engine=engine, threads=threads, progress=progress)
+        return shortcuts.among_few(again, store, queries, selection, banned)
+    run = partial(_run, engine=engine, threads=threads)
+    if engine != "faiss" and selection.floor is None and 48 <= k <= stop // 64 and count * k >= 400:
+        return shortcuts.from_guessed_floors(partial(run, progress=progress), run, store, queries, selection)
+    return run(store, queries, selection, progress=progress)
+
+
+def _run(
+    store: Store,
+    queries: Queries,
+    selection: Selection,
+    engine: str,
+    threads: int,
+    progress: Progress | None = None,
+) -> Hits:
+    selection = selection.for_store(store)
     return execute(_plan(store, queries, selection, engine, threads), store, queries, selection, progress)
 
 
@@ -62,23 +78,6 @@ def fill_caches(store: Store, threads: int) -> None:
     """Build what a saved index should carry so that its first large search starts at once."""
     if len(store) * store.dimensions > _SMALL_STORE:
         row_codes(store, FINE, threads)
-
-
-def _search_among(
-    store: Store, queries: Queries, selection: Selection, engine: str, threads: int, progress: Progress | None
-) -> Hits:
-    """Search a copy of the few rows that are not banned."""
-    assert selection.banned is not None
-    rows = np.flatnonzero(~selection.banned[: selection.stop])
-    if not len(rows):
-        return Hits.none(len(queries))
-    excluded = selection.excluded
-    if excluded is not None:
-        places = rows.searchsorted(excluded.values)
-        excluded = excluded._replace(values=places).only(rows.take(places, mode="clip") == excluded.values)
-    among = Selection(selection.k, selection.floor, None, None, excluded, selection.by_dot)
-    hits = search(store.take(rows), queries, among, engine, threads, progress)
-    return Hits(hits.rows._replace(values=rows[hits.rows.values]), hits.scores)
 
 
 def _plan(store: Store, queries: Queries, selection: Selection, engine: str, threads: int) -> Plan:
@@ -124,7 +123,8 @@ def _plan(store: Store, queries: Queries, selection: Selection, engine: str, thr
     # A query or two cost the memory that they read, which four bits halve.
     coarse = linear and count <= 2 and 0 < k <= 32 and rows * width >= 2**23
     bits = COARSE if coarse and history.recurs(store) and history.holds_up(store, COARSE) else FINE
-    saving = plain_cost - scan_cost - _THREAD_COST
+    scan_cost -= reading / 8 * (bits == COARSE)
+    saving = plain_cost - scan_cost - _SCAN_START
     if engine == "auto" and not (
         history.pays(store, saving, bits, threads) and history.holds_up(store, bits)
     ):

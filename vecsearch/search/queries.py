@@ -75,9 +75,12 @@ class Queries:
         """Queries `start` to `stop`, with only the basis vectors that they use."""
         if start == 0 and stop >= len(self):
             return self
+        return self.take(slice(start, stop))
+
+    def take(self, places: Ints | slice) -> "Queries":
         if self.terms is None or self.weights is None:
-            return replace(self, basis=self.basis[start:stop])
-        return self.of_rows(self.basis, self.terms[start:stop], self.weights[start:stop], self.formula)
+            return replace(self, basis=self.basis[places])
+        return self.of_rows(self.basis, self.terms[places], self.weights[places], self.formula)
 
     def summed(self, threads: int = 1) -> tuple[Floats, Floats]:
         """For `Formula.SUM`, each query as one unit vector, and the length of its weighted sum."""
@@ -131,7 +134,7 @@ class Selection:
         """The same with `stop` and `k` within the store's size, and its zero rows banned."""
         stop = len(store) if self.stop is None else min(self.stop, len(store))
         banned = self.banned
-        if store.zero_rows is not None:
+        if store.zero_rows is not None and banned is not store.zero_rows:
             banned = store.zero_rows if banned is None else banned | store.zero_rows
         k = None if self.k is None else min(self.k, stop)
         return Selection(k, self.floor, stop, banned, self.excluded, self.by_dot)

@@ -1,0 +1,60 @@
+"""Ways to turn a search into cheaper ones with the same result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from vecsearch.arrays import Mask, Ragged
+from vecsearch.search.job import LOWEST
+from vecsearch.search.queries import Hits, Queries, Selection
+from vecsearch.store import SAMPLE_STRIDE, Store
+
+Search = Callable[[Store, Queries, Selection], Hits]
+
+
+def among_few(search: Search, store: Store, queries: Queries, selection: Selection, banned: Mask) -> Hits:
+    """Search a copy of the few rows that are not banned."""
+    rows = np.flatnonzero(~banned[: selection.stop])
+    if not len(rows):
+        return Hits.none(len(queries))
+    excluded = selection.excluded
+    if excluded is not None:
+        places = rows.searchsorted(excluded.values)
+        excluded = excluded._replace(values=places).only(rows.take(places, mode="clip") == excluded.values)
+    hits = search(store.take(rows), queries, replace(selection, stop=None, banned=None, excluded=excluded))
+    return Hits(hits.rows._replace(values=rows[hits.rows.values]), hits.scores)
+
+
+def from_guessed_floors(
+    search: Search, quietly: Search, store: Store, queries: Queries, selection: Selection
+) -> Hits:
+    """For a large k, start from floors that a sample of the rows suggests, and spare the long climb to them.
+
+    A query that finds k rows above its guess has its exact result. The rare others are searched again.
+    """
+    k, stop, banned, excluded = selection.k or 0, selection.stop or 0, selection.banned, selection.excluded
+    expected = (k + (0 if excluded is None else int(excluded.lengths.max()))) / SAMPLE_STRIDE
+    rank = int(expected + 3.5 * expected**0.5 + 2)
+    if banned is not None:
+        banned = None if banned is store.zero_rows else banned[::SAMPLE_STRIDE].copy()
+    sampled = quietly(
+        store.sample,
+        queries,
+        Selection(rank, None, -(-stop // SAMPLE_STRIDE), banned, None, selection.by_dot),
+    )
+    guessed = sampled.rows.lengths == rank
+    floor = np.full(len(queries), LOWEST, np.float32)
+    floor[guessed] = sampled.scores[sampled.rows.offsets[1:][guessed] - 1]
+    hits = search(store, queries, replace(selection, floor=floor))
+    missed = np.flatnonzero(guessed & (hits.rows.lengths < k))
+    if not len(missed):
+        return hits
+    again = quietly(
+        store, queries.take(missed), replace(selection, excluded=excluded and excluded.take(missed))
+    )
+    order = np.arange(len(queries))
+    order[missed] = len(queries) + np.arange(len(missed))
+    both = Hits.join([hits, again])
+    places = Ragged(both.rows.offsets, np.arange(len(both.scores))).take(order)
+    return Hits(places._replace(values=both.rows.values[places.values]), both.scores[places.values])
