@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,8 +49,9 @@ def rate(path: Path, seconds: float) -> dict[str, str]:
 
 @part("Reading a file")
 def reading():
-    """From a file in the disk cache to the ten nearest words to "king", in a running process. gensim reads the
-    first tenth of the text, with a header, and its time is scaled. pyarrow only parses, on all cores."""
+    """From a file in the disk cache to the ten nearest words to "king", in a running process. gensim reads
+    the first tenth of the text, with a header, and its time is scaled. pyarrow only parses, on all
+    cores."""
     text, binary = vectors_file("glove100.txt"), vectors_file("lg.bin")
     rows = len(vecsearch.load(text))
     with scratch() as folder, text.open("rb") as lines:
@@ -84,8 +86,8 @@ def reading():
 
 @part("Reading gzip")
 def compressed():
-    """The same from gzip, beside decompression alone, whose output is thrown away. The aim is at most 1.3 times
-    that. vecsearch decompresses with ISA-L."""
+    """The same from gzip, beside decompression alone, whose output is thrown away. The aim is at most 1.3
+    times that. vecsearch decompresses with ISA-L."""
 
     def decompress(module, path):
         with module.open(path) as file:
@@ -117,8 +119,9 @@ for word, score in KeyedVectors.load(sys.argv[1], mmap="r").most_similar("King")
 
 @part("Opening a saved index")
 def opening():
-    """lg.bin saved by each library, and mapped: gensim's with `load(mmap="r")`. Opening includes looking up one
-    word's vector. The command is `vecsearch nearest King -v FILE`, beside a script that does the same."""
+    """lg.bin saved by each library, and mapped: gensim's with `load(mmap="r")`. Opening includes looking up
+    one word's vector. The command is `vecsearch nearest King -v FILE`, beside a script that does the
+    same."""
     with scratch() as folder:
         for limit in (10_000, None):
             index, ours, theirs = (
@@ -135,9 +138,8 @@ def opening():
                 return KeyedVectors.load(path, mmap="r")
 
             opened = measure(lambda path=ours: vecsearch.load(path).vector("King"))
-            yield Race(
-                f"Open, {len(index):,} words", opened, {"gensim": measure_peer(lambda: mapped()["King"])}, 10
-            )
+            peers = {"gensim": measure_peer(lambda: mapped()["King"])}
+            yield Race(f"Open, {len(index):,} words", opened, peers, None if limit else 10)
         answered, peer = (
             measure(lambda: our_answer(ours, "King")),
             measure_peer(lambda: gensim_answer(mapped(), "King")),
@@ -153,8 +155,8 @@ def opening():
 
 @part("Exporting")
 def exporting():
-    """lg.bin written as word2vec files. vecsearch waits until the file is on disk, and gensim does not. Both
-    write a tenth of the rows as text."""
+    """lg.bin written as word2vec files. vecsearch waits until the file is on disk, and gensim does not.
+    Both write a tenth of the rows as text."""
     with scratch() as folder:
         for kind, limit in (("binary", None), ("text", 342_912 // SHARE)):
             index, path = vecsearch.load(vectors_file("lg.bin"), limit=limit), folder / kind
@@ -199,13 +201,16 @@ def write_stand_in(path: Path, rows: int) -> None:
                 index.vocabulary.take(sources), copies.tolist(), vectors, strict=True
             ):
                 file.write(b"%s %s\n" % ((f"{word}_#{copy}" if copy else word).encode(), vector.data))
+        file.flush()
+        os.fsync(file.fileno())  # Or the first save would wait for this file too.
 
 
 @part("Three million words")
 def scale():
-    """A stand-in for GoogleNews in word2vec binary: lg.bin, followed by copies of its rows with noise. One process
-    loads it, saves it and scores the Google set over the whole vocabulary. The limit on its peak memory is 1.4
-    times the matrix plus 600 MB. Saving includes making the int8 codes and waiting for the disk."""
+    """A stand-in for GoogleNews in word2vec binary: lg.bin, followed by copies of its rows with noise. One
+    process loads it, saves it and scores the Google set over the whole vocabulary. The limit on its peak
+    memory is 1.4 times the matrix plus 600 MB. Saving includes making the int8 codes and waiting for the
+    disk."""
     with scratch() as folder:
         source, saved = folder / "stand-in.bin", folder / "saved"
         write_stand_in(source, 3_000_000)

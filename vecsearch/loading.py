@@ -1,5 +1,6 @@
 """`vecsearch.load`: any source of vectors -> an index."""
 
+import codecs
 import os
 
 from vecsearch.errors import InputError, whole_number
@@ -52,10 +53,13 @@ def _path(name: str, path: PathLike) -> str:
 
 
 def _word_encoding(encoding: str) -> str:
+    """The codec's own name, followed by ":replace" if that was given."""
+    name = str(encoding).removesuffix(":replace")
+    replace = str(encoding).removeprefix(name)
     try:
-        if b"a 0.5\n".decode(encoding) == "a 0.5\n":
-            return encoding
-    except (LookupError, TypeError, ValueError):
+        if b"a 0.5\n".decode(name) == "a 0.5\n":
+            return codecs.lookup(name).name + replace
+    except (LookupError, ValueError):
         pass
     raise InputError(
         f"The encoding of vectors must extend ASCII, as utf-8 and cp1252 do, but {encoding!r} does not"

@@ -1,8 +1,7 @@
 """Words <-> rows, by exact spelling or with case folded."""
 
 import unicodedata
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self, TypeAlias
@@ -21,6 +20,8 @@ UNICODE_VERSION = unicodedata.unidata_version
 
 _ROW_MASK = 2**32 - 1
 _BLOCK = 2**16
+_CALL_COST = 20
+"""What a search of the table costs apart from its words, in words."""
 _NEWLINE = ord("\n")
 _DAMAGED = "The word list of this saved index is damaged. Build it again from its source."
 
@@ -62,17 +63,19 @@ class Vocabulary:
     def _start(self, size: int) -> None:
         self._size = size
         self._saved_table: Table | None = None
-        self._rows: dict[str, int] | None = None
-        self._spellings: dict[str, list[int]] = {}
+        self._known_rows: dict[str, int] = {}
+        self._all_rows: dict[str, int] | None = None
+        self._spellings: dict[str, tuple[int, ...]] = {}
         self._lookups = self._decoded = 0
 
     @classmethod
     def from_blob(
         cls, blob: Bytes, offsets: Ints, table: Table | None = None, unicode: str = UNICODE_VERSION
     ) -> Self:
-        """From arrays, of which nothing is read yet. `unicode` is the version that folded the table's words."""
+        """From arrays, of which nothing is read yet. `unicode` is the version that made the table."""
         vocabulary = cls.__new__(cls)
         vocabulary._start(len(offsets) - 1)
+        blob.flags.writeable = False
         vocabulary._packed = blob, offsets
         vocabulary._saved_table = table
         if table is not None and unicode == UNICODE_VERSION:
@@ -154,57 +157,63 @@ class Vocabulary:
         blob, offsets = (array.data for array in self._packed)
         return [_decode(blob[offsets[row] : offsets[row + 1] - 1]) for row in rows]
 
-    def _spellings_of(self, word: str) -> list[int]:
-        rows = self._spellings.get(word)
-        if rows is None:
-            folded = fold(word)
-            # Versions of Unicode agree on ASCII, so any saved table serves for it.
-            keys = (
-                self.table if self._saved_table is None or not folded.isascii() else self._saved_table
-            ).data
-            first = crc32(_encode(folded)) << 32
-            place, alike = bisect_left(keys, first), []
-            while place < self._size and 0 <= (row := keys[place] - first) <= _ROW_MASK:
-                if row >= self._size:
-                    raise InputError(_DAMAGED)
-                alike.append(row)
-                place += 1
-            rows = [row for row, found in zip(alike, self._read(alike), strict=True) if fold(found) == folded]
-            if len(self._spellings) >= 4 * _BLOCK:
-                self._spellings.clear()
-            self._spellings[word] = rows
-        return rows
+    def _candidates(self, folded: list[str]) -> Iterator[tuple[int, int, str]]:
+        """(place in `folded`, row, word) for each word here that has the same hash, earliest first."""
+        table = self._saved_table
+        if table is None or not all(map(str.isascii, folded)):  # Versions of Unicode agree on ASCII.
+            table = self.table
+        keys = np.fromiter(map(crc32, map(_encode, folded)), np.uint64, len(folded)) << 32
+        places = keys.argsort()  # Neighbouring searches share their way through memory.
+        keys = keys[places]
+        starts = table.searchsorted(keys)
+        counts = table.searchsorted(keys | _ROW_MASK, "right") - starts
+        if counts.min(initial=0) < 0:
+            raise InputError(_DAMAGED)
+        entries = (starts - counts.cumsum() + counts).repeat(counts)
+        rows = (table[entries + np.arange(len(entries))] & _ROW_MASK).tolist()
+        if max(rows, default=0) >= self._size:
+            raise InputError(_DAMAGED)
+        return zip(places.repeat(counts).tolist(), rows, self._read(rows), strict=True)
 
-    def _dictionary(self, lookups: int) -> dict[str, int] | None:
-        """Word -> row, if these and earlier lookups make it worth building."""
-        if self._rows is None:
-            self._lookups += lookups
-            if self._lookups > self._size // 16:
-                self._rows = dict(zip(self.words, range(self._size), strict=True))
-        return self._rows
-
-    def _search(self, word: str) -> int:
-        rows = self._spellings_of(word)
-        spelled = self._read(rows)
-        return rows[spelled.index(word)] if word in spelled else -1
+    def _rows_for(self, words: Iterable[str]) -> dict[str, int]:
+        """Word -> row, for at least those of `words` that are in the vocabulary."""
+        if self._all_rows is not None:
+            return self._all_rows
+        new = [word for word in set(words) if word not in self._known_rows]
+        if new:
+            self._lookups += len(new) + _CALL_COST
+            if self._lookups > self._size // 4:
+                self._all_rows = dict(zip(self.words, range(self._size), strict=True))
+                return self._all_rows
+            found = {word: row for _, row, word in self._candidates(list(map(fold, new)))}
+            self._known_rows.update({word: found.get(word, -1) for word in new})
+        return self._known_rows
 
     def row(self, word: str) -> int:
         """The row of exactly this spelling, or -1."""
-        rows = self._rows or self._dictionary(1)
-        return self._search(word) if rows is None else rows.get(word, -1)
+        rows = self._all_rows or (self._known_rows if word in self._known_rows else self._rows_for([word]))
+        return rows.get(word, -1)
 
     def rows(self, words: Iterable[str]) -> Ints:
         """`row` for each word."""
         listed = list(words)
-        rows = self._rows
-        if rows is None:
-            distinct = set(listed)
-            rows = self._dictionary(len(distinct)) or {word: self._search(word) for word in distinct}
+        rows = self._rows_for(listed)
         return np.array([rows.get(word, -1) for word in listed], np.int64)
 
     def spellings(self, words: Sequence[str]) -> Ragged:
         """For each word, the rows of all words that fold to the same form, earliest first."""
-        return Ragged.from_lists([self._spellings_of(word) for word in words])
+        known = self._spellings
+        if len(known) > 4 * _BLOCK:
+            known = self._spellings = {}
+        new = [word for word in set(words) if word not in known]
+        if new:
+            folded = list(map(fold, new))
+            found: list[tuple[int, ...]] = [()] * len(new)
+            for place, row, word in self._candidates(folded):
+                if word == new[place] or fold(word) == folded[place]:
+                    found[place] += (row,)
+            known.update(zip(new, found, strict=True))
+        return Ragged.from_lists([known[word] for word in words])
 
     def take(self, rows: Ints) -> list[str]:
         """The words at these rows."""
@@ -251,7 +260,9 @@ class Vocabulary:
         distance = np.bitwise_count(self._letter_sets ^ np.bitwise_or.reduce(_letter_bits(line)))
         near = np.flatnonzero(distance <= 2)
         gaps = np.abs(self.offsets[near + 1] - self.offsets[near] - len(line)) + distance[near]
-        rows = sorted({*near[np.argsort(gaps, kind="stable")[:400]].tolist(), *self._spellings_of(word)})
+        rows = sorted(
+            {*near[np.argsort(gaps, kind="stable")[:400]].tolist(), *self.spellings([word]).values.tolist()}
+        )
         matcher, likeness = SequenceMatcher(b=fold(word)), {}
         for candidate in self._read(rows):
             matcher.set_seq1(fold(candidate))
@@ -262,4 +273,5 @@ class Vocabulary:
 
 def _letter_bits(lines: Bytes) -> npt.NDArray[np.uint32]:
     """One of 32 bits for each byte, the same for both cases of a letter. None for a newline."""
-    return (lines != _NEWLINE).astype(np.uint32) << (lines & 31)
+    bits: npt.NDArray[np.uint32] = (lines != _NEWLINE).astype(np.uint32) << (lines & 31)
+    return bits

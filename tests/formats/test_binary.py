@@ -34,10 +34,14 @@ def test_a_file_that_gensim_wrote(tmp_path, assert_holds, as_binary):
     assert_holds(load(tmp_path / "vectors.bin"), WORDS[:5], VECTORS[:5])
 
 
-@pytest.mark.parametrize("floats", [b"   ?\n\n\n?", b"abc>def?", b"1.0?\n 2>", bytes(8)])
-def test_floats_that_look_like_text(read, assert_holds, floats):
-    vectors = np.frombuffer(floats * 2, np.float32).reshape(2, 2)
-    assert_holds(read(binary("ab", vectors)), "ab", vectors)
+@pytest.mark.parametrize("floats", [b"   ?\n\n\n?", b"abc>def?", b"1.0?\n 2>", b"fff?fff?", bytes(8)])
+@pytest.mark.parametrize("rows", [2, 9000])
+def test_floats_that_look_like_text(read, assert_holds, floats, rows):
+    words, vectors = (
+        [f"w{row}" for row in range(rows)],
+        np.frombuffer(floats * rows, np.float32).reshape(-1, 2),
+    )
+    assert_holds(read(binary(words, vectors)), words, vectors)
 
 
 @given(

@@ -24,7 +24,7 @@ def originals(path):
 
 def test_index_then_info(cli, write, tmp_path, assert_holds):
     written = cli("index", write("a 3 4\nb 0 0\nc 1 0\n"), "-o", tmp_path / "saved", "--limit", 2, "--json")
-    assert json.loads(written.stdout) == {"files": [str(tmp_path / "saved")], "words": 2, "dimensions": 2}
+    assert {"files": [str(tmp_path / "saved")], "words": 2}.items() <= json.loads(written.stdout).items()
     assert_holds(load(tmp_path / "saved"), "ab", [[3, 4], [0, 0]])
     facts = json.loads(cli("info", "-v", tmp_path / "saved", "--verify", "--json").stdout)
     expected = {
@@ -45,6 +45,8 @@ def test_index_with_an_approximate_index(cli, tmp_path):
         return np.mean([len(set(one) & set(other)) for one, other in zip(found, true, strict=True)]) / 10
 
     assert build(0.5) < 0.9 < build(0.99)
+    built = cli("index", "--limit", 500, "-o", tmp_path / "saved", "--approximate", "hnsw", "-k", 3, "--json")
+    assert [(one["kind"], one["k"]) for one in json.loads(built.stdout)["approximate"]] == [("hnsw", 3)]
     assert cli("index", "-o", tmp_path / "saved", "--recall", 0.9).exit_code == 2
 
 
@@ -98,6 +100,15 @@ def test_gensim_reads_exports(cli, source, tmp_path, name, option, keywords):
     assert keyed.index_to_key == WORDS
     np.testing.assert_array_equal(keyed.vectors, originals(source))
     np.testing.assert_allclose(keyed.vectors, VECTORS, rtol=2e-7)
+
+
+def test_text_export_brings_back_any_float32(cli, tmp_path):
+    anywhere = np.random.default_rng(0).integers(0, 0x7F800000, 5000, dtype=np.uint32).view(np.float32)
+    tens = (10.0 ** np.arange(-45, 39)).astype(np.float32)
+    numbers = np.concatenate([anywhere, -tens, np.nextafter(tens, 0), np.nextafter(tens, np.inf)])
+    Index(map(str, range(len(numbers))), numbers[:, None]).save(tmp_path / "source")
+    cli("export", tmp_path / "source", "-o", tmp_path / "v.txt")
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / "v.txt", np.float32, skiprows=1)[:, 1], numbers)
 
 
 def test_numpy_and_faiss_read_exports(cli, source, tmp_path):

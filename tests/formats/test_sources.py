@@ -89,7 +89,7 @@ def test_a_wrong_gzip_checksum_is_noticed(read, gzip_library, content):
 
 def test_a_zip_of_several_files(write, assert_holds):
     path = write(zipped({"a.txt": b"a 1 2\n", "more/b.bin": BINARY}), "all.zip")
-    with pytest.raises(VecsearchError, match="holds 2 files. Pick one") as caught:
+    with pytest.raises(VecsearchError, match="holds 2 files") as caught:
         load(path)
     first, second = (line.strip() for line in str(caught.value).splitlines()[1:])
     assert load(first).words == ["a"]
@@ -116,6 +116,7 @@ def test_a_zip_of_several_files(write, assert_holds):
         (b'{"king": [0.1, 0.2]}', "JSON"),
         (GLOVE.replace(b" ", b","), "separated by spaces or tabs"),
         (b"It was a bright day\nin the year 1984\nand then it rained\n", "text without vectors"),
+        (b"0.5\t-1.5\t2.5\n" * 9, "matrix without words"),
         (bytes(range(256)), "binary data"),
         (b"0 300\n", "holds no vectors"),
         (b"5 300\n", "0 whole rows, but its header says 5"),

@@ -178,8 +178,16 @@ def test_other_encodings_must_be_named(read, assert_holds, word):
     assert_holds(read(file, encoding="cp1252"), ["the", word, "queen"], VECTORS)
 
 
+def test_a_few_broken_words_can_be_replaced(read):
+    file = "größe 1 2\n".encode() + b"a\xffb 3 4\n"
+    with pytest.raises(VecsearchError, match="utf-8:replace"):
+        read(file)
+    assert read(file, encoding="utf-8:replace").words == ["größe", "a\ufffdb"]
+
+
 def test_a_long_word_that_word2vec_cut_is_repaired(read, caplog):
-    assert read(("語" * 33).encode()[:98] + b" 0.5 0.5\n").words == ["語" * 32 + "\ufffd"]
+    file = "語語".encode()[:5] + b" 0.5 0.5\n" + ("x" * 97 + "é").encode()[:98] + b" 0.5 0.5\n"
+    assert read(file).words == ["語\ufffd", "x" * 97 + "\ufffd"]
     assert len(caplog.records) == 1
 
 

@@ -10,7 +10,7 @@ from vecsearch import load
 from vecsearch.vocabulary import Vocabulary, fold
 
 words_like = st.text("aAsSßẞéÉe\u0301ıIİKk\u212aΣσς\n \0\ud800🙂", max_size=3)
-FILLER = [f"filler{number}" for number in range(2000)]
+FILLER = [f"filler{number}" for number in range(5000)]
 
 
 def unread(words):
@@ -54,7 +54,7 @@ def test_a_few_lookups_read_nothing_else_and_many_agree_with_them():
     assert vocabulary.row("King") == 0
     assert vocabulary.take(vocabulary.spellings(["e\u0301clair"]).values) == ["Éclair"]
     assert not {"words", "offsets"} & set(vars(vocabulary))
-    assert [vocabulary.row(word) for word in FILLER] == list(range(2, 2002))
+    assert [vocabulary.row(word) for word in FILLER] == list(range(2, 5002))
 
 
 def test_a_table_from_another_version_of_unicode_serves_only_ascii():

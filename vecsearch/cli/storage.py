@@ -41,24 +41,33 @@ _output_option = click.option("-o", "--output", required=True, metavar="FILE", h
 @click.option(
     "--recall",
     type=click.FloatRange(0, 1, min_open=True),
-    help="The share of the true 10 nearest words that it must find.  [default: 0.95]",
+    help="The share of the true k nearest words that it must find.  [default: 0.95]",
 )
+@click.option("-k", type=click.IntRange(1), help="The k at which that recall holds.  [default: 10]")
 @_source_argument
 @json_option
 def index(
-    source: Source, output: str, approximate: tuple[str, ...], recall: float | None, as_json: bool
+    source: Source,
+    output: str,
+    approximate: tuple[str, ...],
+    recall: float | None,
+    k: int | None,
+    as_json: bool,
 ) -> None:
     """Save vectors as an index that opens in milliseconds."""
-    if recall is not None and not approximate:
-        raise click.UsageError("--recall needs --approximate.")
+    if (recall or k) and not approximate:
+        raise click.UsageError("--recall and -k need --approximate.")
     refuse_overwrite(output, source.path)
     loaded = source.load()
+    tunings = []
     for kind in dict.fromkeys(approximate):
         with progress_bar(f"Building {kind}") as progress:
-            note(str(loaded.build_approximate(kind, 0.95 if recall is None else recall, progress=progress)))
+            tuning = loaded.build_approximate(kind, recall or 0.95, k or 10, progress=progress)
+        note(f"The {kind} index has a recall of {tuning.recall:.1%} at k = {tuning.k}.")
+        tunings.append(tuning.to_dict())
     with progress_bar(f"Writing {output}") as progress:
         loaded.save(output, progress=progress)
-    _report_written(loaded.embeddings, [Path(output)], as_json)
+    _report_written(loaded.embeddings, [Path(output)], as_json, approximate=tunings)
 
 
 @click.command()
@@ -139,13 +148,13 @@ def export(source: Source, output: str, kind: str | None, as_json: bool) -> None
     _report_written(embeddings, paths, as_json)
 
 
-def _report_written(embeddings: "Embeddings", paths: list[Path], as_json: bool) -> None:
+def _report_written(embeddings: "Embeddings", paths: list[Path], as_json: bool, **more: object) -> None:
     words, dimensions, files = (
         len(embeddings.store),
         embeddings.store.dimensions,
         [str(path) for path in paths],
     )
     if as_json:
-        print_json([{"files": files, "words": words, "dimensions": dimensions}])
+        print_json([{"files": files, "words": words, "dimensions": dimensions, **more}])
     else:
         note(f"Wrote {words:,} words of {dimensions} dimensions to {' and '.join(files)}")

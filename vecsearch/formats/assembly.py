@@ -79,24 +79,26 @@ class GrowingMatrix:
 def decode_words(lines: bytes, request: Request, cut_from: int = 0) -> Vocabulary:
     """The words in `lines`, where a newline ends each.
 
-    The word2vec tool cuts long words at a number of bytes. A word of `cut_from` bytes or more that ends in
-    the middle of a character gets a replacement character.
+    The word2vec tool cuts long words at a number of bytes, so a word may end in the middle of a character,
+    which is replaced. An ASCII word of under `cut_from` bytes that seems to is taken for another encoding.
     """
+    encoding, _, errors = request.encoding.partition(":")
     with suppress(UnicodeError):
-        recoded = lines.decode(request.encoding).encode()
+        recoded = lines.decode(encoding, errors or "strict").encode()
         if recoded.count(b"\n") == lines.count(b"\n"):
             return Vocabulary.from_lines(recoded)
     words, cut = [], []
     for row, word in enumerate(lines.split(b"\n")[:-1]):
         try:
-            words.append(word.decode(request.encoding))
+            words.append(word.decode(encoding, errors or "strict"))
         except UnicodeError:
-            if len(word) < cut_from or not _is_cut(word, request.encoding):
+            if not _is_cut(word, encoding, cut_from):
                 raise InputError(
-                    f"{request.name}: word {row + 1:,}, {quoted(word)}, is not {request.encoding} text. "
-                    "Name the encoding with --vectors-encoding (encoding= in Python), such as latin-1."
+                    f"{request.name}: word {row + 1:,}, {quoted(word)}, is not {encoding} text. Name the "
+                    "encoding with --vectors-encoding (encoding= in Python), such as cp1252, or "
+                    f"{encoding}:replace if only a few words are broken."
                 ) from None
-            words.append(word.decode(request.encoding, "replace"))
+            words.append(word.decode(encoding, "replace"))
             cut.append(words[-1])
     if cut:
         log.warning(
@@ -106,12 +108,12 @@ def decode_words(lines: bytes, request: Request, cut_from: int = 0) -> Vocabular
     return Vocabulary(words)
 
 
-def _is_cut(word: bytes, encoding: str) -> bool:
+def _is_cut(word: bytes, encoding: str, cut_from: int) -> bool:
     try:
-        codecs.getincrementaldecoder(encoding)().decode(word, final=False)
+        start = codecs.getincrementaldecoder(encoding)().decode(word, final=False)
     except UnicodeError:
         return False
-    return True
+    return len(word) >= cut_from or not start.isascii()
 
 
 def assemble(

@@ -10,7 +10,14 @@ from vecsearch.formats.binary import BinaryLayout
 from vecsearch.formats.records import Layout
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import Stream
-from vecsearch.formats.text import MAX_LINE_BYTES, NUMBER_LIKE, TextLayout, count_dimensions, fields_of
+from vecsearch.formats.text import (
+    MAX_LINE_BYTES,
+    NUMBER_LIKE,
+    TextLayout,
+    count_dimensions,
+    fields_of,
+    is_decimal,
+)
 
 _SAMPLE_LINES = 20
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
@@ -28,7 +35,7 @@ _NOT_VECTORS = {
     rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Decompress it first",
     rb"7z\xbc\xaf|Rar!\x1a": "is a 7-Zip or RAR archive. Unpack it first",
     rb"\x1f\x8b\x08|PK\x03\x04": "is compressed twice. Unpack the outer layer first",
-    rb"(?s)I[xHw]....\x00\x00": "seems to be a FAISS index, which has no words. Name the source of its vectors",
+    rb"(?s)I[xHw]....\x00\x00": "seems to be a FAISS index, which has no words. Name its source",
     rb"SQLite format 3": "is an SQLite database. Export its vectors in word2vec format",
     rb"(?s).{8}\{\"": "seems to be a safetensors file. Name its folder, which must also hold the tokenizer",
     rb"\s*[\[{]": "seems to be JSON, which is not a format for vectors here",
@@ -64,15 +71,20 @@ def choose_layout(stream: Stream, request: Request) -> Layout[Any]:
         if known or not dimensions or numeric < len(lines):
             stream.check()
             raise InputError(f"{request.name} {known or _describe(head, lines)}.")
+        if len(lines) > 3 and all(is_decimal(fields_of(line)[0]) for line in lines):
+            raise InputError(
+                f"{request.name} seems to be a matrix without words. Put its word before each row. "
+                "If the first numbers are the words, add a header line: ROWS DIMENSIONS."
+            )
         return TextLayout(stream, request, None, dimensions, lines, first=1)
     rows, dimensions = map(int, header.groups())
     first = len(stream.read(header.end()).splitlines()) + 1
-    if numeric <= len(lines) and _is_binary(body, rows, dimensions):
+    if numeric <= len(lines) and _is_binary(body, lines, rows, dimensions):
         return BinaryLayout(stream, rows, dimensions)
     return TextLayout(stream, request, rows, dimensions, lines, first)
 
 
-def _is_binary(body: bytes, rows: int, dimensions: int) -> bool:
+def _is_binary(body: bytes, lines: list[bytes], rows: int, dimensions: int) -> bool:
     """For rows that do not end in numbers: whether they are binary, or faulty text."""
     try:
         codecs.getincrementaldecoder("utf-8")().decode(body)
@@ -80,9 +92,11 @@ def _is_binary(body: bytes, rows: int, dimensions: int) -> bool:
         return True
     if _CONTROL.search(body):
         return True
-    # The floats of a tiny file can all happen to be letters.
-    tiny = 0 < rows * dimensions <= 16
-    return tiny and bool(re.fullmatch(rb"(?s)(?:[^ ]*+ .{%d}){%d}\n?" % (4 * dimensions, rows), body))
+    # Floats can be all letters: 0.9 is "fff?".
+    if not any(NUMBER_LIKE.fullmatch(field) for line in lines for field in fields_of(line)[1:]):
+        return True
+    all_here = 0 < 4 * rows * dimensions <= len(body)
+    return all_here and bool(re.fullmatch(rb"(?s)(?:[^ ]*+ .{%d}){%d}\n?" % (4 * dimensions, rows), body))
 
 
 def _recognize(head: bytes) -> str | None:

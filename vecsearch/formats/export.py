@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from vecsearch.arrays import Floats
 from vecsearch.embeddings import Embeddings
@@ -28,6 +30,7 @@ _BY_SUFFIX = {
     ".faiss": "faiss",
     ".index": "faiss",
 }
+_LEAST_POWER = -45
 _AWKWARD = re.compile("[ \t\r\n\ud800-\udfff]|^$")
 _UNWRITABLE = re.compile("[\r\n\ud800-\udfff]")
 
@@ -71,7 +74,7 @@ def export(
             file.write(store.image[:HEADER_SIZE].data)
         elif format != "glove":
             file.write(b"%d %d\n" % store.unit.shape)
-        for start, stop in spans(len(store), block_rows(store.dimensions)):
+        for start, stop in spans(len(store), block_rows(8 * store.dimensions)):
             unit = store.unit[start:stop]
             vectors = unit if format == "faiss" else unit * store.norms[start:stop, None]
             file.write(_rows(words[start:stop], vectors, format))
@@ -110,9 +113,33 @@ def _rows(words: list[str], vectors: Floats, format: str) -> bytes:
         return b"".join(
             b"%s %s\n" % (word.encode(), row.data) for word, row in zip(words, vectors, strict=True)
         )
-    # Nine digits bring any float32 back. After "apollo 11", a point must mark where the numbers begin.
-    plain, pointed = (b"%s" + number * vectors.shape[1] + b"\n" for number in (b" %.9g", b" %#.9g"))
-    rows = zip(words, vectors.tolist(), strict=True)
-    return b"".join(
-        (pointed if _AWKWARD.search(word) else plain) % (word.encode(), *row) for word, row in rows
+    lines = zip(words, _as_text(vectors), strict=True)
+    return b"".join(b"%s%s\n" % (word.encode(), numbers) for word, numbers in lines)
+
+
+@cache
+def _pieces() -> tuple[npt.NDArray[np.uint32], ...]:
+    """The four-byte parts of " -1.23456789e-05", by value, padded with zero bytes."""
+    parts = (
+        [f" {sign}{digit}." for sign in ("", "-") for digit in range(10)],
+        [f"{digits:04}" for digits in range(10_000)],
+        [f"e{power:03}" if power else "" for power in range(_LEAST_POWER, 39)],
     )
+    return tuple(np.array(part, "S4").view(np.uint32) for part in parts)
+
+
+def _as_text(vectors: Floats) -> list[bytes]:
+    """Each row's numbers, a space before each, with the nine digits that bring any float32 back exactly."""
+    leads, digits, exponents = _pieces()
+    sizes = np.abs(vectors, dtype=np.float64)
+    powers = np.floor(np.log10(np.where(sizes > 0, sizes, 1))).astype(np.intp) - _LEAST_POWER
+    scales = 10.0 ** (8 - np.arange(_LEAST_POWER, 39))
+    nine = np.minimum(sizes * scales[powers] + 0.5, 999_999_999).astype(np.uint32)
+    five, one = nine // 10**4, nine // 10**8
+    parts = (
+        leads[one + 10 * (vectors < 0)],
+        digits[five - one * 10**4],
+        digits[nine - five * 10**4],
+        exponents[powers],
+    )
+    return [row.tobytes().translate(None, b"\0") for row in np.stack(parts, axis=2)]

@@ -39,7 +39,9 @@ def _convert(model: Any, request: Request) -> Embeddings:
         )
     keyed = model.dv if request.documents else getattr(model, "wv", model)
     if not hasattr(keyed, "index_to_key") or not hasattr(keyed, "vectors"):
-        raise InputError(f"Expected gensim's KeyedVectors, Word2Vec, FastText or Doc2Vec, not a {kind}")
+        raise InputError(
+            f"{request.name} is a {kind}, not gensim's KeyedVectors, Word2Vec, FastText or Doc2Vec"
+        )
     # Room that was never filled, and the row of a repeated word, have None for a key.
     rows = np.flatnonzero([key is not None for key in keyed.index_to_key])[: request.limit]
     if not len(rows) or len(keyed.vectors) <= rows[-1]:
@@ -79,7 +81,7 @@ def _require_gensim(feature: str) -> None:
 def read_pickle(stream: Stream, request: Request) -> Embeddings:
     if not request.allow_pickle:
         raise InputError(
-            f"{request.name} is a pickle, as gensim saves them, and loading one runs any code in it. "
+            f"{request.name} is a pickle, as gensim saves them. Loading one runs any code in it. "
             "If you trust its source, pass --allow-pickle (allow_pickle=True in Python)."
         )
     _require_gensim("Reading gensim's own files")
@@ -92,11 +94,12 @@ def read_pickle(stream: Stream, request: Request) -> Embeddings:
     except MemoryError:
         raise
     except FileNotFoundError as error:
-        raise MissingFileError(
-            f"{request.name} needs {error.filename}, which gensim saved beside it"
-        ) from None
+        raise MissingFileError(f"{request.name} needs {error.filename}, saved beside it") from None
     except Exception as error:  # Unpickling can raise anything.
-        raise InputError(f"gensim cannot load {request.name} as one of its models: {error!r}") from None
+        raise InputError(
+            f"gensim cannot load {request.name}: {error!r}. If an older gensim wrote it, "
+            "save it with that one in word2vec format."
+        ) from None
     return _convert(model, request)
 
 
@@ -106,7 +109,7 @@ def local_copy(name: str) -> Path:
 
 
 def fetch(name: str) -> Path:
-    """The file of a gensim-data model, downloaded unless it is there. The code that comes with it is not run."""
+    """The file of a gensim-data model, downloaded unless it is there. The code beside it is not run."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise MissingFileError(f"{name!r} is not the name of a model, such as gensim:glove-wiki-gigaword-100")
     if local_copy(name).is_file():

@@ -67,7 +67,7 @@ def files_behind(source: str | Path | None) -> list[Path]:
     if name.startswith("gensim:"):
         return [gensim_models.local_copy(name.removeprefix("gensim:"))]
     path = locate(name)[0]
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112
         kinds = ("*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
         return [path, *(file for kind in kinds for depth in ("", "0_*/") for file in path.glob(depth + kind))]
     words = [npy.word_list_of(path)] if ".npy" in path.name else []

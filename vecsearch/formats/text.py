@@ -61,6 +61,11 @@ def parse_line(line: bytes, vector: Floats) -> bytes | None:
     raise LineError(_diagnose(fields, dimensions))
 
 
+def is_decimal(field: bytes) -> bool:
+    """Whether this is a number with a point or an exponent."""
+    return bool(_NUMBER.fullmatch(field)) and not _INTEGER.fullmatch(field)
+
+
 def _trailing_numbers(fields: list[bytes]) -> list[bytes]:
     """The fields at the end that look like numbers. The first field is always part of the word."""
     return list(takewhile(NUMBER_LIKE.fullmatch, fields[:0:-1]))[::-1]
@@ -70,10 +75,8 @@ def _runs_into_numbers(parts: list[bytes], numbers: list[bytes]) -> bool:
     """Whether the end of a word with spaces could as well be more of the vector. "apollo 11" could not."""
     if len(parts) > len(numbers) > 3 and all(map(_NUMBER.fullmatch, parts[1 : len(numbers)])):
         return True  # Two rows have lost the newline between them.
-    extra = _trailing_numbers(parts)
-    if any(_NUMBER.fullmatch(field) and not _INTEGER.fullmatch(field) for field in extra):
-        return True
-    return bool(extra) and all(map(_INTEGER.fullmatch, numbers))
+    extra = list(filter(_NUMBER.fullmatch, _trailing_numbers(parts)))
+    return bool(extra) and (any(map(is_decimal, extra)) or not any(map(is_decimal, numbers)))
 
 
 def _diagnose(fields: list[bytes], dimensions: int) -> str:

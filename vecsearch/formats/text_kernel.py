@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from vecsearch.arrays import Bytes, Floats
 from vecsearch.jit import inlined, kernel
 
-_TAB, _LF, _CR, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _FIRST_LETTER, _E, _I, _N = b"\t\n\r +-.0Aein"
+_TAB, _LF, _CR, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _FIRST_LETTER, _E = b"\t\n\r +-.0Ae"
 _MAX_POWER = 99
 _POWERS = np.array([float(f"1e{power}") for power in range(-_MAX_POWER, _MAX_POWER + 1)])
 _MAX_NUMBER_BYTES = 48
@@ -121,10 +121,7 @@ def parse_plain_lines(
                 break
             if _ends_field(byte):
                 at += 1
-            elif word_start < 0 or (
-                count == 0 and byte >= _FIRST_LETTER and byte | 32 != _I and byte | 32 != _N
-            ):
-                # The word, or a further part of it that cannot be a number, "inf" or "nan".
+            elif word_start < 0 or (count == 0 and byte >= _FIRST_LETTER):  # The word, or more of it.
                 if word_start < 0:
                     word_start = at
                 while not _ends_field(_byte(text, at)):
