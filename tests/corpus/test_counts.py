@@ -131,7 +131,8 @@ def test_a_worked_example():
 def test_spellings_merge_unless_case_is_kept():
     lines = ["Café CAFÉ cafe\u0301 don’t Don't"]
     assert contents(count_contexts(lines))[0] == {"café": 3, "don't": 2}
-    assert set(count_contexts(lines, keep_case=True).words) == {"Café", "CAFÉ", "café", "don't", "Don't"}
+    assert count_contexts(lines, keep_case=True).words == ["Café", "CAFÉ", "café", "don't", "Don't"]
+    assert count_contexts(["Été isn’t here"], max_words=2).words == ["été", "isn't"]
 
 
 def test_an_absent_word_counts_zero_but_one_that_may_be_left_out_is_an_error():

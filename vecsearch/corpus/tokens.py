@@ -79,7 +79,9 @@ def read_tokens(
         words, spellings = _merge_spellings(table, keep_case)
         merged = np.bincount(spellings, counts, len(table)).astype(np.int64)
         frequent = np.flatnonzero(merged >= min_count)
-        kept = frequent[np.argsort(-merged[frequent], kind="stable")[:max_words]]
+        first_seen = np.arange(len(table))
+        np.minimum.at(first_seen, spellings, np.arange(len(spellings)))
+        kept = frequent[np.lexsort((first_seen[frequent], -merged[frequent]))[:max_words]]
         if not len(kept):
             raise InputError(
                 f"No word occurs {min_count:,} times: of the corpus's {merged.sum():,} words, the most "
