@@ -54,8 +54,8 @@ def about_rows(embeddings: Embeddings, stop: int) -> Questions:
     return Questions(store.norms[:stop] > 0, batch)
 
 
-def about_words(embeddings: Embeddings, words: Any, skip: bool) -> Questions:
-    lookup = Lookup(embeddings, as_words("words", words), skip)
+def about_words(embeddings: Embeddings, words: list[str], skip: bool) -> Questions:
+    lookup = Lookup(embeddings, words, skip)
 
     def batch(places: Ints) -> Batch:
         rows = lookup.rows[places]
@@ -85,7 +85,7 @@ def about_triples(
     abc = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int64).reshape(-1, 3)
     lookup = Lookup(embeddings, list(numbers), skip)
     spellings = embeddings.vocabulary.spellings(lookup.words)
-    usable = lookup.usable[abc].all(axis=1)
+    usable = np.logical_and.reduce(lookup.usable[abc], axis=1)
 
     def batch(places: Ints) -> Batch:
         bca = abc[places][:, (1, 2, 0)]

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from vecsearch import asking
 from vecsearch.arrays import Floats, Ragged
 from vecsearch.embeddings import Embeddings
-from vecsearch.errors import InputError, one_of
+from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.files import PathLike
 from vecsearch.gensim_calls import GensimCalls
 from vecsearch.lookup import Lookup, as_matrix, as_words, unknown_word
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 APPROXIMATE_ENGINES = ("hnsw", "ivf")
 _ENGINES = planner.ENGINES + APPROXIMATE_ENGINES
 _BATCH_FLOATS = 2**23
+_ONE_VALUE = np.array((0, 1))
 
 Terms = Iterable[str | tuple[str, float]] | Mapping[str, float]
 
@@ -99,8 +100,18 @@ class Index(GensimCalls):
         self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each word. A word is not its own neighbour."""
+        listed = as_words("words", words)
+        if len(listed) == 1 and options.keys() <= {"engine", "threads"}:
+            # One known word, asked plainly: the call that loops make, where batching would cost the most.
+            row = self.vocabulary.row(listed[0])
+            if row >= 0 and self.store.norms[row] > 0:
+                own = Ragged(_ONE_VALUE, np.array((row,)))
+                selection = Selection(10 if k is None else whole_number("k", k), None, None, None, own)
+                query = Queries(self.store.unit[row : row + 1])
+                hits = self.run(query, selection, options.get("engine", "auto"), options.get("threads"))
+                return Neighbours(hits, self.vocabulary.take, lambda: [listed[0]])
         return self._answer(
-            asking.about_words(self.embeddings, words, skips_unknown(options)), k, 10, options
+            asking.about_words(self.embeddings, listed, skips_unknown(options)), k, 10, options
         )
 
     def search(
@@ -251,7 +262,9 @@ class Index(GensimCalls):
         # Engines see unit queries. Their floor is set a little low, and the threshold applied to the true scores.
         if threshold is not None:
             with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-                floor = np.nan_to_num((threshold - abs(threshold) * 1e-6) / batch.lengths)
+                floor = np.nan_to_num((threshold - np.abs(threshold) * 1e-6) / batch.lengths).astype(
+                    np.float32
+                )
             selection = replace(selection, floor=floor)
         hits = self.run(batch.queries, selection, *how)
         hits = Hits(hits.rows, hits.scores * batch.lengths[hits.rows.owners])

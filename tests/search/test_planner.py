@@ -1,5 +1,4 @@
 import logging
-import os
 import subprocess
 import sys
 
@@ -82,10 +81,10 @@ def test_a_misjudged_processor_is_reported_once_with_the_remedy(
     store, kernels, warnings, monkeypatch, caplog
 ):
     library = {
-        "filepath": os.sep.join(["", "faiss_cpu.libs", "blas.so"]),
+        "filepath": "faiss_cpu.libs/blas.so",
         "version": "0.3.15",
         "architecture": kernels,
-    }  # noqa: PTH118
+    }
     monkeypatch.setattr(blas, "threadpool_info", lambda: [library])
     monkeypatch.setattr(blas, "CPU_FEATURES", {"AVX2": True, "AVX512_SKX": True})
     flat.warn_of_misjudged_blas.cache_clear()

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__ as CPU_FEATURES
@@ -20,7 +21,7 @@ def misjudged_blas(owner: str = "") -> list[str]:
         return []
     fitting = "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell"
     return [
-        f"The OpenBLAS {library['version']} in {library['filepath'].split(os.sep)[-2]} runs its "  # noqa: PTH206
+        f"The OpenBLAS {library['version']} in {Path(library['filepath']).parent.name} runs its "
         f"{library['architecture']} kernels, which are several times slower than this processor allows. "
         f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
         for library in threadpool_info()

@@ -4,8 +4,6 @@ A score rises with the cosines of b and c and falls with that of a, so putting i
 the ends of its range. DIRECTION and LOGISTIC do so only where they are positive, and count as 0 elsewhere.
 """
 
-import numpy as np
-
 from vecsearch.jit import inlined
 from vecsearch.search.lanes import Lanes, exp, larger, splat, sqrt
 from vecsearch.search.layout import DIRECT, Asked
@@ -65,6 +63,6 @@ def bound(
 
 
 @inlined
-def holds_below(formula: int, lower: np.float32) -> bool:
+def holds_below(formula: int, lower: float) -> bool:
     """Whether `lower`, from `bound`, is a true lower bound."""
     return formula <= SUM or lower > 0

@@ -93,17 +93,15 @@ def _quantize(vectors: Floats, height: int, width: int, bits: int) -> tuple[Floa
     return integers, step[:, 0], mixed
 
 
-def _paired(integers: Floats, steps: int) -> tuple[Int32s, Int32s, Int32s]:
-    """Over the first `steps` runs of twelve dimensions: the sums of the first four, the second four, and their products."""
-    runs = integers[:, : steps * 12].reshape(len(integers), steps, 3, 4)
+def _paired(integers: Floats, steps: int) -> list[Int32s]:
+    """Over `steps` runs of twelve dimensions: the sums of the first four, the second four, and their products."""
+    # As one 16-byte item, four dimensions are copied in one move.
+    runs = integers.view(np.complex128)[:, : steps * 3]
     # Whole numbers add exactly in float32 up to 2**24, which 4,000 products of codes cannot pass.
     exact = np.float32 if steps <= 1000 else np.float64
-    first, second = (np.ascontiguousarray(runs[:, :, i].view(np.complex128)).view(np.float32) for i in (0, 1))
-    first, second = (one.reshape(len(integers), -1).astype(exact, copy=False) for one in (first, second))
+    first, second = (runs[:, i::3].copy().view(np.float32).astype(exact, copy=False) for i in (0, 1))
     ones = np.ones(steps * 4, exact)
-    return tuple(
-        np.vecdot(a, b).astype(np.int32) for a, b in ((first, ones), (second, ones), (first, second))
-    )  # type: ignore[return-value]
+    return [np.vecdot(a, b).astype(np.int32) for a, b in ((first, ones), (second, ones), (first, second))]
 
 
 @cache
@@ -149,14 +147,13 @@ def has_codes(store: Store, bits: int) -> bool:
 
 def row_codes(store: Store, bits: int, threads: int) -> RowCodes:
     """The store's codes, read-only. They are built on first use and kept in its cache."""
-    height, size = _shape(store, bits)
     if not has_codes(store, bits):
         with process_lock():
             if not has_codes(store, bits):
                 store.cache[_TAGS[bits]] = _encode_rows(store, bits, threads)
     buffer = store.cache[_TAGS[bits]].view()
     buffer.flags.writeable = False
-    return _layout(buffer, height)
+    return _layout(buffer, _shape(store, bits)[0])
 
 
 def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
@@ -180,7 +177,8 @@ def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
             codes.excess[part] = 0
             small += 15
             small >>= 1
-            words = small.view(np.uint32)[:, 0::2] | (small.view(np.uint32)[:, 1::2] << 4)
+            words = small.view(np.uint32)
+            words = words[:, 0::2] | (words[:, 1::2] << np.uint32(4))
         strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, size // 4).transpose(0, 2, 1)
 
     with single_threaded_blas():

@@ -39,7 +39,7 @@ def _even(total: int, most: int, ways: int, multiple: int) -> int:
 def execute(
     plan: Plan, store: Store, queries: Queries, selection: Selection, progress: Progress | None
 ) -> Hits:
-    """Threads take a chunk each if there are enough queries, which keeps floors tight. Otherwise they share the rows."""
+    """Given enough queries, threads take a chunk each, which keeps floors tight. Otherwise they share rows."""
     count, stop = len(queries), selection.stop or 0
     abreast = max(
         n for n in range(1, plan.threads + 1) if plan.threads % n == 0 and (n == 1 or count >= n * plan.least)

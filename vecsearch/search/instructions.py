@@ -28,5 +28,5 @@ def instruction_path() -> str:
 
 @cache
 def has_spare_adders() -> bool:
-    """Whether vector additions run beside full-rate byte products, as on AMD's processors (the only ones with SSE4a)."""
+    """Whether vector additions run beside full-rate byte products, as on AMD's processors. Only they have SSE4a."""
     return "+sse4a" in _features()

@@ -60,7 +60,7 @@ class Work(NamedTuple):
     known: npt.NDArray[np.uint64]
     block: Floats
     """4 x BLOCK: each row's scale, the margin of its estimates as `[1] + [2] x the query's error`, and scratch."""
-    suspects: UInts
+    suspects: Ints
     floor: Floats
     heaps: Floats
     """queries x k: the best lower bounds so far, least first."""

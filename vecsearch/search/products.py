@@ -86,7 +86,7 @@ class _Product:
                 )
 
     def multiply_paired(self, line: Any, following: Any) -> None:
-        """Winograd's inner product: (x0 + q1)(x1 + q0) holds x0 q0 + x1 q1, for one multiplication and two additions."""
+        """Winograd's inner product: (x0 + q1)(x1 + q0) holds x0 q0 + x1 q1, for a single multiplication."""
         add, first, second = self.builder.add, self.rows(line), self.rows(following)
         for number in self.queries:
             early, late = self.query(line, number), self.query(following, number)

@@ -67,7 +67,7 @@ class Queries:
             return False
         if self.formula in (Formula.SUM, Formula.PRODUCT):
             return weights.shape[1] == 3 and bool(
-                (np.abs(weights) == 1).all() and (sum(weights.T) == 1).all()
+                (np.abs(weights) == 1).all() and (weights @ np.ones(3, np.float32) == 1).all()
             )
         return self.formula is Formula.DIRECTION or bool((weights[:, 0] >= 0).all())
 
@@ -101,7 +101,6 @@ class Queries:
 
 def combine(formula: Formula, cosines: Floats, weights: Floats) -> Floats:
     """The scores of a formula other than SUM. The first axis of `cosines` and `weights` is the term."""
-    scores: Floats
     if formula is Formula.PRODUCT:
         shifted = np.maximum(1 + cosines, 0) / 2
         above = np.where(weights > 0, shifted, 1).prod(axis=0)
@@ -112,7 +111,7 @@ def combine(formula: Formula, cosines: Floats, weights: Floats) -> Floats:
     else:
         with np.errstate(over="ignore"):
             scores = cosines[1] / (1 + np.exp(-weights[0] * cosines[0] - weights[1]))
-    return scores
+    return np.asarray(scores, np.float32)
 
 
 @dataclass(frozen=True, eq=False)

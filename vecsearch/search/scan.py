@@ -59,7 +59,7 @@ def _find_suspects(
 def _may_answer(rows: Rows, asked: Asked, query: int, row: int) -> bool:
     if len(rows.banned) and rows.banned[row]:
         return False
-    for place in range(asked.excluded_offsets[query], asked.excluded_offsets[query + 1]):  # noqa: SIM110
+    for place in range(asked.excluded_offsets[query], asked.excluded_offsets[query + 1]):
         if asked.excluded[place] == row:
             return False
     return True
@@ -158,10 +158,7 @@ def _scan(rows: Rows, asked: Asked, work: Work, start: int, stop: int, resume: i
             else:
                 suspects = _find_suspects(formula, asked, work, resume, len(asked.terms), own, each)
             for suspect in range(suspects):
-                query, strips = (
-                    np.int64(work.suspects[suspect] >> 16),
-                    np.int64(work.suspects[suspect] & 0xFFFF),
-                )
+                query, strips = work.suspects[suspect] >> 16, work.suspects[suspect] & 0xFFFF
                 if work.counts[HELD] + BLOCK > len(work.uppers):
                     return block, query
                 while strips:

@@ -118,7 +118,8 @@ class Screen:
             formula,
             *terms,
             weights,
-            *map(_frozen, job.exclusions),
+            _frozen(job.exclusions.offsets),
+            _frozen(job.exclusions.values),
             len(job) * BLOCK // (16 if job.linear else 2),
         )
 
@@ -144,7 +145,7 @@ class _Pass(Engine):
             np.empty((height, BLOCK), np.float32),
             np.empty((height, BLOCK // 64), np.uint64),
             _aligned(4, BLOCK),
-            np.empty(len(job), np.uint32),
+            np.empty(len(job), np.int64),
             job.floor.copy(),
             np.full((len(job), k), -np.inf, np.float32),
             np.empty(capacity, np.uint32),
