@@ -150,7 +150,8 @@ def _print_pairs(pairs: "Duplicates", sentences: list[str], as_json: bool) -> No
         else:
             click.echo(
                 "\n".join(
-                    f"{score:7.4f} {a + 1:8}  {printable(sentences[a])}\n{b + 1:16}  {printable(sentences[b])}"
+                    f"{score:7.4f} {a + 1:8}  {printable(sentences[a])}\n"
+                    f"{b + 1:16}  {printable(sentences[b])}"
                     for a, b, score in block
                 )
             )

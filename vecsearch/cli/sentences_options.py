@@ -25,7 +25,7 @@ _KEYWORDS = {
     "stop_weight": _weight("--stop-weight", "Of a stop word, in stopword and classes.  [default: 0.5]"),
     "word_weight": _weight("--word-weight", "Of any other word, in stopword and classes.  [default: 2]"),
     "first_weight": _weight("--first-weight", "Of the first word, in classes.  [default: 2]"),
-    "name_weight": _weight("--name-weight", "Of a capitalized word, in classes.  [default: 3]"),
+    "name_weight": _weight("--name-weight", "Of a capitalized word, in classes.  [default: 2.5]"),
     "smoothing": _weight("--smoothing", "The a of a / (a + frequency), in auto and sif.  [default: 0.001]"),
     "counts": click.option("--counts", metavar="FILE", help="Word frequencies: a word and its count a line."),
     "components": click.option(

@@ -123,7 +123,7 @@ def score_sentence_pairs(
 def _calibrated(
     encoder: "SentenceEncoder", training: SentencePairs, test: SentencePairs, cosines: Doubles
 ) -> tuple[Doubles, Calibration]:
-    """Map `cosines` by the rising curve that fits `training` best: lines between the steps of isotonic regression."""
+    """Map `cosines` by a rising curve: lines between the steps of an isotonic regression on `training`."""
     from scipy.optimize import isotonic_regression
 
     tested = set(map(_identity, test.left, test.right))

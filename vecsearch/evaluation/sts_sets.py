@@ -22,8 +22,8 @@ from vecsearch.evaluation.tables import (
 from vecsearch.files import PathLike
 
 _HEADER = {
-    "score": r"(?:relatedness|similarity|gold|human|sts)score|score|similarity|sim|relatedness|gold|gs|rating|"
-    r"mean|label",
+    "score": r"(?:relatedness|similarity|gold|human|sts)score|score|similarity|sim|relatedness|gold|gs|"
+    r"rating|mean|label",
     "left": r"(?:sentence|sent|text|question|s|q)(?:1|a)|left|first|premise",
     "right": r"(?:sentence|sent|text|question|s|q)(?:2|b)|right|second|hypothesis",
 }
@@ -127,8 +127,8 @@ def _read_one_file(table: Table) -> list[tuple[float | None, str, str]]:
             and len(row.cells) > max(width, max(columns) + 1)
             and columns != _BENCHMARK_COLUMNS
         ):
-            problem = f"{len(row.cells)} cells, not {width}. Put quotes around a sentence with {table.separator!r} in it."
-            raise table.error(row, problem)
+            remedy = f"Put quotes around a sentence with {table.separator!r} in it."
+            raise table.error(row, f"{len(row.cells)} cells, not {width}. {remedy}")
     return [(table.score(row, score), row.cell(left), row.cell(right)) for row in table.rows]
 
 

@@ -29,7 +29,7 @@ def as_sentences(name: str, sentences: Any) -> list[Any]:
     if type(sentences) is list:
         return sentences
     _refuse_table(name, sentences)
-    if hasattr(sentences, "tolist") and getattr(sentences, "ndim", 0):
+    if hasattr(sentences, "tolist") and getattr(sentences, "shape", ()) != ():
         return list(sentences.tolist())
     return as_list(name, sentences)
 

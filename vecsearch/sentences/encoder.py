@@ -81,7 +81,7 @@ class SentenceEncoder:
         phrases: bool = True,
         threads: int | None = None,
     ) -> None:
-        """docs/sentences.md describes the options. None stands for the weighting's own default."""
+        """docs/sentences.md describes the options. None stands for the weighting's default."""
         self._configure({name: value for name, value in locals().items() if name != "self"})
 
     def _configure(self, options: dict[str, Any]) -> None:
@@ -107,7 +107,8 @@ class SentenceEncoder:
         self._current: Workspace | None = None
 
     def __repr__(self) -> str:
-        return f"<SentenceEncoder {self.weighting} on {self.index.embeddings.name!r}: {self.dimensions} dimensions>"
+        name = self.index.embeddings.name
+        return f"<SentenceEncoder {self.weighting} on {name!r}: {self.dimensions} dimensions>"
 
     @property
     def index(self) -> Index:
@@ -243,7 +244,7 @@ class SentenceEncoder:
     def fit(self, sentences: Sentences, y: object = None) -> Self:
         """Learn word frequencies and common components from a corpus, where the options use them.
 
-        The weighting `auto` keeps the vocabulary's frequencies. `y` is what scikit-learn passes, and is unused.
+        The weighting `auto` keeps the vocabulary's frequencies. `y` is scikit-learn's, and is unused.
         """
         if not self.learns:
             return self
@@ -290,7 +291,7 @@ class SentenceEncoder:
     def _new_reader(self) -> Reader:
         embeddings = self.index.embeddings
         if embeddings.tokenizer is not None:
-            return ModelTokens(embeddings, embeddings.tokenizer, with_places=self.weighting == "classes")
+            return ModelTokens(embeddings, embeddings.tokenizer, by_word=self.weighting == "classes")
         return Lexicon(
             embeddings, phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
         )

@@ -76,8 +76,8 @@ class SentenceIndex:
     ) -> Neighbours:
         """The `k` (10) nearest sentences to each query or, with `threshold`, all that score at least that.
 
-        The result's `words` are the sentences, and its `ids` their places in the corpus. A query with no known
-        word has no neighbours, and is listed in `skipped`.
+        The result's `words` are the sentences, and its `ids` their places in the corpus. A query with no
+        known word has no neighbours, and is listed in `skipped`.
         """
         listed, selection = as_sentences("queries", queries), self._selection(k, threshold)
         asked = self._encoded(listed, "queries")
@@ -97,7 +97,7 @@ class SentenceIndex:
         engine: str = "auto",
         progress: Progress | None = None,
     ) -> Duplicates:
-        """Every pair whose cosine is at least `threshold`. With `k`, each sentence's best `k` earlier ones."""
+        """Every pair whose cosine is at least `threshold`. With `k`, each sentence's best `k` before it."""
         if threshold is None:
             raise InputError("threshold must be a finite number, not None")
         selection = self._selection(k, threshold)

@@ -52,7 +52,7 @@ def tally(new_reader: Callable[[], Reader], words: int, sentences: batches.Sente
 def _count(
     reader: Reader, words: int, block: list[Any], first: int, span: tuple[int, int]
 ) -> list[tuple[Ints, Ints]]:
-    """The rows of some sentences: all of them, and each just once a sentence. Row `words` is all composed words."""
+    """The rows of some sentences: all, and each once a sentence. Row `words` is all composed words."""
     counted = []
     for _, terms in batches.read_part(reader, block[slice(*span)], None, first + span[0]):
         rows = np.minimum(terms.rows, words, dtype=np.int64)
@@ -66,13 +66,15 @@ def moment(blocks: Iterable[Floats], components: int) -> Doubles | None:
     total, count = np.zeros(()), 0
     for vectors in blocks:
         with single_threaded_blas():
-            total = total + (vectors.T @ vectors).astype(np.float64)
+            wide = vectors.astype(np.float64)
+            total = total + wide.T @ wide
         count += int(np.count_nonzero(vectors.any(axis=1)))
     if not count:
         raise InputError(_NO_WORDS)
     if count < SENTENCES_A_COMPONENT * components:
         log.warning(
-            "%d sentences are too few to find common components, so those of the vocabulary are used. It takes %d.",
+            "%d sentences are too few to find common components, so those of the vocabulary are used. "
+            "It takes %d.",
             count,
             SENTENCES_A_COMPONENT * components,
         )

@@ -33,7 +33,7 @@ _COUNT = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """What a corpus holds of the vocabulary: for some rows, how often each occurs, and in how many sentences."""
+    """The rows that a corpus uses: how often each occurs, and in how many sentences."""
 
     rows: Ints
     occurrences: Ints
@@ -43,7 +43,7 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
-    """Each row's share of running text. A last entry, which is zero, stands for words outside the vocabulary."""
+    """Each row's share of running text. A last entry, of zero, is for words outside the vocabulary."""
 
     shares: Doubles
     tally: Tally | None = None
@@ -61,8 +61,10 @@ class Frequencies:
 
     def commonest(self, count: int) -> Ints:
         """Up to `count` rows that occur, the commonest first."""
-        least = np.partition(self.shares, -count)[-count] if count < len(self.shares) else 0
-        rows = np.flatnonzero((self.shares >= least) & (self.shares > 0))
+        # Any `count` rows give a bound, and the first ones a tight bound where the words are in order.
+        rows = np.flatnonzero(self.shares >= max(self.shares[:count].min(), 1e-300))
+        if len(rows) > count:
+            rows = rows[self.shares[rows] >= np.partition(self.shares[rows], -count)[-count]]
         return rows[np.argsort(-self.shares[rows], kind="stable")[:count]]
 
 
@@ -79,8 +81,10 @@ def frequencies_for(
         shares[tally.rows] = tally.occurrences
     elif embeddings.counts is not None and embeddings.counts.any():
         shares[:-1] = embeddings.counts
-    elif settings.weighting != "auto" or in_frequency_order(vocabulary):
-        if not in_frequency_order(vocabulary):
+    elif (
+        ordered := embeddings.tokenizer is None and in_frequency_order(vocabulary)
+    ) or settings.weighting != "auto":
+        if not ordered:
             log.warning(
                 "The words of %s are not in order of frequency, so their ranks make poor frequencies. "
                 "Give counts, fit on a corpus, or use the weighting auto.",
@@ -89,8 +93,8 @@ def frequencies_for(
         np.divide(1, np.arange(1, len(shares)), out=shares[:-1])
     else:
         log.warning(
-            "The words of %s are not in order of frequency, so weights come from stop words and word length. "
-            "Word counts (--counts, or counts= in Python) would give better ones.",
+            "The words of %s are not in order of frequency, so the weights need no rank: they come from stop "
+            "words and word length. Word counts (--counts, or counts= in Python) would give better ones.",
             embeddings.name,
         )
         shares[:-1] = _guessed_shares(vocabulary, settings.stop_words)
@@ -167,7 +171,7 @@ def read_counts(path: PathLike, encoding: str = "utf-8") -> dict[str, float]:
         entry = _entry(line, *layout)
         if entry is not None:
             counts[entry[0]] = counts.get(entry[0], 0) + entry[1]
-        elif (counts or place >= 10) and not line.startswith("# "):
+        elif (counts or place >= 10 or line[-1].isdigit()) and not line.startswith("# "):
             raise InputError(f"{path}, line {number}: expected a word and its count, not {line!r:.70}")
     if not any(counts.values()):
         raise InputError(
@@ -184,4 +188,4 @@ def _entry(line: str, separator: str, count_first: bool) -> tuple[str, float] | 
     if len(word) > 2 and word[0] == word[-1] == '"':
         return word[1:-1].replace('""', '"'), float(count)
     # A separator inside a word means a third column, and then which one holds the count is a guess.
-    return None if separator in word.strip(separator) and separator != "," else (word, float(count))
+    return None if separator in word.strip(separator) else (word, float(count))

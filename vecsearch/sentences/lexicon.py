@@ -14,16 +14,17 @@ from vecsearch.embeddings import Embeddings
 from vecsearch.jit import kernel
 from vecsearch.sentences.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
 from vecsearch.sentences.spelling import Speller
-from vecsearch.sentences.splitter import Places, Tokens, split_texts, whole_words
+from vecsearch.sentences.splitter import Places, Tokens, signed, split_texts, whole_words
 from vecsearch.sentences.stop_words import STOP_WORDS
 from vecsearch.sentences.terms import FIRST, NAME, PLAIN, Terms
-from vecsearch.sentences.word_table import Hashes, Ids, WordTable, grown
+from vecsearch.sentences.word_table import Hashes, Ids, WordTable, grown, prefetch
 
 MAX_SPELLINGS = 1_000_000
 MAX_TEXT_BYTES = 64_000_000
 
 # The columns of `Lexicon._spellings`. A spelling of one row holds it, and others point into `_parts`.
 _ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
+_AHEAD = 32
 _NO_WEIGHTS = np.empty(0, np.float32)
 
 
@@ -59,11 +60,16 @@ class Lexicon:
             ids = self._table.add(tokens)
             if len(self._table) > self._learned:
                 self._learn(self._table.words(self._learned))
-            known = self._spellings, self._parts, self._hashes, self._ranks, *self._phrases
+            known = self._spellings, self._parts, self._hashes, self._ranks
         offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
+        keys, phrases = self._phrases
         while True:
-            rows, weights, places = (np.empty(room, kind) for kind in (np.int32, np.float32, np.uint8))
-            unknown = _list_terms(*tokens, ids, given, *known, rows, weights, places, offsets)
+            rows, weights, places = (
+                np.empty(room, np.int32),
+                np.empty(room, np.float32),
+                np.empty(room, np.uint8),
+            )
+            unknown = _list_terms(*tokens, ids, given, *known, keys, phrases, rows, weights, places, offsets)
             if unknown >= 0:
                 return Terms(
                     rows[: offsets[-1]], weights[: offsets[-1]], places[: offsets[-1]], offsets, unknown
@@ -121,12 +127,24 @@ def _list_terms(
 
     A phrase weighs the mean of its words' `given` weights, and each part of a word weighs what the word does.
     """
-    terms = unknown = 0
+    terms, unknown, is_plain = 0, 0, len(given) == 0
     for line in range(len(lines) - 1):
         word, stop, begun = lines[line], lines[line + 1], False
         while word < stop:
             known = np.uint64(ids[np.uint64(word)])
-            row, count, end = np.int64(spellings[known, _ROW]), np.int64(spellings[known, _COUNT]), word + 1
+            prefetch(spellings, spellings.shape[1] * ids[np.uint64(min(word + _AHEAD, len(ids) - 1))])
+            row, count, end = signed(spellings[known, _ROW]), signed(spellings[known, _COUNT]), word + 1
+            if (
+                count == 1
+                and row >= 0
+                and is_plain
+                and not spellings[known, _STARTS_PHRASE]
+                and terms < len(rows)
+            ):
+                term = np.uint64(terms)
+                rows[term], weights[term], places[term] = row, 1, spellings[known, _PLACE] if begun else FIRST
+                terms, word, begun = terms + 1, end, True
+                continue
             if spellings[known, _STARTS_PHRASE]:
                 phrase, end = longest_phrase(
                     data, spans, ids, word, stop, hashes, ranks, phrase_keys, phrase_rows
@@ -134,7 +152,7 @@ def _list_terms(
                 if phrase >= 0:
                     row, count = phrase, 1
             weight = 1.0
-            if len(given):
+            if not is_plain:
                 weight = 0.0
                 for member in range(word, end):
                     weight += given[member] / (end - word)

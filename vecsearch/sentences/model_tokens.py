@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.arrays import Bytes, Floats, Ints, Ragged
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingPackageError
 from vecsearch.sentences.characters import is_word
@@ -20,84 +20,61 @@ _UNSEEN, _UNKNOWN, _SIGN, _WORD = range(4)
 class ModelTokens:
     """A `Reader`. It adds no special tokens and never truncates.
 
-    Punctuation counts, as it does for the model, but a sentence of nothing else has no terms.
+    Punctuation counts, as it does for the model, but a sentence of nothing else has no terms. Where weights
+    go by word (`by_word`, or the caller's own), words are tokenized singly, and their tokens inherit them.
     """
 
     is_full = False
 
-    def __init__(self, embeddings: Embeddings, definition: str, with_places: bool) -> None:
-        try:
-            from tokenizers import Tokenizer
-        except ImportError:
-            raise MissingPackageError("Encoding with a model's own tokenizer", "hf") from None
-        try:
-            self._tokenizer = Tokenizer.from_str(definition)
-        except Exception as error:  # The library raises nothing narrower.
-            raise InputError(f"The tokenizer of {embeddings.name} cannot be read: {error}") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+    def __init__(self, embeddings: Embeddings, definition: str, by_word: bool) -> None:
+        self._tokenizer, unknown = _open_tokenizer(definition, embeddings.name)
         self.composed: list[str] = []
-        self._with_places, self._lock = with_places, threading.Lock()
+        self._by_word, self._lock = by_word, threading.Lock()
         # The last entry stands for every id past a table that `limit` cut short.
         self._kinds = np.append(np.where(embeddings.store.norms > 0, _UNSEEN, _UNKNOWN), _UNKNOWN)
-        model = json.loads(definition)["model"]
-        unknown = (
-            self._tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
-        )
         if unknown is not None:
             self._kinds.put(unknown, _UNKNOWN, mode="clip")
+        # Some tokenizers take a space as part of the next word, and others put one there themselves.
+        alone, spaced, together = (self._ids([text]).values.tolist() for text in ("a", " a", "a a"))
+        self._space = " " if alone + spaced == together else ""
 
     def read_texts(self, texts: Sequence[str]) -> Terms:
-        "".join(texts)  # Raises the TypeError that tells the caller of items other than strings.
-        texts = list(map(_encodable, texts))
-        if not self._with_places:
-            return self._terms(self._tokenizer.encode_batch_fast(texts, add_special_tokens=False))
-        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
-        words = [_words_of(text, one) for text, one in zip(texts, encodings, strict=True)]
-        return self._terms(encodings, words)
+        if not self._by_word:
+            return self._terms(self._ids(texts))
+        words = list(map(str.split, texts))
+        return self.read_tokens(list(chain.from_iterable(words)), np.cumsum([0, *map(len, words)]), None)
 
     def read_tokens(self, tokens: list[str], offsets: Ints, weights: Floats | None) -> Terms:
-        "".join(tokens)
-        words = [list(map(_encodable, tokens[start:stop])) for start, stop in pairwise(offsets.tolist())]
-        # Joined, since tokenizers that keep spaces would take separate words for parts of one.
-        texts = [" ".join(one) for one in words]
-        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
-        given = None
-        if weights is not None:
-            owners = [
-                first
-                + np.cumsum([len(word) + 1 for word in one]).searchsorted(
-                    [end for _, end in found.offsets], "right"
-                )
-                for first, one, found in zip(offsets.tolist(), words, encodings, strict=False)
-            ]
-            given = weights[np.concatenate(owners)]
-        spelled = [_words_of(text, one) for text, one in zip(texts, encodings, strict=True)]
-        return self._terms(encodings, spelled, given)
+        sentences = [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
+        if weights is None and not self._by_word:
+            return self._terms(self._ids(list(map(" ".join, sentences))))
+        ids = self._ids([self._space * (n > 0) + word for one in sentences for n, word in enumerate(one)])
+        places = np.fromiter(chain.from_iterable(map(_places, sentences)), np.uint8)
+        given = None if weights is None else weights[ids.owners]
+        return self._terms(Ragged(ids.offsets[offsets], ids.values), places[ids.owners], given)
 
     def spell(self, rows: Ints) -> list[str]:
-        decoded = self._tokenizer.decode_batch(rows[:, None].tolist(), skip_special_tokens=False)
-        return [word.strip() for word in decoded]
+        return [self._tokenizer.decode([row], skip_special_tokens=False).strip() for row in rows.tolist()]
 
-    def _terms(
-        self,
-        encodings: list[Any],
-        words: list[list[tuple[int, str]]] | None = None,
-        given: Floats | None = None,
-    ) -> Terms:
-        ids = Ragged.from_lists([one.ids for one in encodings])
+    def _ids(self, texts: Sequence[str]) -> Ragged:
+        if not "".join(texts).isascii():  # Also raises the TypeError for an item that is no string.
+            texts = [text.encode(errors="replace").decode() for text in texts]
+        return Ragged.from_lists(
+            [one.ids for one in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
+        )
+
+    def _terms(self, ids: Ragged, places: Bytes | None = None, weights: Floats | None = None) -> Terms:
         kinds, owners = self._kinds_of(ids.values), ids.owners
-        has_word: Mask = np.bincount(owners[kinds == _WORD], minlength=len(encodings)) > 0
+        has_word = np.bincount(owners[kinds == _WORD], minlength=len(ids.offsets)) > 0
         kept = (kinds != _UNKNOWN) & has_word[owners]
-        places = np.zeros(len(kept), np.uint8)
-        if words is not None:
-            places[:] = [
-                FIRST if number == 0 else NAME * word[:1].isupper() for number, word in chain(*words)
-            ]
-        weights = np.ones(len(kept), np.float32) if given is None else given
-        found = Ragged.from_lengths(np.bincount(owners[kept], minlength=len(encodings)), ids.values[kept])
-        unknown = int(np.count_nonzero(kinds == _UNKNOWN))
-        return Terms(found.values.astype(np.int32), weights[kept], places[kept], found.offsets, unknown)
+        found = ids.only(kept)
+        return Terms(
+            found.values.astype(np.int32),
+            np.ones(len(found.values), np.float32) if weights is None else weights[kept],
+            np.zeros(len(found.values), np.uint8) if places is None else places[kept],
+            found.offsets,
+            int(np.count_nonzero(kinds == _UNKNOWN)),
+        )
 
     def _kinds_of(self, ids: Ints) -> Ints:
         with self._lock:
@@ -109,19 +86,30 @@ class ModelTokens:
             return self._kinds.take(ids, mode="clip")
 
 
-def _encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def _open_tokenizer(definition: str, name: str) -> tuple[Any, int | None]:
+    """The tokenizer, with no truncation, padding or dropout, and its id for what it does not know."""
+    try:
+        import tokenizers
+    except ImportError:
+        raise MissingPackageError("Encoding with a model's own tokenizer", "hf") from None
+    try:
+        parsed: dict[str, Any] = {**json.loads(definition), "truncation": None, "padding": None}
+        model = parsed["model"]
+        if "dropout" in model:
+            model["dropout"] = None
+        tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(parsed))
+        if hasattr(tokenizer, "compile"):  # From version 1 of the library on.
+            tokenizer = tokenizer.compile()
+    except Exception as error:  # The library raises nothing narrower.
+        raise InputError(f"The tokenizer of {name} cannot be read: {error}") from None
+    return tokenizer, tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get(
+        "unk_id"
+    )
 
 
-def _words_of(text: str, encoding: Any) -> list[tuple[int, str]]:
-    """For each token, the number of real words before its word, and the start of that word."""
-    words: list[tuple[int, str]] = []
-    number, previous = 0, None
-    for word, (start, stop) in zip(encoding.word_ids, encoding.offsets, strict=True):
-        if words and word == previous and not text[start:stop][:1].isspace():
-            words.append(words[-1])
-        else:
-            words.append((number, text[start:stop].strip()))
-            number += is_word(words[-1][1])
-        previous = word
-    return words
+def _places(words: list[str]) -> list[int]:
+    places = [NAME * word.lstrip("\"'([“‘")[:1].isupper() for word in words]
+    first = next((number for number, word in enumerate(words) if is_word(word)), None)
+    if first is not None:
+        places[first] = FIRST
+    return places

@@ -15,7 +15,7 @@ from vecsearch.embeddings import Embeddings
 from vecsearch.jit import inlined, kernel
 from vecsearch.parallel import run_tasks, spans
 from vecsearch.sentences.characters import character_classes, normal_form
-from vecsearch.sentences.splitter import Places, Tokens, split_lines, whole_words
+from vecsearch.sentences.splitter import Places, Tokens, ended_words, signed, split_lines
 from vecsearch.sentences.word_table import Hashes, Ids, mix, word_key
 
 MAX_WORDS = 16
@@ -57,10 +57,9 @@ def phrase_table(embeddings: Embeddings, threads: int) -> PhraseTable:
 
 def word_hashes(words: list[str]) -> Hashes:
     """For each word, the hashes that `longest_phrase` takes: spelled, lower-case, and both without 's."""
-    forms = list(map(normal_form, words))
-    stems = [form[:-2] if form.endswith(("'s", "'S")) else form for form in forms]
-    tokens = whole_words([*forms, *map(str.lower, forms), *stems, *map(str.lower, stems)])
-    return _hashes(tokens).reshape(4, -1).T
+    forms = normal_form("\0".join([*words, ""]))
+    stems = forms.replace("'s\0", "\0").replace("'S\0", "\0")
+    return _hashes(ended_words(forms + forms.lower() + stems + stems.lower())).reshape(4, -1).T
 
 
 def _hashes(tokens: Tokens) -> Hashes:
@@ -95,7 +94,7 @@ def _entries(embeddings: Embeddings, span: tuple[int, int]) -> list[tuple[Hashes
 @inlined
 def _gap(data: Bytes, spans: Places, word: int) -> int:
     """What stands between a word and the one before it."""
-    start, stop = np.int64(spans[word - 1, 1]), np.int64(spans[word, 0])
+    start, stop = signed(spans[word - 1, 1]), signed(spans[word, 0])
     if start == stop:
         return _NO_GAP
     dotted = data[start] == 0x2E and stop - start > 1
@@ -123,14 +122,14 @@ def _slot(keys: Hashes, key: np.uint64) -> np.uint64:
 @inlined
 def _value(keys: Hashes, rows: Ids, key: np.uint64) -> int:
     slot = _slot(keys, key)
-    return np.int64(rows[slot]) if keys[slot] != 0 else _ABSENT
+    return signed(rows[slot]) if keys[slot] != 0 else _ABSENT
 
 
 @kernel
 def _hash_words(data: Bytes, spans: Places, hashes: Hashes) -> None:
     for word in range(len(spans)):
-        start = np.int64(spans[word, 0])
-        head, tail = word_key(data, start, np.int64(spans[word, 1]) - start)
+        start = signed(spans[word, 0])
+        head, tail = word_key(data, start, signed(spans[word, 1]) - start)
         hashes[word] = mix(head, tail)
 
 
@@ -151,7 +150,7 @@ def _list_runs(
         first, last = offsets[line], offsets[line + 1] - 1
         if not 0 < last - first < MAX_WORDS:
             continue
-        start, stop = np.int64(spans[first, 0]), np.int64(spans[last, 1])
+        start, stop = signed(spans[first, 0]), signed(spans[last, 1])
         whole = (start == 0 or data[start - 1] == 10) and data[stop + (data[stop] == 0x2E)] == 10
         run, written = hashes[first], count
         for word in range(first + 1, last + 1):

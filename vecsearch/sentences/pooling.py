@@ -17,6 +17,8 @@ LANES = 64
 """The columns that are summed at once, in registers. LLVM cuts them into the processor's own vectors."""
 _RUN = 256
 """Terms are summed in runs, which keeps a long document's rows in cache and its rounding error small."""
+_GROUP = 4
+_INDEX = ir.IntType(64)
 
 
 def empty_table(rows: int, dimensions: int) -> Floats:
@@ -52,46 +54,71 @@ def pool(
 def multiply(vectors: Floats, table: Floats) -> Floats:
     """`vectors @ table` for a square matrix. Unlike BLAS, it gives a row the same bits in any batch."""
     count, dimensions = vectors.shape
-    out = np.empty((count, dimensions), np.float32)
-    rows = np.tile(np.arange(dimensions, dtype=np.int32), count)
-    pool(table, rows, vectors.ravel(), np.arange(count + 1) * dimensions, out, mean=False)
-    return out
+    padded = np.zeros((-(-count // _GROUP) * _GROUP, dimensions), np.float32)
+    padded[:count] = vectors
+    out = empty_table(len(padded), dimensions)
+    _multiply(padded, table, out)
+    return out[:count, :dimensions]
+
+
+class _Lanes:
+    """Emits arithmetic on `LANES` floats at once, for an intrinsic whose arrays come first."""
+
+    kind = ir.VectorType(ir.FloatType(), LANES)
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.builder = builder
+        self.arguments = [
+            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+
+    def variable(self, value: float) -> Any:
+        return cgutils.alloca_once_value(self.builder, ir.Constant(self.kind, [value] * LANES))
+
+    def element(self, array: Any, column: Any, row: Any = None) -> Any:
+        if row is not None:
+            column = self.builder.add(
+                self.builder.mul(row, self.builder.extract_value(array.shape, 1)), column
+            )
+        return self.builder.gep(array.data, [column])
+
+    def load(self, element: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(element, self.kind.as_pointer()), align=4)
+
+    def store(self, variable: Any, element: Any) -> None:
+        self.builder.store(
+            self.builder.load(variable), self.builder.bitcast(element, self.kind.as_pointer()), 4
+        )
+
+    def times(self, element: Any, values: Any) -> Any:
+        builder, undefined = self.builder, ir.Constant(self.kind, None)
+        first = builder.insert_element(undefined, builder.load(element), _INDEX(0))
+        spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+        return builder.fmul(spread, values, flags=["contract"])
+
+    def fold(self, variable: Any, values: Any, maximum: bool = False) -> None:
+        builder, old = self.builder, self.builder.load(variable)
+        if maximum:
+            builder.store(builder.select(builder.fcmp_ordered(">", values, old), values, old), variable)
+        else:
+            builder.store(builder.fadd(values, old, flags=["contract"]), variable)
 
 
 def _reduction(maximum: bool) -> Any:
-    """An intrinsic that folds terms `start` to `stop`, `LANES` columns wide, into `totals[column:]`."""
+    """An intrinsic that folds terms `start` to `stop` into `totals[column:]`, which starts anew if `fresh`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        table, rows, weights, totals = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:4], arguments[:4], strict=True)
-        )
-        start, stop, column, fresh = arguments[4:]
-        lanes, index = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        neutral = ir.Constant(lanes, [-np.inf if maximum else 0.0] * LANES)
-
-        def at(array: Any, place: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [place]), lanes.as_pointer())
-
-        def combine(first: Any, second: Any) -> Any:
-            if maximum:
-                return builder.select(builder.fcmp_ordered(">", first, second), first, second)
-            return builder.fadd(first, second, flags=["contract"])
-
-        total = cgutils.alloca_once_value(builder, neutral)
-        width = builder.extract_value(table.shape, 1)
+        lanes = _Lanes(context, builder, signature, arguments)
+        table, rows, weights, totals, start, stop, column, fresh = lanes.arguments
+        total = lanes.variable(-np.inf if maximum else 0.0)
         with cgutils.for_range(builder, stop, start) as loop:
-            row = builder.sext(builder.load(builder.gep(rows.data, [loop.index])), index)
-            weight = builder.load(builder.gep(weights.data, [loop.index]))
-            spread = builder.insert_element(ir.Constant(lanes, None), weight, index(0))
-            spread = builder.shuffle_vector(spread, spread, everywhere)
-            values = builder.load(at(table, builder.add(builder.mul(row, width), column)), align=4)
-            term = builder.fmul(spread, values, flags=["contract"])
-            builder.store(combine(term, builder.load(total)), total)
+            row = builder.sext(builder.load(lanes.element(rows, loop.index)), _INDEX)
+            values = lanes.load(lanes.element(table, column, row))
+            lanes.fold(total, lanes.times(lanes.element(weights, loop.index), values), maximum)
         with builder.if_then(builder.not_(fresh), likely=False):
-            builder.store(combine(builder.load(at(totals, column), align=4), builder.load(total)), total)
-        builder.store(builder.load(total), at(totals, column), align=4)
+            lanes.fold(total, lanes.load(lanes.element(totals, column)), maximum)
+        lanes.store(total, lanes.element(totals, column))
 
     def reduce(
         _: Any,
@@ -104,14 +131,38 @@ def _reduction(maximum: bool) -> Any:
         column: Any,
         fresh: Any,
     ) -> Any:
-        whole = types.int64
-        return types.void(table, rows, weights, totals, whole, whole, whole, types.boolean), generate
+        return types.void(table, rows, weights, totals, *[types.int64] * 3, types.boolean), generate
 
     return intrinsic(reduce)
 
 
 _add_terms = _reduction(maximum=False)
 _maximize_terms = _reduction(maximum=True)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _multiply_group(_: Any, vectors: Any, table: Any, out: Any, first: Any, column: Any) -> Any:
+    """One step of `out`'s columns for `_GROUP` rows, which share each load from `table`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        vectors, table, out, first, column = lanes.arguments
+        totals = [(builder.add(first, _INDEX(row)), lanes.variable(0.0)) for row in range(_GROUP)]
+        with cgutils.for_range(builder, builder.extract_value(vectors.shape, 1)) as loop:
+            values = lanes.load(lanes.element(table, column, loop.index))
+            for row, total in totals:
+                lanes.fold(total, lanes.times(lanes.element(vectors, loop.index, row), values))
+        for row, total in totals:
+            lanes.store(total, lanes.element(out, column, row))
+
+    return types.void(vectors, table, out, types.int64, types.int64), generate
+
+
+@kernel
+def _multiply(vectors: Floats, table: Floats, out: Floats) -> None:
+    for column in range(0, out.shape[1], LANES):
+        for first in range(0, len(out), _GROUP):
+            _multiply_group(vectors, table, out, first, column)
 
 
 @kernel

@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.arrays import Floats
+from vecsearch.parallel import spans
 from vecsearch.search.blas import single_threaded_blas
 from vecsearch.sentences.frequencies import Doubles
 
 _LEAST_SHRINKAGE = 1e-4
+_GRID_BITS = 22
+_ROWS_AT_ONCE = 2048
 
 
 class Whitening(NamedTuple):
@@ -19,21 +22,21 @@ class Whitening(NamedTuple):
 
 
 def fit_whitening(vectors: Floats, shares: Doubles) -> Whitening:
-    """What gives words, drawn by these shares, a mean of 0 and the identity as covariance (Yokoi et al. 2024).
+    """What gives words, drawn by these shares, mean 0 and identity covariance (Yokoi et al. 2024).
 
     Few words cannot tell the covariance of many dimensions. So it is shrunk towards a sphere, and the mean
-    towards 0, the more as the dimensions outnumber the words. Otherwise all words would end equally far apart.
+    towards 0, the fewer the words are. Otherwise they would all end equally far apart.
     """
     count, dimensions = vectors.shape
     centre, covariance = _moments(vectors, shares)
     variances, axes = _eigen(covariance)
     shrinkage = max((dimensions / max(count, 1)) ** 2, _LEAST_SHRINKAGE)
-    typical = variances.mean() if count > 1 and variances.any() else 1
+    typical = variances.mean() if variances.sum() > 1e-10 * (centre @ centre) else 1  # Or all words are one.
     spreads = np.sqrt((variances + shrinkage * typical) / (1 + shrinkage))
     with single_threaded_blas():
         matrix = (axes / spreads) @ axes.T
     trust = count**2 / (count**2 + 100)
-    return Whitening((centre * trust).astype(np.float32), matrix.astype(np.float32))
+    return Whitening(_rounded(centre * trust), _rounded(matrix))
 
 
 def sentence_moment(vectors: Floats, shares: Doubles, length: float) -> Doubles:
@@ -43,26 +46,31 @@ def sentence_moment(vectors: Floats, shares: Doubles, length: float) -> Doubles:
 
 
 def component_remover(moment: Doubles, count: int, partly: bool) -> Floats:
-    """The matrix that removes the first principal axes of `moment`: `partly`, each by its share among them."""
+    """The matrix that removes the first principal axes of `moment`: `partly`, each by its share."""
     variances, axes = _eigen(moment)
     variances, axes = variances[-count:], axes[:, -count:]
     shares = variances / (variances.sum() or 1) if partly else np.ones(count)
     with single_threaded_blas():
-        remover: Floats = (np.eye(len(moment)) - (axes * shares) @ axes.T).astype(np.float32)
-    return remover
+        return _rounded(np.eye(len(moment)) - (axes * shares) @ axes.T)
 
 
-# BLAS runs on one thread here, because the last bits of its results change with their number.
+def _rounded(values: Doubles) -> Floats:
+    """On a grid a little coarser than float32, which hides how BLAS's last bits vary with its threads."""
+    step = np.ldexp(1.0, np.frexp(np.abs(values).max())[1] - _GRID_BITS)
+    rounded: Floats = (np.rint(values / step) * step).astype(np.float32)
+    return rounded
 
 
 def _moments(vectors: Floats, shares: Doubles) -> tuple[Doubles, Doubles]:
-    """The weighted mean and covariance. The vectors are overwritten."""
-    scale = float(max(vectors.max(initial=0), -vectors.min(initial=0))) or 1
+    """The weighted mean and covariance, where the shares add up to 1."""
+    dimensions, roots = vectors.shape[1], np.sqrt(shares)
+    centre, moment = np.zeros(dimensions), np.zeros((dimensions, dimensions))
     with single_threaded_blas():
-        centre = shares.astype(np.float32) @ vectors
-        vectors -= centre
-        vectors *= (np.sqrt(shares) / scale).astype(np.float32)[:, None]
-        return centre.astype(np.float64), (vectors.T @ vectors).astype(np.float64) * scale**2
+        for start, stop in spans(len(vectors), _ROWS_AT_ONCE):
+            weighted = vectors[start:stop] * roots[start:stop, None]
+            centre += roots[start:stop] @ weighted
+            moment += weighted.T @ weighted
+    return centre, moment - np.outer(centre, centre)
 
 
 def _eigen(symmetric: Doubles) -> tuple[Doubles, Doubles]:

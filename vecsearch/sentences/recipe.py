@@ -13,6 +13,7 @@ import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask
 from vecsearch.embeddings import Embeddings
+from vecsearch.sentences.characters import is_word
 from vecsearch.sentences.frequencies import Doubles, Frequencies, Tally, frequencies_for
 from vecsearch.sentences.pooling import as_table, multiply
 from vecsearch.sentences.projection import Whitening, component_remover, fit_whitening, sentence_moment
@@ -21,6 +22,8 @@ from vecsearch.store import normalize
 
 FITTED_WORDS = 20_000
 """Whitening and common components are fitted on this many of the commonest words."""
+_LEAST_SENTENCES = 100
+"""The mean word of a smaller corpus is what it is about, which must not be removed."""
 
 # The constants of the weighting `auto`, which were chosen on the development part of the STS Benchmark.
 _CENTRING = 0.5
@@ -28,6 +31,7 @@ _STEM_LETTERS = 4
 _STEM_STRENGTH = 0.5
 _NUMBER_STRENGTH = 2.0
 _LEAST_STOP_SHARE = 1e-3
+_DAMPED_WORDS = 2000
 _ROOMY_DIMENSIONS = 100
 
 
@@ -74,9 +78,9 @@ class Recipe:
         weighting, words = self.settings.weighting, []
         if weighting in ("auto", "stopword", "classes"):
             words = self.spell(rows[: len(rows) - len(composed)]) + composed
-        forms = list(map(stop_form, words))
-        stops = np.zeros(len(rows), bool)
-        stops[: len(forms)] = [form in self.settings.stop_words for form in forms]
+        forms, stop_words = list(map(stop_form, words)), self.settings.stop_words
+        stops = np.zeros(len(rows), bool)  # A token table's punctuation counts among them.
+        stops[: len(forms)] = [form in stop_words or not is_word(form) for form in forms]
         vectors = self._plain(rows, composed)
         if self.whitening is not None:
             vectors = multiply(vectors - self.whitening.centre, self._whitening_table)
@@ -110,9 +114,9 @@ class Recipe:
                 return self._inverse_document_frequency(rows)
             case "auto":
                 # "The" is as common as "the", and "And" is common although a vocabulary may lack "and".
-                shares = np.maximum(self._frequencies.of(rows), stops * _LEAST_STOP_SHARE)
-                variants = self.embeddings.vocabulary.spellings(forms)
-                np.maximum.at(shares, variants.owners, self._frequencies.of(variants.values))
+                shares: Doubles = np.maximum(self._frequencies.of(rows), stops * _LEAST_STOP_SHARE)
+                common = self._common_forms
+                np.maximum(shares, [common.get(form, 0.0) for form in forms], out=shares)
                 return settings.smoothing / (settings.smoothing + shares)
         return np.ones(len(rows))
 
@@ -120,11 +124,18 @@ class Recipe:
         frequencies, tally = self._frequencies, self._frequencies.tally
         if tally is not None:
             places = np.minimum(tally.rows.searchsorted(rows), len(tally.rows) - 1)
-            holders = np.where(tally.rows[places] == rows, tally.holders[places], 0)
+            holders: Ints = np.where(tally.rows[places] == rows, tally.holders[places], 0)
             return 1 + np.log((1 + tally.sentences) / (1 + holders))
         shares = np.maximum(frequencies.of(rows), self._least_share)
         with np.errstate(divide="ignore"):
             return 1 - np.log(-np.expm1(frequencies.sentence_length * np.log1p(-shares)))
+
+    @cached_property
+    def _common_forms(self) -> dict[str, float]:
+        """For the words that are common enough to weigh less, the share of their commonest spelling."""
+        rows = self._frequencies.commonest(_DAMPED_WORDS)[::-1]
+        words = map(stop_form, self.embeddings.vocabulary.take(rows))
+        return dict(zip(words, self._frequencies.of(rows).tolist(), strict=True))
 
     @cached_property
     def _least_share(self) -> float:
@@ -133,7 +144,7 @@ class Recipe:
 
     @cached_property
     def _usif_smoothing(self) -> float:
-        """Ethayarajh's (2018) `a`, from the share of words that are commoner than a random walk makes them."""
+        """Ethayarajh's (2018) `a`, from the share of words that are commoner than in a random walk."""
         shares = self._frequencies.shares
         size = int(np.count_nonzero(shares))
         threshold = 1 - (1 - 1 / size) ** self._frequencies.sentence_length
@@ -147,9 +158,12 @@ class Recipe:
         return self.frequencies
 
     def _commonest(self) -> tuple[Ints, Doubles]:
-        rows = np.sort(self._frequencies.commonest(FITTED_WORDS))
+        frequencies = self._frequencies
+        if frequencies.tally is not None and frequencies.tally.sentences < _LEAST_SENTENCES:
+            frequencies = frequencies_for(self.embeddings, self.settings, None, None)
+        rows = np.sort(frequencies.commonest(FITTED_WORDS))
         rows = rows[self.embeddings.store.norms[rows] > 0]
-        shares = self._frequencies.of(rows)
+        shares = frequencies.of(rows)
         return rows, shares / (shares.sum() or 1)
 
     @cached_property
@@ -176,5 +190,5 @@ def _add_spelling(vectors: Floats, words: list[str]) -> None:
     digests = b"".join([hashlib.shake_128(stem.encode(errors="replace")).digest(size) for stem in stems])
     bits = np.unpackbits(np.frombuffer(digests, np.uint8).reshape(len(words), size), axis=1, count=dimensions)
     strengths = np.where(numeric, _NUMBER_STRENGTH, _STEM_STRENGTH) * min(dimensions / _ROOMY_DIMENSIONS, 1)
-    steps = (strengths * np.sqrt((vectors * vectors).mean(axis=1))).astype(np.float32)
+    steps = (strengths * np.sqrt(np.square(vectors).mean(axis=1))).astype(np.float32)
     vectors += (2 * bits.view(np.int8) - 1) * steps[:, None]

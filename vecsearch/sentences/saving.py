@@ -45,7 +45,7 @@ def read(path: str, embeddings: Embeddings) -> tuple[dict[str, Any], Fitted]:
     """The options and the fitted arrays, if the file was saved with these vectors."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
-            if any(member.compress_type != zipfile.ZIP_STORED for member in saved.zip.infolist()):
+            if any(member.compress_type != zipfile.ZIP_STORED for member in zipfile.ZipFile(file).infolist()):
                 raise ValueError("it is compressed")
             return _contents(path, saved, embeddings)
     except VecsearchError:

@@ -23,7 +23,7 @@ MAX_WEIGHT = 1e9
 MAX_PROJECTED_DIMENSIONS = 8192
 _MAX_WHITENED_BY_DEFAULT = 2048
 
-_DEFAULTS = {"stop_weight": 0.5, "word_weight": 2, "first_weight": 2, "name_weight": 3, "smoothing": 1e-3}
+_DEFAULTS = {"stop_weight": 0.5, "word_weight": 2, "first_weight": 2, "name_weight": 2.5, "smoothing": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Settings:
         for name, fitting in TAKEN_BY.items():
             if options[name] is not None and not applies(name, weighting, options):
                 raise InputError(
-                    f"{name} has no effect on the weighting {weighting}. It is for {', '.join(fitting)}."
+                    f"{name} has no effect on the weighting {weighting}, only on {', '.join(fitting)}"
                 )
         weights = {name: _weight(name, options[name]) for name in _DEFAULTS}
         stop_words = STOP_WORDS if options["stop_words"] is None else _stop_words(options["stop_words"])
@@ -73,7 +73,7 @@ class Settings:
 
 
 def stop_form(word: str) -> str:
-    return fold(normal_form(word))
+    return word.lower() if word.isascii() else fold(normal_form(word))
 
 
 def _weight(name: str, value: Any) -> float:

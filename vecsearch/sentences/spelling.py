@@ -103,7 +103,7 @@ class Speller:
             return
         places = [place for place in places if len(words[place]) <= _LONGEST_COMPOSED]
         forms = [normal_form(words[place]) for place in places]
-        usable = self._subwords.vectors(forms).any(axis=1) if forms else ()
+        usable = np.count_nonzero(self._subwords.vectors(forms), axis=1) if forms else ()
         for place, form, has_vector in zip(places, forms, usable, strict=True):
             if has_vector:
                 rows[place] = len(self._norms) + len(self.composed)

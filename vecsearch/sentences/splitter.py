@@ -1,7 +1,7 @@
 """Cuts UTF-8 text into words. Punctuation is never a word, and spelling and case are left as they are."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,9 @@ from vecsearch.sentences.characters import (
 )
 
 Places: TypeAlias = npt.NDArray[np.uint32]
+
+signed = cast(type[int], np.int64)
+"""The cast that kernels need before arithmetic: in Numba, unsigned and signed numbers do not mix."""
 
 MAX_BYTES = 2**31
 PADDING = bytes(16)
@@ -56,11 +59,19 @@ def split_texts(texts: Sequence[str], cut_unspaced: bool = False) -> Tokens:
 
 def whole_words(words: Sequence[str], offsets: Ints | None = None) -> Tokens:
     """Strings that are words already, uncut. `offsets` groups them into lines."""
-    data = _joined(words)
-    spans = np.zeros((len(words), 2), np.uint32)
-    spans[:, 1] = np.flatnonzero(data[: -len(PADDING)] == 0)
-    spans[1:, 0] = spans[:-1, 1] + 1
-    return Tokens(data, spans, np.array([0, len(words)]) if offsets is None else offsets)
+    return _cut_at_ends(_joined(words), offsets)
+
+
+def ended_words(text: str) -> Tokens:
+    """`whole_words` for words that are joined already, with a NUL after each."""
+    return _cut_at_ends(_padded(text.encode(errors="replace"), b""), None)
+
+
+def _cut_at_ends(data: Bytes, offsets: Ints | None) -> Tokens:
+    ends = np.flatnonzero(data[: -len(PADDING)] == 0)
+    spans = np.zeros((len(ends), 2), np.uint32)
+    spans[:, 1], spans[1:, 0] = ends, ends[:-1] + 1
+    return Tokens(data, spans, np.array([0, len(ends)]) if offsets is None else offsets)
 
 
 def _joined(texts: Sequence[str]) -> Bytes:
@@ -87,21 +98,21 @@ def _split(data: Bytes, classes: Bytes, lines: int) -> Tokens:
 @inlined
 def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
     """The class and the length of the character at byte `at`. A byte that starts none is a gap."""
-    lead = np.int64(data[np.uint64(at)])
+    lead = signed(data[np.uint64(at)])
     if lead < 0x80:
         return classes[np.uint64(lead)], 1
-    second = np.int64(data[np.uint64(at + 1)]) ^ 0x80
+    second = signed(data[np.uint64(at + 1)]) ^ 0x80
     if lead < 0xC2 or second > 0x3F:
         return GAP, 1
     if lead < 0xE0:
         return classes[np.uint64((lead & 0x1F) << 6 | second)], 2
-    third = np.int64(data[np.uint64(at + 2)]) ^ 0x80
+    third = signed(data[np.uint64(at + 2)]) ^ 0x80
     if third > 0x3F:
         return GAP, 1
     if lead < 0xF0:
         code, size = (lead & 0xF) << 12 | second << 6 | third, 3
     else:
-        fourth = np.int64(data[np.uint64(at + 3)]) ^ 0x80
+        fourth = signed(data[np.uint64(at + 3)]) ^ 0x80
         if fourth > 0x3F:
             return GAP, 1
         code, size = (lead & 0xF) << 18 | second << 12 | third << 6 | fourth, 4

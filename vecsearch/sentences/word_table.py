@@ -10,14 +10,15 @@ from numba.extending import intrinsic
 
 from vecsearch.arrays import Bytes, Ints
 from vecsearch.jit import inlined, kernel
-from vecsearch.sentences.splitter import PADDING, Places, Tokens
+from vecsearch.sentences.splitter import PADDING, Places, Tokens, signed
 
 Ids: TypeAlias = npt.NDArray[np.int32]
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
+_BLOCK = 256
 _SHORT = 15
 """Words of up to this many bytes are their own key."""
-_MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
+_MASKS = np.array([divmod((1 << 8 * length) - 1, 2**64) for length in range(_SHORT + 1)], np.uint64)
 _LONG_TAG = np.uint64(0xFF << 56)
 
 
@@ -74,7 +75,8 @@ class WordTable:
         return text.decode(errors="replace").split("\0")[:-1]
 
     def _look_up(self, data: Bytes, spans: Places, ids: Ids, add: bool) -> int:
-        return _look_up(data, spans, ids, add, self._slots, self._keys, self._starts, self._text, self._count)
+        table = self._slots, self._keys, self._starts, self._text, self._count
+        return _look_up(data, spans, ids, add, *table, np.empty((_BLOCK, 3), np.uint64))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -89,6 +91,21 @@ def _eight_bytes(typing_context: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, array: Any, at: Any) -> Any:
+    """Start to fetch element `at` of the flattened array into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.int64), generate
+
+
 @inlined
 def mix(first: np.uint64, second: np.uint64) -> np.uint64:
     """A hash of two numbers, in their order."""
@@ -101,10 +118,10 @@ def mix(first: np.uint64, second: np.uint64) -> np.uint64:
 @inlined
 def word_key(data: Bytes, start: int, length: int) -> tuple[np.uint64, np.uint64]:
     """Sixteen bytes that are a short word and its length, or a long word's start and a hash of the rest."""
-    head = _eight_bytes(data, start) & _MASKS[np.uint64(min(length, 8))]
+    head = _eight_bytes(data, start)
     if length <= _SHORT:
-        tail = _eight_bytes(data, start + 8) & _MASKS[np.uint64(max(length - 8, 0))]
-        return head, tail | np.uint64(length << 56)
+        tail = _eight_bytes(data, start + 8) & _MASKS[np.uint64(length), 0]
+        return head & _MASKS[np.uint64(length), 1], tail | np.uint64(length << 56)
     tail = np.uint64(length)
     for at in range(8, length - 8, 8):
         tail = mix(tail, _eight_bytes(data, start + at))
@@ -112,14 +129,30 @@ def word_key(data: Bytes, start: int, length: int) -> tuple[np.uint64, np.uint64
 
 
 @inlined
-def _same(data: Bytes, start: int, length: int, text: Bytes, first: int, stop: int) -> bool:
+def _same(data: Bytes, spans: Places, token: int, text: Bytes, first: int, stop: int) -> bool:
     """Whether a word of at least eight bytes is `text[first:stop]`."""
+    start = signed(spans[token, 0])
+    length = signed(spans[token, 1]) - start
     if stop - first != length:
         return False
     difference = _eight_bytes(data, start + length - 8) ^ _eight_bytes(text, stop - 8)
     for at in range(0, length - 8, 8):
         difference |= _eight_bytes(data, start + at) ^ _eight_bytes(text, first + at)
     return not difference
+
+
+@inlined
+def _prepare_block(data: Bytes, spans: Places, first: int, slots: Ids, keys: Hashes, block: Hashes) -> None:
+    """Write the key and first slot of the next words, and fetch what probing will read, all at once."""
+    size = min(_BLOCK, len(spans) - first)
+    for place in range(size):
+        start = signed(spans[np.uint64(first + place), 0])
+        head, tail = word_key(data, start, signed(spans[np.uint64(first + place), 1]) - start)
+        slot = mix(head, tail) & np.uint64(len(slots) - 1)
+        block[place, 0], block[place, 1], block[place, 2] = head, tail, slot
+        prefetch(slots, slot)
+    for place in range(size):
+        prefetch(keys, 2 * slots[block[place, 2]])
 
 
 @kernel
@@ -133,27 +166,29 @@ def _look_up(
     starts: Ints,
     text: Bytes,
     count: Ints,
+    block: Hashes,
 ) -> int:
     """Fill `ids`, by linear probing. Returns how many are done, which is not all if the table must grow."""
     mask = np.uint64(len(slots) - 1)
     for token in range(len(spans)):
-        start = np.int64(spans[token, 0])
-        length = np.int64(spans[token, 1]) - start
-        head, tail = word_key(data, start, length)
-        slot = mix(head, tail) & mask
+        place = np.uint64(token) % np.uint64(_BLOCK)
+        if place == 0:
+            _prepare_block(data, spans, token, slots, keys, block)
+        head, tail, slot = block[place, 0], block[place, 1], block[place, 2]
         while True:
-            found = np.int64(slots[slot])
+            found = signed(slots[slot])
             if found < 0:
                 break
             known = np.uint64(found)
             if (keys[known, 0] == head) & (keys[known, 1] == tail) and (
-                length <= _SHORT or _same(data, start, length, text, starts[found], starts[found + 1] - 1)
+                tail < _LONG_TAG or _same(data, spans, token, text, starts[found], starts[found + 1] - 1)
             ):
                 break
             slot = (slot + np.uint64(1)) & mask
         if found < 0 and add:
             found = count[0]
-            first = starts[found]
+            first, start = starts[found], signed(spans[token, 0])
+            length = signed(spans[token, 1]) - start
             if found == len(keys) or first + length >= len(text):
                 return token
             for at in range(length):
@@ -162,7 +197,7 @@ def _look_up(
             starts[found + 1] = first + length + 1
             slots[slot] = found
             count[0] = found + 1
-        ids[token] = found
+        ids[np.uint64(token)] = found
     return len(spans)
 
 

@@ -1,0 +1,167 @@
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from vecsearch import SentenceEncoder, VecsearchError
+from vecsearch.sentences import batches, lexicon, workspace
+from vecsearch.sentences.choices import WEIGHTINGS
+
+
+@pytest.mark.parametrize(
+    "options",
+    [*({"weighting": name} for name in WEIGHTINGS), {"components": 2, "pooling": "mean+max"}],
+    ids=str,
+)
+def test_a_sentence_has_the_same_bits_in_any_batch(sample, corpus, options):
+    together = SentenceEncoder(sample, **options, threads=2).encode(corpus * 15)
+    assert (together[:600] == together[-600:]).all()
+    fresh = SentenceEncoder(sample, **options, threads=1)
+    for row in range(599, 0, -40):
+        assert (fresh.encode(corpus[row])[0] == together[row]).all()
+    assert (fresh.encode([sentence.split() for sentence in corpus]) == together[:600]).all()
+
+
+def test_full_caches_start_over_without_changing_a_bit(sample, corpus, monkeypatch):
+    expected = SentenceEncoder(sample).encode(corpus)
+    monkeypatch.setattr(batches, "_PART_SENTENCES", 50)
+    for module, limit in ((workspace, "MAX_TABLE_BYTES"), (lexicon, "MAX_SPELLINGS")):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, limit, 100)
+            encoder = SentenceEncoder(sample, threads=2)
+            assert (encoder.encode(corpus) == expected).all()
+            assert encoder._current._used < len(set(" ".join(corpus).split())) / 3
+
+
+def test_many_threads_may_share_an_encoder(sample, corpus):
+    with ThreadPoolExecutor(8) as pool:
+        found = np.vstack(list(pool.map(SentenceEncoder(sample).encode, corpus)))
+    assert (found == SentenceEncoder(sample).encode(corpus)).all()
+
+
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+def test_sentences_without_a_known_word(sample, weighting, caplog):
+    encoder, nothing = SentenceEncoder(sample, weighting, pooling="mean+max"), ["", " ?!, .", "zzzq qqqz", []]
+    vectors = encoder.encode([*nothing, "cat"])
+    assert vectors.any(axis=1).tolist() == [False] * 4 + [True]
+    assert "4 of 5 sentences" in caplog.text
+    assert encoder.similarity(nothing * 2, nothing + ["cat"] * 4).tolist() == [0] * 8
+
+
+def test_coverage(sample):
+    out = np.empty((3, 300), np.float32)
+    assert SentenceEncoder(sample).encode_into(["the cat, zzzq", "qqqz", "dog"], out) == (3, 1, 3, 2)
+    with pytest.raises(VecsearchError, match=r"shape \(2, 300\)"):
+        SentenceEncoder(sample).encode_into(["a", "b"], out)
+
+
+def test_kinds_of_input(sample):
+    encoder, texts = SentenceEncoder(sample), ["a cat", "the\ndog\0runs", "one"]
+    expected = encoder.encode(["a cat", "the dog runs", "one"])
+    mixed = [("a", "cat"), texts[1], np.array(["one"])]
+    for form in (texts, tuple(texts), iter(texts), np.array(texts), np.array(texts, object), mixed):
+        assert (encoder.encode(form) == expected).all()
+    assert encoder.encode("a cat").tolist() == expected[:1].tolist()
+    assert encoder.encode([]).shape == (0, 300)
+
+
+def test_stream_and_progress(sample, corpus, monkeypatch, caplog):
+    monkeypatch.setattr(batches, "_BLOCK_SENTENCES", 100)
+    encoder, calls = SentenceEncoder(sample), []
+    blocks = list(encoder.encode_stream(iter(["", *corpus, ""])))
+    assert len(blocks) > 2
+    assert (
+        np.vstack(blocks)[1:-1] == encoder.encode(corpus, progress=lambda *call: calls.append(call))
+    ).all()
+    assert caplog.messages == ["No known word, and so a zero vector: 2 of 602 sentences."]
+    assert calls[-1] == (600, 600)
+
+
+def test_similarity(sample, corpus):
+    encoder = SentenceEncoder(sample)
+    vectors = encoder.encode(corpus).astype(np.float64)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    found = encoder.similarity(corpus * 30, corpus[::-1] * 30)
+    np.testing.assert_allclose(found, np.tile(np.vecdot(vectors, vectors[::-1]), 30), atol=1e-6)
+    assert encoder.similarity(corpus, corpus).max() == 1
+    with pytest.raises(VecsearchError, match="600 and 1"):
+        encoder.similarity(corpus, "one")
+
+
+class Frame(list):
+    columns = ("text",)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "weights", "message"),
+    [
+        (None, None, "must be a list"),
+        (Frame(["text"]), None, "is a table"),
+        (["cat"] * 5000 + [float("nan")], None, "sentence 5000 is nan"),
+        (["cat", b"dog"], None, "sentence 1 is b'dog'"),
+        ([["cat"], ["dog", 3]], None, "sentence 1 is"),
+        (["cat"], [[1]], "list of tokens"),
+        ([["cat"]], [], "1 sentences but 0"),
+        ([["cat"], ["a", "dog"]], [[1], [1]], "Sentence 1 has 2 tokens"),
+        ([["cat"], ["dog"]], [[1], [np.nan]], "Sentence 1"),
+        ([["cat"]], [1], "Sentence 0"),
+    ],
+)
+def test_bad_sentences(sample, sentences, weights, message):
+    with pytest.raises(VecsearchError, match=message):
+        SentenceEncoder(sample, "mean").encode(sentences, weights)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"index": "lg.bin"}, "must be an Index"),
+        ({"weighting": "best"}, "must be one of auto"),
+        ({"stop_weight": 1}, "no effect on the weighting auto"),
+        ({"weighting": "mean", "counts": {"a": 1}}, "no effect"),
+        ({"weighting": "stopword", "stop_weight": -1}, "stop_weight must be a number"),
+        ({"smoothing": 0}, "smoothing must be"),
+        ({"smoothing": np.nan}, "smoothing must be"),
+        ({"stop_words": "english"}, "Cannot read english"),
+        ({"counts": {"a": -1}}, "count of 'a'"),
+        ({"counts": [1, 2]}, "a path or a mapping"),
+        ({"components": 300}, "fewer than the 300"),
+        ({"whiten": "no"}, "True or False"),
+        ({"pooling": "max"}, "pooling must be"),
+        ({"threads": 0}, "threads must be"),
+    ],
+)
+def test_bad_options(sample, options, message):
+    with pytest.raises(VecsearchError, match=message):
+        SentenceEncoder(**{"index": sample, **options})
+
+
+def test_fit_leaves_the_default_alone_and_refuses_an_empty_corpus(sample, corpus):
+    assert (SentenceEncoder(sample).fit_transform(corpus) == SentenceEncoder(sample).encode(corpus)).all()
+    for options in ({"weighting": "sif"}, {"components": 1}):
+        with pytest.raises(VecsearchError, match="nothing to fit on"):
+            SentenceEncoder(sample, **options).fit(["zzzq", ""])
+
+
+def test_a_second_fit_replaces_the_first(sample, corpus):
+    once, twice = (SentenceEncoder(sample, "tfidf", components=1, whiten=True) for _ in range(2))
+    twice.fit_transform(corpus[:100])
+    assert (twice.fit_transform(corpus) == once.fit_transform(corpus)).all()
+
+
+def test_pickle_keeps_what_was_fitted(sample, corpus):
+    encoder = SentenceEncoder(sample, "sif", components=1).fit(corpus)
+    expected = encoder.encode(corpus)
+    assert (pickle.loads(pickle.dumps(encoder)).encode(corpus) == expected).all()
+
+
+def test_encoding_imports_no_heavy_library():
+    code = "import sys, vecsearch; vecsearch.SentenceEncoder(vecsearch.load()).encode('a cat'); print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "numba" in modules
+    assert not {"sklearn", "gensim", "tokenizers"} & set(modules)

@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vecsearch.sentences.pooling import as_table, multiply, pool
+
+
+@given(
+    st.sampled_from([1, 3, 63, 64, 65, 300]),
+    st.lists(st.sampled_from([0, 1, 2, 11, 255, 256, 257, 600]), max_size=5),
+    st.booleans(),
+    st.booleans(),
+)
+def test_pool_agrees_with_float64(dimensions, lengths, mean, maximum):
+    random = np.random.default_rng(0)
+    matrix = random.standard_normal((50, dimensions), np.float32) - 1
+    rows, weights = random.integers(0, 50, sum(lengths), np.int32), random.random(sum(lengths), np.float32)
+    offsets = np.cumsum([0, *lengths])
+    out = np.full((len(lengths), dimensions * (1 + maximum)), np.nan, np.float32)
+    pool(as_table(matrix), rows, weights, offsets, out, mean=mean, maximum=maximum)
+    terms = matrix[rows].astype(np.float64) * weights[:, None]
+    for line, own in zip(out, np.split(terms, offsets[1:]), strict=False):
+        own = own if len(own) else np.zeros((1, dimensions))
+        expected = [own.mean(axis=0) if mean else own.sum(axis=0), *[own.max(axis=0)] * maximum]
+        np.testing.assert_allclose(line, np.concatenate(expected), rtol=1e-5, atol=1e-5)
+
+
+def test_a_million_terms_keep_their_precision():
+    out, count = np.empty((1, 2), np.float32), 10**6
+    table = as_table(np.array([[0.1, 7.7]]))
+    pool(table, np.zeros(count, np.int32), np.ones(count, np.float32), np.array([0, count]), out, mean=True)
+    np.testing.assert_allclose(out[0], [0.1, 7.7], rtol=1e-4)
+
+
+@pytest.mark.parametrize("dimensions", [1, 7, 64, 300])
+def test_multiply_is_right_and_the_same_in_any_batch(dimensions):
+    vectors, matrix = np.split(
+        np.random.default_rng(0).standard_normal((11 + dimensions, dimensions), np.float32), [11]
+    )
+    product = multiply(vectors, as_table(matrix))
+    np.testing.assert_allclose(product, vectors.astype(np.float64) @ matrix, atol=1e-4)
+    for row in range(11):
+        assert (multiply(vectors[row:], as_table(matrix))[0] == product[row]).all()
+
+
+def test_a_processor_without_wide_vectors(tmp_path):
+    code = """
+import numpy as np
+from vecsearch.sentences.pooling import as_table, multiply, pool
+matrix, out = np.arange(70 * 70, dtype=np.float32).reshape(70, 70) % 5, np.empty((1, 140), np.float32)
+pool(as_table(matrix), np.int32([1, 2]), np.float32([2, 3]), np.array([0, 2]), out, mean=False, maximum=True)
+assert (out[0] == np.r_[2 * matrix[1] + 3 * matrix[2], np.maximum(2 * matrix[1], 3 * matrix[2])]).all()
+assert (multiply(matrix, as_table(matrix)) == matrix @ matrix).all()
+"""
+    environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
