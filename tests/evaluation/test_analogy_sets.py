@@ -57,6 +57,7 @@ SAME_AS_CLEAN = {
     "quotes": '"' + joined('","', '"\n"')[:-1],
     "header": "Word 1,Word 2,Word 3,Expected\n" + joined(","),
     "unknown header": "Land,Stadt,Land2,Stadt2\n" + joined(","),
+    "partly known header": "word1,word2,word3,label\n" + joined(","),
     "starred header": "a\ta*\tb\tb*\n" + joined("\t"),
     "title and header": "Export of today\n\nword_a;word_b;word_c;word_d\n" + joined(";"),
     "other order": "note,d,c,b,a\n" + "".join(",".join(("x", *quad[::-1])) + "\n" for quad in QUADS),
@@ -69,16 +70,25 @@ def test_files_as_people_save_them(read, text):
     assert spelled(read(text)) == QUADS
 
 
-def test_a_title_is_never_skipped_in_silence(read, caplog):
+@pytest.mark.parametrize(
+    ("first", "repeats"),
+    [("Some four word title", 1), ("Vier Worte ganz oben\n", 1), ("Vier Worte ganz oben", 40)],
+)
+def test_a_title_is_never_skipped_in_silence(read, caplog, first, repeats):
     with caplog.at_level(logging.WARNING):
-        questions = read("Some four word title\n" + joined(" ") * 4)
-    assert spelled(questions) == QUADS * 4
+        questions = read(f"{first}\n" + joined(" ") * 2 * repeats)
+    assert spelled(questions) == QUADS * 2 * repeats
     assert "line 1" in caplog.text
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_a_first_question_with_words_of_its_own_is_no_title(read, separator):
+    assert len(read(separator.join("pqrs") + "\n" + joined(separator) * 10)) == 31
 
 
 def test_sections_and_groups(read):
     questions = read(
-        "a b c d\nb a d c\n: family ties\na b c d\n: empty\n:gram1\nc d a b\n: family ties\nd c b a\n"
+        "a b c d\nb a d c\n: family ties\na b c d\n: empty\n:gram1\nc d a b\n: Family Ties\nd c b a\n"
     )
     assert sections(questions) == ["unnamed", "unnamed", "family ties", "gram1", "family ties"]
     assert questions.groups == {"unnamed": "semantic", "family ties": "semantic", "gram1": "syntactic"}
@@ -110,6 +120,7 @@ def test_odd_words_are_words(read):
         (joined(",") + '"p,q,r,s\n', "line 4: not valid CSV"),
         (joined(" ") + "p\xa0q r s\n", "line 4: .* no-break"),
         (joined(" ") + "p\0 q r s\n", "line 4: a NUL"),
+        ("section,b,c,d\n" + joined(","), "line 1: .* no column 'a'"),
         ("", "no analogy questions"),
         (": only a section\n", "no analogy questions"),
         ("a,b,c,d\n", "no analogy questions"),
@@ -163,7 +174,7 @@ def test_msr(tmp_path):
 def test_bats(tmp_path, monkeypatch):
     (tmp_path / "kinds").mkdir()
     relation = tmp_path / "kinds" / "L01 [hypernyms].txt"
-    relation.write_text("cat\tfeline/animal/\r\noak tree\r\nrose\tflower/plant")
+    relation.write_text("Some kinds\ncat\tfeline/animal/\r\noak tree\r\nrose\tflower/plant")
     (tmp_path / "README.txt").write_text("About these files.")
     (tmp_path / "kinds" / "._L01.txt").write_bytes(b"\0\5\x16")
     questions = read_analogies(tmp_path)
@@ -172,6 +183,8 @@ def test_bats(tmp_path, monkeypatch):
     assert questions.answer_words[questions.expected[2]] == ("feline", "animal")
     assert questions.groups == {"L01 [hypernyms]": "kinds"}
     assert spelled(read_analogies(relation)) == spelled(questions)
+    (tmp_path / "table.csv").write_text("target,source\n" + "".join(f"{b},{a}\n" for a, b in pairs))
+    assert spelled(read_analogies(tmp_path / "table.csv")) == spelled(questions)
     monkeypatch.setattr(questions_module, "MAX_QUESTIONS", 5)
     with pytest.raises(VecsearchError, match="6 questions, and the limit is 5"):
         read_analogies(tmp_path)

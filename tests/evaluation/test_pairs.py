@@ -55,6 +55,7 @@ def test_a_blank_score_is_counted(read, text):
     ("text", "message"),
     [
         (CLEAN + "sun,moon,nan\n", "line 4: the score 'nan'"),
+        ("sun,moon,n/a\n" + CLEAN, "line 1: the score 'n/a'"),
         (CLEAN + "sun,moon,7,35\n", "line 4: expected two words"),
         (CLEAN + "sun,7.35\n", "line 4: a word or the score is missing"),
         (CLEAN + "Total,,12.85\n", "line 4: expected two words"),

@@ -102,10 +102,12 @@ def _cells(tally: "Tally", k: int) -> list[str]:
 
 
 def analogy_summary(contests: "Sequence[Contest[AnalogyReport]]", k: int) -> Grid:
-    def cells(report: "AnalogyReport") -> list[str]:
-        return [*_cells(report, k), f"{report.seconds:.2f}", f"{report.questions_per_second:,.0f}"]
+    return summary_grid(contests, _header(k), partial(_cells, k=k))
 
-    return summary_grid(contests, [*_header(k), "Seconds", "Questions/s"], cells)
+
+def _print_time(reports: "Sequence[AnalogyReport]") -> None:
+    seconds, answered = sum(one.seconds for one in reports), sum(one.answered for one in reports)
+    say(f"Time: {seconds:.3g} s, {answered / seconds:,.0f} questions a second.")
 
 
 def _print_sections(model: str, report: "AnalogyReport") -> None:
@@ -122,7 +124,6 @@ def _print_sections(model: str, report: "AnalogyReport") -> None:
         say(f"Not asked: {report.unknown:,} with an unknown word, such as {examples}.")
     if report.self_answering:
         say(f"Not asked: {report.self_answering:,} whose only answers are their own inputs.")
-    say(f"Time: {report.seconds:.2f} s, {report.questions_per_second:,.0f} questions a second.")
 
 
 @click.command()
@@ -150,6 +151,8 @@ def analogies(
     from vecsearch.cli.analogies_csv import write_predictions
     from vecsearch.files import replacing
 
+    if predictions == "-":
+        raise click.UsageError("--predictions takes a file: standard output holds the scores.")
     contests = analogy_contests(sets or ["google"], **options)
     if predictions:
         refuse_overwrite(predictions, *inputs_of(sources, contests))
@@ -169,5 +172,6 @@ def analogies(
         if many:
             analogy_summary(contests, options["k"]).show()
         say(f"Protocol: {reports[0][1].protocol}.")
+        _print_time([report for _, report in reports])
         print_comparisons(contests)
     finish(failures)

@@ -12,17 +12,18 @@ from vecsearch.cli.pairs import pair_contests
 from vecsearch.cli.scoring import Contest, finish, inputs_of, run_contests
 
 if TYPE_CHECKING:
-    from vecsearch.index import Index
+    from vecsearch.evaluation.sts import StsReport
 
 
-def _sts_contest(path: str, encoding: str) -> Contest[Any]:
+def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
     from vecsearch.evaluation.sts import score_sts
+    from vecsearch.evaluation.sts_sets import read_sentence_pairs
     from vecsearch.sentences.encoder import SentenceEncoder
 
-    def score(index: "Index") -> Any:
-        return score_sts(SentenceEncoder(index), path, encoding=encoding)
-
-    return Contest(path, [Path(path)], score)
+    read_sentence_pairs(path, encoding)  # A mistake in the file should show before any model is loaded.
+    return Contest(
+        path, [Path(path)], lambda index: score_sts(SentenceEncoder(index), path, encoding=encoding)
+    )
 
 
 @click.command()

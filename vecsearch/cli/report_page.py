@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,21 @@ from vecsearch.cli.analogies import analogy_summary
 from vecsearch.cli.options import SAMPLE_NOTE
 from vecsearch.cli.output import printable
 from vecsearch.cli.pairs import pair_summary
-from vecsearch.cli.scoring import Contest, Grid, comparison_grid, comparison_title, short_names, summary_grid
+from vecsearch.cli.scoring import (
+    Contest,
+    Grid,
+    comparison_grid,
+    comparison_title,
+    percent,
+    short_names,
+    summary_grid,
+)
 from vecsearch.evaluation.analogy_report import AnalogyReport, Tally
 from vecsearch.evaluation.pairs import PairReport
 from vecsearch.evaluation.word_forms import is_near_miss
+
+if TYPE_CHECKING:
+    from vecsearch.evaluation.sts import StsReport
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and three more.
 _COLOURS = (
@@ -42,7 +53,7 @@ _COMPARISON_NOTE = (
 def render_page(
     analogies: Sequence[Contest[AnalogyReport]],
     pairs: Sequence[Contest[PairReport]],
-    sentences: Sequence[Contest[Any]],
+    sentences: "Sequence[Contest[StsReport]]",
     failures: Sequence[str],
 ) -> str:
     analogies, pairs, sentences = _scored(analogies), _scored(pairs), _scored(sentences)
@@ -61,10 +72,10 @@ def render_page(
         protocols.append(f"Word pairs: {_first(pairs).protocol}. Pairs with an unknown word are left out.")
         parts += ["<h2>Word pairs</h2>", _table(pair_summary(pairs)), _comparisons(pairs)]
     if sentences:
-        protocols.append("Sentences: the cosine of the default encoder's vectors.")
-        grid = summary_grid(
-            sentences, ["Pearson", "Spearman"], lambda sts: [f"{sts.pearson:.4f}", f"{sts.spearman:.4f}"]
+        protocols.append(
+            "Sentences: the cosine of their pooled word vectors, with each model's default weighting."
         )
+        grid = summary_grid(sentences, ["Weighting", "Pearson", "Spearman", "Pairs", "Coverage"], _sts_cells)
         parts += ["<h2>Sentence similarity (STS)</h2>", _table(grid)]
     warnings = [f"Not scored: {failure}" for failure in failures]
     if any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values()):
@@ -81,6 +92,11 @@ def render_page(
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _sts_cells(report: "StsReport") -> list[str]:
+    correlations = f"{report.pearson:.4f}", f"{report.spearman:.4f}"
+    return [report.weighting, *correlations, f"{report.pairs:,}", percent(report.coverage)]
 
 
 def _scored(contests: Sequence[Contest[Any]]) -> list[Contest[Any]]:

@@ -18,6 +18,7 @@ from vecsearch.evaluation.tables import (
     line_error,
     note_title,
 )
+from vecsearch.vocabulary import fold
 
 _COLUMNS = {
     "a": "a|word(a|1|one)|first",
@@ -27,7 +28,9 @@ _COLUMNS = {
 }
 _SECTION_COLUMN = {"section": "section|relation|subcategory|category|type|group"}
 _SYNTACTIC = re.compile(r"gram\d")
-_ENOUGH_TO_TELL = 10
+_TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions?|(data|test)set|title|copyright", re.IGNORECASE)
+_ENOUGH_TO_TELL = 100
+_ENOUGH_AFTER_A_GAP = 3
 
 
 def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
@@ -35,7 +38,7 @@ def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
         questions = _from_lines(name, Lines.of_text(text), separator)
     else:
         table = Table.parse(name, text, separator)
-        headed = table.below_header(_COLUMNS, _SECTION_COLUMN)
+        headed = _below_header(table)
         if headed and not any(
             row.cells[0].startswith(":") for row in table.rows if row.line < headed[0].line
         ):
@@ -51,6 +54,22 @@ def parse_questions(name: str, text: str, separator: str) -> AnalogySet:
         }
         return replace(questions, groups=groups)
     return questions
+
+
+def _below_header(table: Table) -> tuple[Row, dict[str, int], Table] | None:
+    """A header names a, b, c and d, or three of them and has one column to spare."""
+    if headed := table.below_header(_COLUMNS, _SECTION_COLUMN):
+        return headed
+    for role in _COLUMNS:
+        if headed := table.below_header(
+            {one: names for one, names in _COLUMNS.items() if one != role}, _SECTION_COLUMN
+        ):
+            header, columns, below = headed
+            spare = set(range(len(header.cells))) - set(columns.values())
+            if len(spare) != 1:
+                raise table.error(header, f"the header {excerpt(header.cells)} has no column {role!r}")
+            return header, {**columns, role: spare.pop()}, below
+    return None
 
 
 def _is_heading(cells: list[str]) -> bool:
@@ -106,7 +125,8 @@ def _from_lines(name: str, lines: Lines, separator: str, titled: bool = True) ->
     quads = lines.matrix(asked, 4)
     if "" in lines.words and len(gaps := asked[(quads == lines.words.index("")).any(axis=1)]):
         raise _wrong_width(name, lines.row(gaps[0]), separator)
-    section_names, section_of_title = numbered(titles)
+    spelling: dict[str, str] = {}
+    section_names, section_of_title = numbered([spelling.setdefault(fold(title), title) for title in titles])
     sections = section_of_title[np.searchsorted(places, asked)]
     return AnalogySet.of_quads(name, lines.words, quads, section_names, sections)
 
@@ -144,13 +164,20 @@ def _is_title(lines: Lines, place: int, is_question: Mask, first_heading: int, s
         return False
     if len(cells) != 4:
         return len(cells) < 3 or separator == SPACES or first_heading < len(lines)
-    if first_heading == place + 1 or Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):
+    if first_heading == place + 1 or any(map(_TITLE_WORD.fullmatch, cells)):
+        return True
+    if Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):
         return True
     if _has_numbered_names(cells) and not _has_numbered_names(lines.row(place + 1).cells):
         return True
     shares = np.logical_or.reduceat(lines.uses[lines.cells.values] > 1, lines.cells.offsets[:-1])
     below = shares[place + 1 :][is_question[place + 1 :]]
-    return len(below) >= _ENOUGH_TO_TELL and bool(below.all()) and not shares[place]
+    has_gap = lines.numbers[place + 1] > lines.numbers[place] + 1
+    return (
+        len(below) >= (_ENOUGH_AFTER_A_GAP if has_gap else _ENOUGH_TO_TELL)
+        and bool(below.all())
+        and not shares[place]
+    )
 
 
 def _has_numbered_names(cells: list[str]) -> bool:

@@ -1,9 +1,9 @@
 """Finds an analogy set's layout, and reads the layouts that span several files: BATS and MSR."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from os import PathLike as OsPath
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ AnalogySource: TypeAlias = PathLike | AnalogySet | Iterable[Sequence[str]]
 BUILT_IN = {"google": Path(__file__).parents[1] / "data" / "questions-words.txt"}
 
 _MSR_GROUPS = {"JJ": "adjectives", "NN": "nouns", "VB": "verbs"}
+_PAIR_COLUMNS = {"word": "word(1|a)?|source", "answers": "word(2|b)|targets?|answers"}
 _NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
 _FIRST_CHARACTERS = 4096
 
@@ -30,15 +31,15 @@ def read_analogies(source: AnalogySource, encoding: str = "utf-8") -> AnalogySet
     """The questions of a built-in set, a file, a BATS or MSR folder, or a list of (a, b, c, d)."""
     if isinstance(source, AnalogySet):
         return source
-    if not isinstance(source, str | OsPath):
+    if not isinstance(source, str | os.PathLike):
         return _from_memory(source)
-    name = str(source)
+    name = os.fspath(source)
     if isinstance(source, str) and source in BUILT_IN:
         return _read_file(name, BUILT_IN[name], "utf-8")
     path = Path(source)
     if name == "-":
         return _read_file("standard input", "-", encoding)
-    if not path.exists():
+    if not name or not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names)
         raise MissingFileError(f"{name} is no file or folder, and no built-in set ({', '.join(BUILT_IN)})")
     if path.is_dir():
         msr = [file for file in path.glob("*.questions") if file.with_suffix(".answers").exists()]
@@ -72,7 +73,7 @@ def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
         name, "\n".join(text[:_FIRST_CHARACTERS].replace('"', "").split("\n")[:20]), separator
     )
     widths = [len(row.cells) for row in sample.rows if not row.cells[0].startswith(":")]
-    if 2 * widths.count(2) > len(widths):
+    if 2 * widths.count(2) >= len(widths) > 0 and 4 not in widths:
         questions = _from_relations(name, {Path(path).stem: _pairs(Table.parse(name, text, separator))})
     elif Path(path).suffix == ".questions" and set(widths) == {3}:
         raise MissingFileError(
@@ -106,10 +107,16 @@ def _read_columns(path: Path, encoding: str, form: tuple[str, ...]) -> tuple[lis
 
 def _pairs(table: Table) -> list[list[str]]:
     """A BATS relation: for each line, its word and then its answers."""
-    rows = []
+    if headed := table.below_header(_PAIR_COLUMNS):
+        _, columns, table = headed
+        table = replace(table, rows=[Row(row.line, [*map(row.cell, columns.values())]) for row in table.rows])
+    rows: list[Row] = []
     for line, cells in table.rows:
-        # In a file with tabs, a line that was typed with a space is still a pair.
-        rows.append(Row(line, [cell for cell in (cells[0].split(" ") if len(cells) == 1 else cells) if cell]))
+        if len(cells) == 1 and rows and len(rows[-1].cells) == 2:
+            cells = cells[0].split(
+                " "
+            )  # Below any title, a line that was typed with a space is still a pair.
+        rows.append(Row(line, [cell for cell in cells if cell]))
     pairs = []
     for place in Lines.of_rows(rows).below_titles(table.path, "\t", ("a word", "its answers")).tolist():
         word, listed = rows[place].cells

@@ -1,11 +1,12 @@
 """`score_pairs`: how well cosines follow people's scores for pairs of words."""
 
 import importlib.util
+import os
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
-from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ _WORD_COLUMNS = {
     "first": "(word|term|w)(1|a|one)|first(word)?",
     "second": "(word|term|w)(2|b|two)|second(word)?",
 }
+_MEANT_AS_NUMBER = re.compile(r"[-+]?([.,]?\d.*|nan|inf|n/a|#\w.*[!?])", re.IGNORECASE)
 _SCORE_COLUMN = {"score": "simlex999|score|sim(ilarity)?|relatedness|human.*|gold.*|rating|mean|.*score"}
 
 
@@ -144,7 +146,7 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> PairSet:
     """The pairs of a built-in set, a table, or a list of (word, word, score)."""
     if isinstance(source, PairSet):
         return source
-    if not isinstance(source, str | OsPath):
+    if not isinstance(source, str | os.PathLike):
         try:
             listed = [(first, second, float(score)) for first, second, score in source]
         except (TypeError, ValueError) as error:
@@ -157,14 +159,14 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> PairSet:
                     f"A pair is two words and a finite score, but item {place} is {listed[place]!r:.80}"
                 )
         return _pair_set("pairs", listed)
-    name, path = str(source), source
+    name, path = os.fspath(source), source
     if isinstance(source, str) and source in BUILT_IN:
         if (folder := built_in_folder()) is None:
             raise MissingFileError(
                 f"{name} is read from gensim's package. Install gensim, or pass the set's file."
             )
         path, encoding = folder / BUILT_IN[name], "utf-8"
-    elif name != "-" and not Path(path).exists():
+    elif name != "-" and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names)
         raise MissingFileError(f"{name} is no file, and no built-in set ({', '.join(BUILT_IN)})")
     rows = _scored_rows(read_table(path, encoding, width=3, spaces=True))
     scored = [(first, second, score) for first, second, score in rows if score is not None]
@@ -210,7 +212,7 @@ def _below_titles(table: Table) -> Table:
         )
     data_lines = set()
     for row in reversed(table.rows[: MAX_TITLE_ROWS + 1]):
-        has_number = any(table.number(cell) is not None for cell in row.cells)
+        has_number = any(map(_MEANT_AS_NUMBER.fullmatch, row.cells))
         is_unscored = len(row.cells) == 2 and row.line + 1 in data_lines and table.separator != SPACES
         if len(row.cells) >= 3 if has_number else is_unscored:
             data_lines.add(row.line)
