@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from vecsearch.corpus.counts import count_contexts as count_contexts
+    from vecsearch.corpus.matrix import ContextMatrix as ContextMatrix
     from vecsearch.corpus.training import train as train
     from vecsearch.errors import VecsearchError as VecsearchError
     from vecsearch.evaluation.analogies import score_analogies as score_analogies
@@ -19,11 +20,13 @@ if TYPE_CHECKING:
     from vecsearch.index import Index as Index
     from vecsearch.loading import load as load
     from vecsearch.meaning.axis import rank_along_axis as rank_along_axis
+    from vecsearch.meaning.layout import map_words as map_words
     from vecsearch.neighbours import Neighbours as Neighbours
     from vecsearch.sentences.encoder import SentenceEncoder as SentenceEncoder
     from vecsearch.sentences.finder import SentenceIndex as SentenceIndex
 
 _HOMES = {
+    "ContextMatrix": "corpus.matrix",
     "Index": "index",
     "Neighbours": "neighbours",
     "SentenceEncoder": "sentences.encoder",
@@ -33,6 +36,7 @@ _HOMES = {
     "compare_pairs": "evaluation.comparison",
     "count_contexts": "corpus.counts",
     "load": "loading",
+    "map_words": "meaning.layout",
     "rank_along_axis": "meaning.axis",
     "read_analogies": "evaluation.analogy_sets",
     "score_analogies": "evaluation.analogies",

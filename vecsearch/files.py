@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO, TypeAlias
 
@@ -17,29 +17,32 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager
-def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A text file, or standard input for "-". Every line end reads as a newline, and a BOM is dropped."""
+def as_text(source: BinaryIO, name: object, encoding: str) -> Iterator[TextIO]:
+    """Bytes as text. Every line end reads as a newline, and a BOM is dropped. `source` is left open."""
     try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        "".encode(codec)
+        file = io.TextIOWrapper(source, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
     except LookupError:
         raise InputError(f"{encoding!r} is not a text encoding") from None
-    try:
-        file = io.TextIOWrapper(sys.stdin.buffer, codec) if path == "-" else Path(path).open(encoding=codec)  # noqa: SIM115
-    except OSError as error:
-        raise file_error(error, path) from None
     try:
         yield file
     except UnicodeError as error:
         raise InputError(
-            f"{'Standard input' if path == '-' else path} is not {encoding} text ({error}). "
+            f"{name} is not {encoding} text ({error}). "
             "Name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16."
         ) from None
     finally:
-        if path == "-":
-            file.detach()
-        else:
-            file.close()
+        file.detach()
+
+
+@contextmanager
+def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A file, or standard input for "-", `as_text`."""
+    try:
+        opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise file_error(error, path) from None
+    with opened as source, as_text(source, "Standard input" if path == "-" else path, encoding) as file:
+        yield file
 
 
 @contextmanager

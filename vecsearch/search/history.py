@@ -8,7 +8,7 @@ import sys
 from vecsearch.search.codes import COARSE, has_codes
 from vecsearch.store import Store
 
-_NUMBA_COST = 350_000_000
+_NUMBA_COST = 250_000_000
 _DEFEAT, _SUCCESS, _MOST_CREDIT = 24, -4, -96
 
 

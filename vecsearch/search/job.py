@@ -107,7 +107,8 @@ class Job:
                 scores.put(self.excluded.values, -np.inf)
             else:
                 pairs, first = self._excluded_pairs, start * len(self)
-                scores.put(pairs[slice(*pairs.searchsorted((first, stop * len(self))))] - first, -np.inf)
+                inside = pairs[slice(*pairs.searchsorted((first, stop * len(self))))]
+                scores[np.divmod(inside - first, len(self))] = -np.inf
         return scores
 
     def allowed(self, queries: Ints, rows: Ints) -> Mask:

@@ -71,7 +71,8 @@ def _run(
     progress: Progress | None = None,
 ) -> Hits:
     selection = selection.for_store(store)
-    return execute(_plan(store, queries, selection, engine, threads), store, queries, selection, progress)
+    plan = _choose(store, _Costs(store, queries, selection, threads), engine)
+    return execute(plan, store, queries, selection, progress)
 
 
 def fill_caches(store: Store, threads: int) -> None:
@@ -80,66 +81,72 @@ def fill_caches(store: Store, threads: int) -> None:
         row_codes(store, FINE, threads)
 
 
-def _plan(store: Store, queries: Queries, selection: Selection, engine: str, threads: int) -> Plan:
-    count, rows, width = len(queries), selection.stop or 0, store.dimensions
-    linear, k = queries.formula is Formula.SUM, selection.k or 0
+class _Costs:
+    """A search's plans by each engine, with what they should take."""
 
-    def sized(
-        prepare: Callable[[Job], EngineMaker],
-        chunk: int,
-        cost: float,
-        lines: int | None = None,
-        least: int = 64,
+    def __init__(self, store: Store, queries: Queries, selection: Selection, threads: int) -> None:
+        self.queries, self.threads = queries, threads
+        self.count, self.rows, self.width = len(queries), selection.stop or 0, store.dimensions
+        self.k, self.linear = selection.k or 0, queries.formula is Formula.SUM
+        self.chunk, self.lines = _sharing(queries)
+        self.shared = not self.linear or self.lines < 0.7 * self.count
+        self.reading = self.rows * self.width / 3
+
+    def faiss(self) -> Plan:
+        cost = self.reading + self.count * self.rows * self.width / 90
+        return self._plan(lambda job: Flat, 2048, cost)
+
+    def plain(self) -> tuple[Plan, float]:
+        if self.linear and self.count > 2:
+            lines = min(3 * self.lines, self.count)
+            cost = self.reading + self.rows * (lines * self.width / 90 + self.count / 2)
+            return self._plan(lambda job: Tiles, 1024 if self.shared else 512, cost), cost
+        terms = 1 if self.linear or self.queries.terms is None else self.queries.terms.shape[1]
+        cost = self.reading + self.count * self.rows * terms * self.width / 25
+        return self._plan(lambda job: Exhaustive, 64, cost, work=4 * terms), cost
+
+    def scan_cost(self, bits: int) -> float:
+        products = (self.lines if self.shared else self.count) * self.rows * (self.width / 500 + 0.1)
+        sifting = self.count * (self.rows / 50 + 60 * self.k * log(2 + self.rows / (self.k + 1)))
+        return self.reading / (8 if bits == COARSE else 4) + products + sifting
+
+    def scan(self, bits: int) -> Plan:
+        from vecsearch.search.screen import Screen
+
+        prepare = partial(Screen, shared=self.shared, bits=bits, threads=self.threads)
+        if not self.shared:
+            return self._plan(prepare, 512, self.scan_cost(bits))
+        work = self.lines / self.count + 1 / 16
+        return self._plan(prepare, self.chunk, self.scan_cost(bits), work, least=self.chunk * 3 // 4)
+
+    def _plan(
+        self, prepare: Callable[[Job], EngineMaker], chunk: int, cost: float, work: float = 1, least: int = 64
     ) -> Plan:
-        chunk = max(min(chunk, _MOST_HELD // max(k, 1)), 1)
-        segment = int(_SEGMENT / ((width + 32) * (lines or min(chunk, count))))
-        return Plan(
-            prepare, chunk, min(least, chunk), segment, max(1, min(threads, int(cost / _THREAD_COST)))
-        )
+        """`work` is the number of products with a row that one query is worth."""
+        chunk = max(min(chunk, _MOST_HELD // max(self.k, 1)), 1)
+        segment = int(_SEGMENT / ((self.width + 32) * work * min(chunk, self.count)))
+        threads = max(1, min(self.threads, int(cost / _THREAD_COST)))
+        return Plan(prepare, chunk, min(least, chunk), segment, threads)
 
-    reading = rows * width / 3
-    if linear and (count > 2 or engine == "faiss"):
-        plain_cost = reading + count * rows * (width / 90 + 0.5)
-        if engine == "faiss":
-            warn_of_misjudged_blas()
-            return sized(lambda job: Flat, 2048, plain_cost)
-        plain = sized(lambda job: Tiles, 512, plain_cost)
-    else:
-        terms = 1 if linear or queries.terms is None else queries.terms.shape[1]
-        plain_cost = reading + count * rows * terms * width / 25
-        plain = sized(lambda job: Exhaustive, 64, plain_cost, 4 * terms * min(count, 64))
-    if not (linear or queries.fit_table) or (engine == "auto" and k > rows // 32):
+
+def _choose(store: Store, costs: _Costs, engine: str) -> Plan:
+    if engine == "faiss":
+        warn_of_misjudged_blas()
+        return costs.faiss()
+    plain, plain_cost = costs.plain()
+    if not (costs.linear or costs.queries.fit_table):
         return plain
-
-    chunk, lines = _sharing(queries)
-    shared = not linear or lines < 0.7 * count
-    if not shared:
-        chunk, lines = 512, count
-    scan_cost = (
-        reading / 4
-        + lines * rows * (width / 500 + 0.1)
-        + count * (rows / 50 + 60 * k * log(2 + rows / (k + 1)))
-    )
     # A query or two cost the memory that they read, which four bits halve.
-    coarse = linear and count <= 2 and 0 < k <= 32 and rows * width >= 2**23
-    bits = COARSE if coarse and history.recurs(store) and history.holds_up(store, COARSE) else FINE
-    scan_cost -= reading / 8 * (bits == COARSE)
-    saving = plain_cost - scan_cost - _SCAN_START
-    if engine == "auto" and not (
-        history.pays(store, saving, bits, threads) and history.holds_up(store, bits)
-    ):
-        return plain
-    if instruction_path() == "blas" and engine == "auto" and not shared:
-        return plain
-    from vecsearch.search.screen import Screen
-
-    prepare = partial(Screen, shared=shared, bits=bits, threads=threads)
-    at_once = min(chunk, count)
-    if not shared:
-        return sized(prepare, chunk, scan_cost)
-    return sized(
-        prepare, chunk, scan_cost, 1 + lines * at_once // count + at_once // 16, least=chunk * 3 // 4
+    small = costs.linear and costs.count <= 2 and 0 < costs.k <= 32 and costs.rows * costs.width >= 2**23
+    bits = COARSE if small and history.recurs(store) and history.holds_up(store, COARSE) else FINE
+    saving = plain_cost - costs.scan_cost(bits) - _SCAN_START
+    scan = engine == "screen" or (
+        costs.k <= costs.rows // 32
+        and history.pays(store, saving, bits, costs.threads)
+        and history.holds_up(store, bits)
+        and (costs.shared or instruction_path() != "blas")
     )
+    return costs.scan(bits) if scan else plain
 
 
 def _sharing(queries: Queries) -> tuple[int, int]:

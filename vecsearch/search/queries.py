@@ -71,6 +71,12 @@ class Queries:
             )
         return self.formula is Formula.DIRECTION or bool((weights[:, 0] >= 0).all())
 
+    def analogy_terms(self) -> tuple[Ints, Ints, Ints]:
+        """The lines of b, a and c, for sums and products that `fit_table`."""
+        assert self.terms is not None and self.weights is not None
+        b, c = self.terms[self.weights > 0].reshape(-1, 2).T
+        return b, self.terms[self.weights < 0], c
+
     def part(self, start: int, stop: int) -> "Queries":
         """Queries `start` to `stop`, with only the basis vectors that they use."""
         if start == 0 and stop >= len(self):

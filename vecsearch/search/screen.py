@@ -15,6 +15,7 @@ from vecsearch.search.history import record_outcome
 from vecsearch.search.job import Job, pair_products
 from vecsearch.search.lanes import LANES
 from vecsearch.search.layout import CREDIT, DIRECT, HELD, Asked, Rows, UInts, Work
+from vecsearch.search.queries import Queries
 from vecsearch.search.rounding import blas_error
 from vecsearch.search.scan import scan
 from vecsearch.search.tiles import Exhaustive, Tiles
@@ -51,11 +52,11 @@ def _direct_terms(count: int) -> tuple[UInts, UInts, UInts]:
     return lines.repeat(3, axis=1), _NO_PAIRS, lines.repeat(2, axis=1)
 
 
-def _shared_terms(terms: Ints, weights: Floats, lines: int) -> tuple[UInts, UInts, UInts]:
+def _shared_terms(queries: Queries, terms: Ints) -> tuple[UInts, UInts, UInts]:
     """The same for two terms, or for an analogy's three in any order."""
     if terms.shape[1] == 2:
         return terms[:, (0, 0, 1)].astype(np.uint32, "C"), _NO_PAIRS, terms.astype(np.uint32, "C")
-    a, (b, c) = terms[weights < 0], terms[weights > 0].reshape(-1, 2).T
+    (b, a, c), lines = queries.analogy_terms(), len(queries.basis)
     # b and c count alike, so a's partner is whichever makes fewer pairs.
     if len(np.unique(c[:999] * lines + a[:999])) < len(np.unique(b[:999] * lines + a[:999])):
         b, c = c, b
@@ -97,7 +98,7 @@ class Screen:
             terms = _direct_terms(len(job))
         else:
             formula, weights = int(queries.formula), queries.weights[:, :2].copy()
-            terms = _shared_terms(queries.terms, queries.weights, len(basis))
+            terms = _shared_terms(queries, queries.terms)
             if job.lengths is not None:
                 weights[:, 0] = 1 / np.maximum(job.lengths, 1e-30)
                 weights[:, 1] = (

@@ -17,6 +17,8 @@ from vecsearch.search.rounding import ULP, blas_error, scorer_error
 
 _TILE_SCORES = 2**18
 
+Pairs = tuple[Ints, Ints]
+
 
 def search_one(job: Job, all_threads: bool) -> Hits:
     """A single query over a small store, in as few NumPy calls as it takes."""
@@ -39,8 +41,8 @@ def search_one(job: Job, all_threads: bool) -> Hits:
     return hits if floor == LOWEST else hits.only(hits.scores >= floor)
 
 
-def _survivors(job: Job, scores: Floats, floor: Floats, slack: float) -> Ints:
-    """The flat places of the scores that could reach `floor`, if each lies within `slack` of its final one."""
+def _survivors(job: Job, scores: Floats, floor: Floats, slack: float | Floats) -> Pairs:
+    """The (row, query) places of the scores that could reach `floor`, if each lies within `slack` of its final one."""
     with np.errstate(over="ignore"):
         alive = scores >= np.maximum(floor - slack, LOWEST)
         crowd = len(job) * (2 * (job.k or len(scores)) + len(scores) // 64)
@@ -48,7 +50,10 @@ def _survivors(job: Job, scores: Floats, floor: Floats, slack: float) -> Ints:
             kth = scores.max(axis=0) if job.k == 1 else np.partition(scores.T.copy(), -job.k)[:, -job.k]
             np.maximum(job.floor, kth - slack, out=job.floor)
             alive &= scores >= job.floor - slack
-    return np.flatnonzero(alive)
+    if alive.flags.c_contiguous:
+        return np.divmod(np.flatnonzero(alive), len(job))
+    queries, rows = np.divmod(np.flatnonzero(alive.T), len(scores))
+    return rows, queries
 
 
 class Exhaustive(Engine):
@@ -58,9 +63,8 @@ class Exhaustive(Engine):
         job = self.job
         for first, last in spans(stop, max(_TILE_SCORES // 4 // max(len(job), len(job.vectors)), 64), start):
             scores = job.score_all(first, last).T
-            places = _survivors(job, scores, np.maximum(job.floor, self.finalists.bar), 0)
-            rows, queries = np.divmod(places, len(job))
-            self.finalists.add(queries, rows + first, scores.take(places))
+            rows, queries = _survivors(job, scores, np.maximum(job.floor, self.finalists.bar), 0)
+            self.finalists.add(queries, rows + first, scores[rows, queries])
 
 
 class Tiles(Engine):
@@ -75,24 +79,23 @@ class Tiles(Engine):
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        height = max(min(_TILE_SCORES // len(job), 8192), 512, 8 * (job.k or 0))
+        height = max(min(_TILE_SCORES // len(job), 8192), 256, 8 * (job.k or 0))
         for first, last in spans(stop, height, start):
             if self._hopeless % 16:  # Now and then, see whether screening has begun to pay again.
                 self._hopeless += 1
                 Exhaustive(job, self.finalists).scan(first, last)
                 continue
-            places = self._screen(first, last)
+            rows, queries = self._screen(first, last)
             crowd = len(job) * (3 * (job.k or height) + (last - first) // 32)
-            if len(places) > crowd and not self._crowded:
+            if len(rows) > crowd and not self._crowded:
                 self._crowded = True
                 job.ban_copies()
-                places = self._screen(first, last)
-            if len(places) > max(crowd, len(job) * (last - first) * 0.4):
+                rows, queries = self._screen(first, last)
+            if len(rows) > max(crowd, len(job) * (last - first) * 0.4):
                 self._hopeless += self.finalists.settled
                 Exhaustive(job, self.finalists).scan(first, last)
                 self.finalists.settle()
             else:
-                rows, queries = np.divmod(places, len(job))
                 self.finalists.add(queries, rows + first)
 
     @cached_property
@@ -103,16 +106,33 @@ class Tiles(Engine):
     def _wide_vectors(self) -> npt.NDArray[np.float64]:
         return self.job.vectors.astype(np.float64)
 
-    def _screen(self, start: int, stop: int) -> Ints:
+    @cached_property
+    def _analogies(self) -> tuple[Ints, Ints, Ints, Floats] | None:
+        """The lines of b, a and c and one over the sum's length, if the queries share enough words to pay."""
+        queries, lengths = self.job.queries, self.job.lengths
+        if lengths is None or not queries.fit_table or 2 * len(queries.basis) > len(queries):
+            return None
+        return *queries.analogy_terms(), 1 / np.maximum(lengths, 1e-30)
+
+    def _screen(self, start: int, stop: int) -> Pairs:
         job, width = self.job, self.job.store.dimensions
         rows, error = job.store.unit[start:stop], blas_error(width)
+        spread: float | Floats = 1.0
         if self._crowded and len(job) >= 32 and (rows[::16] @ rows[0]).min() > 0.99:
             # BLAS errs in proportion to the lengths that it multiplies, and these offsets are short.
             offsets = rows - rows[0]
             scores = offsets @ self._columns
             scores += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
             error = error * float(np.vecdot(offsets, offsets).max()) ** 0.5 + 4 * ULP
+        elif self._analogies is not None and not self._crowded:
+            b, a, c, factors = self._analogies
+            table = job.queries.basis @ rows.T
+            scores = table.take(b, axis=0)
+            scores -= table.take(a, axis=0)
+            scores += table.take(c, axis=0)
+            scores *= factors[:, None]
+            scores, spread = scores.T, 3 * factors
         else:
             scores = rows @ self._columns
-        slack = (error + scorer_error(width)) * job.largest_norm(start, stop)
+        slack = (error * spread + scorer_error(width)) * job.largest_norm(start, stop)
         return _survivors(job, job.masked(scores, start), job.floor, slack)
