@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, TextIO, TypeAlias
 
 from vecsearch.errors import InputError, MissingFileError
-from vecsearch.files import PathLike, open_text
+from vecsearch.files import PathLike, as_text, open_text
 from vecsearch.formats.streams import Stream, locate, open_stream
 from vecsearch.parallel import Progress
 
@@ -76,19 +76,12 @@ def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[
 
 @contextmanager
 def _unpacked(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[TextIO]:
-    """A plain or compressed file as text. A BOM stays, since it is no part of any word."""
-    with open_stream(path, progress) as stream:
-        try:
-            file = io.TextIOWrapper(io.BufferedReader(_StreamFile(stream)), encoding)
-        except LookupError:
-            raise InputError(f"{encoding!r} is not a text encoding") from None
-        try:
-            yield file
-        except UnicodeError as error:
-            raise InputError(
-                f"{path} is not {encoding} text ({error}). "
-                "Name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16."
-            ) from None
+    """A plain or compressed file as text."""
+    with (
+        open_stream(path, progress) as stream,
+        as_text(io.BufferedReader(_StreamFile(stream)), path, encoding) as file,
+    ):
+        yield file
 
 
 class _StreamFile(io.RawIOBase):
