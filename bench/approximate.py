@@ -4,6 +4,7 @@ VECSEARCH_BENCH_ROWS=N uses only the first N words, for a quick look.
 """
 
 import os
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +19,7 @@ import vecsearch
 from vecsearch.arrays import Ints
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.contests import Arena, random_rows
-from vecsearch.benchmark.timing import Timing, measure_in_turns
+from vecsearch.benchmark.timing import Timing, measure_in_turns, measure_peer
 from vecsearch.benchmark.units import duration, megabytes, number, percent
 from vecsearch.evaluation.analogy_sets import read_analogies
 from vecsearch.lookup import find_rows
@@ -31,12 +32,11 @@ UNSEEN = 2000
 def faiss_own(index: vecsearch.Index, kind: str) -> Callable[[np.ndarray], Any]:
     """FAISS's search alone, on the same index with the same settings. For ivf, `IndexRefine` rescores."""
     opened = built(index.store, index.embeddings.attachments, kind)
-    count, parameters = opened.settings(10, 11)
+    count, parameters, _ = opened.proposer.request(opened.tuning.settings["words"].breadth, 11)
     if kind == "hnsw":
         return partial(opened.proposer.index.search, k=11, params=parameters)
-    refining = faiss.IndexRefine()
-    refining.d, refining.metric_type = index.dimensions, faiss.METRIC_INNER_PRODUCT
-    refining.base_index, refining.refine_index = opened.proposer.index, index.store.faiss_index
+    refining = faiss.IndexRefine(index.store.faiss_index, index.store.faiss_index)
+    refining.base_index = opened.proposer.index  # The constructor refuses lists that hold each row twice.
     both = faiss.IndexRefineSearchParameters(k_factor=count / 11, base_index_params=parameters)
     return partial(refining.search, k=11, params=both)
 
@@ -69,24 +69,29 @@ def by_recall(kind: str) -> Iterator[dict[str, str]]:
     arena = Arena(index, 1.0)
     for recall in 0.95, 0.9, 0.99:
         started = time.perf_counter()
-        index.build_approximate(kind, recall)
+        tuning = index.build_approximate(kind, recall)
         seconds = time.perf_counter() - started
         contests = [arena.exact(batch) for batch in (1, 4096)]
         for contest in contests:
             arena.add_engine(contest, kind, kind)
         single, batch = (Race(one.job, one.entries[kind].timing, {"exact": one.ours}) for one in contests)
         ours, theirs = against_faiss(index, kind)
+        batch_by_faiss = measure_peer(partial(faiss_own(index, kind), arena.unit[arena.rows(4096)]), budget=1)
         added = ours.seconds / theirs.seconds - 1
         is_target = recall == 0.95
         size = f"{len(index):,} words, {megabytes(len(index.embeddings.attachments[kind]))}"
         yield {
             "Recall asked for": str(recall),
             **unseen_recalls(index, kind),
-            "1 query": duration(contests[0].entries[kind].timing.seconds),
+            "Words passed to exact": f"{tuning.exact_shares['words']:.1%}",
+            "1 query": duration(single.ours.seconds),
+            "Mean": duration(statistics.fmean(single.ours.runs)),
             "Against exact": f"**{number(single.ratio)}×**"
             + f" (target 5×{missed(single.ratio < 5)})" * is_target,
-            "Added to FAISS's own": f"{added:.0%}" + f" (target 15%{missed(added >= 0.15)})" * is_target,
+            "Added to FAISS's own": f"{duration(ours.seconds - theirs.seconds)}, {added:.0%}"
+            + f" (target 15%{missed(added >= 0.15)})" * is_target,
             "4,096 queries, against exact": f"{number(batch.ratio)}×",
+            "and against FAISS's own": f"{number(batch_by_faiss.seconds / batch.ours.seconds)}×",
             "Build": f"{duration(seconds)}, " + (size if is_target else "tuning only"),
         }
 
@@ -106,8 +111,9 @@ def against_faiss(index: vecsearch.Index, kind: str) -> list[Timing]:
 
 @part("Inverted lists")
 def ivf() -> Iterator[dict[str, str]]:
-    """`engine="ivf"` on `lg.bin`, k = 10, for random words. Each recall is over 2,000 queries that tuning did
-    not see. FAISS's own time is `IndexRefine` over the same lists with the same settings, given a ready vector.
+    """`engine="ivf"` on `lg.bin`, k = 10, for random words. Each recall is over 2,000 queries that tuning
+    did not see. FAISS's own time is `IndexRefine` over the same lists with the same settings, given a ready
+    vector and not asked for words.
     """
     return by_recall("ivf")
 
@@ -120,8 +126,8 @@ def hnsw() -> Iterator[dict[str, str]]:
 
 @part("Beside USearch")
 def usearch() -> Iterator[Race]:
-    """Single queries on the first 50,000 words of `lg.bin`, k = 10. USearch has its default graph over float32
-    vectors, and the least expansion at which it matches our recall on the timed words.
+    """Single queries on the first 50,000 words of `lg.bin`, k = 10. USearch has its default graph over
+    float32 vectors, and the least expansion at which it matches our recall on the timed words.
     """
     from usearch.index import Index
 

@@ -10,20 +10,20 @@ from dataclasses import replace
 from functools import partial
 from math import ceil, sqrt
 from numbers import Real
-from typing import Any
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vecsearch.arrays import Bytes, Ints
+from vecsearch.arrays import Bytes, Floats, Ints
 from vecsearch.errors import InputError, whole_number
 from vecsearch.parallel import Progress, run_tasks, spans
 from vecsearch.search import planner
-from vecsearch.search.approximate_indexes import KINDS, Proposer
+from vecsearch.search.approximate_indexes import KINDS, Proposer, Request
+from vecsearch.search.approximate_tuning import Setting, tune
 from vecsearch.search.approximate_tuning import Tuning as Tuning
-from vecsearch.search.approximate_tuning import tune
 from vecsearch.search.finalists import Finalists, best_for_one, best_of
-from vecsearch.search.job import Job
+from vecsearch.search.job import Job, pair_products
 from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
 from vecsearch.store import Store
@@ -31,35 +31,29 @@ from vecsearch.store import Store
 log = logging.getLogger(__name__)
 
 MAX_TUNED_K = 1000
+_MOST_WANTED = 4 * MAX_TUNED_K
 _VERSION = 1
 _CHUNK_QUERIES = 512
 _CHUNK_WORK = 2**18
-"""Queries x (breadth + rows asked for) in one FAISS call, so that Ctrl-C is noticed soon."""
+"""Queries x `Request.work` in one FAISS call, so that Ctrl-C is noticed soon."""
 
 
-class Built:
+class Built(NamedTuple):
     """An attachment, opened."""
 
-    def __init__(self, store: Store, kind: str, attachment: Bytes) -> None:
-        self.attachment = attachment
-        try:
-            start = 4 + int.from_bytes(attachment[:4].tobytes(), "little")
-            header = json.loads(attachment[4:start].tobytes())
-            if header["version"] != _VERSION:
-                raise ValueError("a later release of vecsearch made it")
-            self.tuning = Tuning(**header["tuning"])
-            self.proposer = KINDS[kind](store, attachment[start:])
-        except (ValueError, KeyError, TypeError, RuntimeError, MemoryError) as error:
-            raise InputError(f"The {kind} index cannot be used ({error!s:.200}). Build it again.") from None
-        self._settings: dict[tuple[int, int], tuple[int, Any]] = {}
+    attachment: Bytes
+    tuning: Tuning
+    proposer: Proposer
 
-    def settings(self, k: int, wanted: int) -> tuple[int, Any]:
-        """The proposer's settings at the tuned breadth, which is widened for a k above the tuned one."""
-        settings = self._settings.get((k, wanted))
-        if settings is None:
-            breadth = ceil((self.tuning.breadth or 1) * sqrt(max(k / self.tuning.k, 1)))
-            settings = self._settings[k, wanted] = self.proposer.settings(breadth, wanted)
-        return settings
+
+class _Pass(NamedTuple):
+    """One way to ask the index, and the test that its answers must pass."""
+
+    proposer: Proposer
+    request: Request
+    rank: int
+    cut: float
+    """The answer at `rank` (counted from 1) has to score more than this."""
 
 
 _opened: WeakKeyDictionary[Store, dict[str, Built]] = WeakKeyDictionary()
@@ -75,8 +69,19 @@ def built(store: Store, attachments: Mapping[str, Bytes], kind: str) -> Built:
         )
     kinds = _opened.get(store) or _opened.setdefault(store, {})
     if kind not in kinds or kinds[kind].attachment is not attachment:
-        kinds[kind] = Built(store, kind, attachment)
+        kinds[kind] = _open(store, kind, attachment)
     return kinds[kind]
+
+
+def _open(store: Store, kind: str, attachment: Bytes) -> Built:
+    try:
+        start = 4 + int.from_bytes(attachment[:4].tobytes(), "little")
+        header = json.loads(attachment[4:start].tobytes())
+        if header["version"] != _VERSION:
+            raise ValueError("a later release of vecsearch made it")
+        return Built(attachment, Tuning.from_dict(header["tuning"]), KINDS[kind](store, attachment[start:]))
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError) as error:
+        raise InputError(f"The {kind} index cannot be used ({error!s:.200}). Build it again.") from None
 
 
 def build(
@@ -107,17 +112,15 @@ def build(
         image = KINDS[kind].build(store, threads, partial(report, 0, 800))
     proposer = KINDS[kind](store, image)
 
-    def search_at(queries: Queries, selection: Selection, breadth: int | None) -> Hits:
-        if breadth is None:
+    def search_with(queries: Queries, selection: Selection, setting: Setting | None) -> Hits:
+        if setting is None:
             return planner.search(store, queries, selection, "auto", threads)
-        selection = selection.for_store(store)
-        settings = proposer.settings(breadth, _wanted(store, selection))
-        return _search_many(store, proposer, settings, queries, selection, threads, None)
+        return _search(store, proposer, setting, k, queries, selection, threads, None)
 
-    tuning = tune(store, search_at, kind, float(recall), k, partial(report, 800, 1000))
-    if tuning.breadth is None:
+    tuning = tune(store, search_with, kind, float(recall), k, proposer.costs(k), partial(report, 800, 1000))
+    if not tuning.settings:
         log.warning(
-            "No %s setting assures a recall of %s here, so that engine will search exactly.", kind, recall
+            "No sample can assure a recall of %s, so the %s engine will search exactly.", recall, kind
         )
     header = json.dumps({"version": _VERSION, "tuning": tuning.to_dict()}).encode()
     header += b" " * (-(len(header) + 4) % 64)
@@ -144,93 +147,130 @@ def search(
         )
     if selection.by_dot or queries.formula is not Formula.SUM:
         raise InputError(f"The {kind} engine ranks by one cosine, not by dot product or 3CosMul. Use auto.")
-    index = built(store, attachments, kind)
-    selection = selection.for_store(store)
-    wanted = _wanted(store, selection)
-    if index.tuning.breadth is None or not len(queries) or not selection.k or wanted > 4 * MAX_TUNED_K:
+    _, tuning, proposer = built(store, attachments, kind)
+    setting = tuning.settings.get("words" if _are_words(store, queries, selection) else "vectors")
+    if setting is None:
         return planner.search(store, queries, selection, "auto", threads, progress)
-    settings = index.settings(wanted - _most_excluded(selection), wanted)
-    if len(queries) == 1 and progress is None:
-        hits = _search_one(Job(store, queries, selection), index.proposer, settings)
-        if hits is not None:
-            return hits
-    return _search_many(store, index.proposer, settings, queries, selection, threads, progress)
+    return _search(store, proposer, setting, tuning.k, queries, selection, threads, progress)
 
 
-def _most_excluded(selection: Selection) -> int:
-    excluded = selection.excluded
-    if excluded is None:
-        return 0
-    return len(excluded.values) if len(excluded.offsets) <= 2 else int(excluded.lengths.max())
+def _are_words(store: Store, queries: Queries, selection: Selection) -> bool:
+    """Whether each query is the one row that it excludes."""
+    if queries.terms is not None or selection.excluded is None:
+        return False
+    own = selection.excluded.values
+    return len(own) == len(queries.basis) and store.unit.take(own, 0).tobytes() == queries.basis.tobytes()
 
 
-def _wanted(store: Store, selection: Selection) -> int:
-    """How many of the best rows of all to look for, so that k of them may be allowed."""
-    k, stop = selection.k or 0, selection.stop or 0
-    allowed = stop if selection.banned is None else stop - np.count_nonzero(selection.banned[:stop])
-    if allowed < len(store):
-        k = ceil(1.5 * k * len(store) / max(allowed, 1))
-    return min(k + _most_excluded(selection), len(store))
-
-
-def _search_one(job: Job, proposer: Proposer, settings: tuple[int, Any]) -> Hits | None:
-    """One query without filters, in few NumPy calls. None if it needs the general way."""
-    if job.banned is not None or job.stop < len(job.store):
-        return None
-    with faiss_threads(1):
-        found = set(proposer.index.search(job.vectors, settings[0], params=settings[1])[1][0].tolist())
-        found.discard(-1)
-        if job.excluded is not None:
-            found.difference_update(job.excluded.values.tolist())
-        if len(found) < (job.k or 1) or min(found) < 0 or max(found) >= job.stop:
-            return None
-        rows = np.fromiter(found, np.int64, len(found))
-        hits = best_for_one(rows, job.score(np.zeros(len(rows), np.int64), rows), job.k)
-    return hits if hits.scores[-1] >= job.floor[0] else hits.only(hits.scores >= job.floor[0])
-
-
-def _search_many(
+def _search(
     store: Store,
     proposer: Proposer,
-    settings: tuple[int, Any],
+    setting: Setting,
+    tuned_k: int,
     queries: Queries,
     selection: Selection,
     threads: int,
     progress: Progress | None,
 ) -> Hits:
-    """Queries for which the index proposes fewer than k allowed rows get the exact engine's answer."""
-    count, parameters = settings
-    breadth = getattr(parameters, "efSearch", 0) or parameters.nprobe
-    size = max(1, min(_CHUNK_QUERIES, _CHUNK_WORK // (breadth + count), ceil(len(queries) / threads)))
-    chunks, finished = spans(len(queries), size), []
+    size, k, excluded = len(store), selection.k or 0, selection.excluded
+    allowed = size if selection.stop is None else min(selection.stop, size)
+    if selection.banned is not None:
+        allowed -= int(np.count_nonzero(selection.banned[:allowed]))
+    # So many of the best rows of all that enough of them should be allowed.
+    wanted = max(k, tuned_k) if allowed == size else ceil(1.5 * max(k, tuned_k) * size / max(allowed, 1))
+    breadth = setting.breadth if wanted == tuned_k else ceil(setting.breadth * sqrt(wanted / tuned_k))
+    if excluded is not None:
+        wanted += len(excluded.values) if len(excluded.offsets) <= 2 else int(excluded.lengths.max())
+    if wanted > min(allowed, _MOST_WANTED) or 2 * allowed < size or not len(queries):
+        return planner.search(store, queries, selection, "auto", threads, progress)
+    attempt = _Pass(proposer, proposer.request(breadth, wanted), tuned_k, setting.cut)
+    if len(queries) > 1 or allowed < size or selection.floor is not None or progress is not None:
+        return _search_many(store, attempt, queries, selection.for_store(store), threads, progress)
+    hits = _search_one(
+        store, attempt, queries.summed()[0] if queries.terms is not None else queries.basis, selection
+    )
+    return planner.search(store, queries, selection, "auto", threads) if hits is None else hits
+
+
+def _search_one(store: Store, attempt: _Pass, vector: Floats, selection: Selection) -> Hits | None:
+    """One query without filters, in few NumPy calls, since the index has just emptied the processor's caches."""
+    k, excluded = selection.k or 0, selection.excluded
+    with faiss_threads(1):
+        found = set(attempt.proposer.propose(vector, attempt.request).tolist()[0])
+        found.discard(-1)
+        if excluded is not None:
+            found.difference_update(excluded.values.tolist())
+        listed = sorted(found)
+        if len(listed) < max(k, attempt.rank) or listed[0] < 0 or listed[-1] >= len(store.norms):
+            return None
+        rows = np.array(listed)
+        scores = pair_products(vector, np.zeros(len(rows), np.int64), store.unit, rows)
+    hits = best_for_one(rows, scores, max(k, attempt.rank))
+    # Zero rows, and every row for a query that cancels out, score 0 but are not allowed.
+    if not hits.scores.item(attempt.rank - 1) > attempt.cut or not hits.scores.item(-1) > 0:
+        return None
+    return hits if k >= attempt.rank else best_for_one(rows, scores, k)
+
+
+def _search_many(
+    store: Store,
+    attempt: _Pass,
+    queries: Queries,
+    selection: Selection,
+    threads: int,
+    progress: Progress | None,
+) -> Hits:
+    """The index takes the queries a chunk at a time. Then the exact engine takes the doubtful ones together."""
+    count = len(queries)
+    size = max(1, min(_CHUNK_QUERIES, _CHUNK_WORK // attempt.request.work, ceil(count / threads)))
+    doubtful, finished = np.zeros(count, np.bool_), []
 
     def answer(span: tuple[int, int]) -> Hits:
         job = Job(store, queries.part(*span), selection.part(*span))
-        finalists = Finalists(job)
         with faiss_threads(1):
-            rows = proposer.index.search(job.vectors, count, params=parameters)[1]
-            if proposer.repeats_rows:
-                rows.sort(axis=1)
-                rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
-            rows[(rows < 0) | (rows >= job.stop)] = -1
-            allowed = job.allowed(np.arange(len(job))[:, None], rows)
-            short = (allowed.sum(axis=1) < (job.k or 0)) & (job.floor < np.inf)
-            allowed[short] = False
-            if short.any():
-                finalists.add(
-                    *_exact_pairs(job, short.nonzero()[0], selection, threads if len(chunks) == 1 else 1)
-                )
-            finalists.add(allowed.nonzero()[0], rows[allowed])
-        finished.append(len(job))
+            rows, scores = _scored_proposals(job, attempt)
+        sure = (scores > -np.inf).sum(axis=1) >= (job.k or 0)
+        sure &= np.partition(scores, -attempt.rank)[:, -attempt.rank] > np.float32(attempt.cut)
+        doubtful[slice(*span)] = ~sure & (job.floor < np.inf)
+        kept = sure[:, None] & (scores > -np.inf)
+        finalists = Finalists(job)
+        finalists.add(kept.nonzero()[0], rows[kept], scores[kept])
+        finished.append(len(job) - int(doubtful[slice(*span)].sum()))
         if progress is not None:
-            progress(sum(finished), len(queries))
+            progress(sum(finished), count)
         return best_of([finalists])
 
-    return Hits.join(run_tasks(answer, chunks, threads))
+    hits = Hits.join(run_tasks(answer, spans(count, size), threads))
+    if not doubtful.any():
+        return hits
+    places = doubtful.nonzero()[0]
+    exact = planner.search(store, *_some(queries, selection, places), "auto", threads)
+    if progress is not None:
+        progress(count, count)
+    both, order = Hits.join([hits, exact]), np.arange(count)
+    order[places] = count + np.arange(len(places))
+    moved = both.rows._replace(values=np.arange(len(both.scores))).take(order)
+    return Hits(moved._replace(values=both.rows.values[moved.values]), both.scores[moved.values])
 
 
-def _exact_pairs(job: Job, places: Ints, selection: Selection, threads: int) -> tuple[Ints, Ints]:
-    """The (query, row) pairs of the exact answers to some of a job's queries."""
-    selection = replace(selection, floor=job.floor[places], excluded=job.exclusions.take(places))
-    hits = planner.search(job.store, Queries(job.vectors[places]), selection, "auto", threads)
-    return places[hits.rows.owners], hits.rows.values
+def _scored_proposals(job: Job, attempt: _Pass) -> tuple[Ints, Floats]:
+    """For each query, a line of rows and their final scores. Repeats and rows not allowed score -inf."""
+    rows = attempt.proposer.propose(job.vectors, attempt.request)
+    rows.sort(axis=1)
+    rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
+    rows[(rows < 0) | (rows >= job.stop)] = -1
+    allowed = job.allowed(np.arange(len(job))[:, None], rows)
+    scores = np.full(rows.shape, -np.inf, np.float32)
+    scores[allowed] = job.score(allowed.nonzero()[0], rows[allowed])
+    return rows, scores
+
+
+def _some(queries: Queries, selection: Selection, places: Ints) -> tuple[Queries, Selection]:
+    """The queries at these places, and their selection."""
+    floor = selection.floor[places] if isinstance(selection.floor, np.ndarray) else selection.floor
+    selection = replace(
+        selection, floor=floor, excluded=selection.excluded and selection.excluded.take(places)
+    )
+    if queries.terms is None or queries.weights is None:
+        return Queries(queries.basis[places]), selection
+    return Queries.of_rows(queries.basis, queries.terms[places], queries.weights[places]), selection

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
@@ -21,18 +21,28 @@ _BUILD_BREADTH = 100
 _ROWS_A_LIST_TO_TRAIN = 48
 _TRAINING_ROUNDS = 8
 _SECOND_CHOICES = 16
+_LEAST_EXACT_COST = 500
+"""On a small store the exact engine is cheaper than this, but who builds an index means it to be used."""
 _CODES_A_FINALIST = 400
 """At this ratio, rescoring the finalists takes a small part of the time that scanning the codes does."""
+
+
+class Request(NamedTuple):
+    """What to ask FAISS for."""
+
+    rows: int
+    parameters: Any
+    work: int
+    """Roughly in proportion to the time that one query takes."""
 
 
 class Proposer(ABC):
     """A FAISS index over a store. `breadth` is its one dial: more is slower, and misses less."""
 
-    repeats_rows = False
-
     def __init__(self, store: Store, image: Bytes) -> None:
         """Open the index that `build` serialized. FAISS reads `image` in place where it can."""
         self.image = image
+        self._requests: dict[tuple[int, int], Request] = {}
         reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(image), len(image))
         self.index = faiss.read_index(reader, faiss.IO_FLAG_SKIP_STORAGE)
         self.index.referenced_objects = [image, reader]
@@ -45,8 +55,25 @@ class Proposer(ABC):
         """The serialized index, without the float32 vectors."""
 
     @abstractmethod
-    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
-        """How many rows to ask FAISS for to find the best `wanted`, and its search parameters."""
+    def costs(self, k: int) -> tuple[int, float]:
+        """The least breadth that is worth trying, and the breadth that takes as long as an exact search."""
+
+    @abstractmethod
+    def _request(self, breadth: int, wanted: int) -> Request: ...
+
+    def request(self, breadth: int, wanted: int) -> Request:
+        """The request that should find the best `wanted` rows."""
+        known = self._requests.get((breadth, wanted))
+        return known or self._requests.setdefault((breadth, wanted), self._request(breadth, wanted))
+
+    def propose(self, vectors: Floats, request: Request) -> Ints:
+        """A line of rows for each vector. It may repeat rows, and is filled up with -1."""
+        vectors, shape = np.ascontiguousarray(vectors, np.float32), (len(vectors), request.rows)
+        scores, rows, pointer = np.empty(shape, np.float32), np.empty(shape, np.int64), faiss.swig_ptr
+        self.index.search_c(
+            shape[0], pointer(vectors), shape[1], pointer(scores), pointer(rows), request.parameters
+        )
+        return rows
 
 
 class Graph(Proposer):
@@ -73,14 +100,16 @@ class Graph(Proposer):
         image: Bytes = faiss.serialize_index(index, faiss.IO_FLAG_SKIP_STORAGE)
         return image
 
-    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
-        return wanted, faiss.SearchParametersHNSW(efSearch=max(breadth, wanted))
+    def costs(self, k: int) -> tuple[int, float]:
+        return k + 1, max(self.index.ntotal / 300, _LEAST_EXACT_COST + 4 * k)
+
+    def _request(self, breadth: int, wanted: int) -> Request:
+        breadth = min(max(breadth, wanted), self.index.ntotal)
+        return Request(wanted, faiss.SearchParametersHNSW(efSearch=breadth), breadth)
 
 
 class Lists(Proposer):
     """Inverted lists of 4-bit fast-scan codes. Each row is in two lists, and breadth is `nprobe`."""
-
-    repeats_rows = True
 
     def __init__(self, store: Store, image: Bytes) -> None:
         super().__init__(store, image)
@@ -117,10 +146,14 @@ class Lists(Proposer):
             image: Bytes = faiss.serialize_index(run(faiss.IndexIVFPQFastScan, index))
         return image
 
-    def settings(self, breadth: int, wanted: int) -> tuple[int, Any]:
+    def costs(self, k: int) -> tuple[int, float]:
+        return 1, max(0.4 * self.index.nlist, _LEAST_EXACT_COST)
+
+    def _request(self, breadth: int, wanted: int) -> Request:
         lists, codes = self.index.nlist, self.index.ntotal
         finalists = 3 * wanted + max(breadth * codes // (lists * _CODES_A_FINALIST), breadth // 2)
-        return min(finalists, codes), faiss.SearchParametersIVF(nprobe=min(breadth, lists))
+        finalists, probes = min(finalists, max(codes, wanted)), min(breadth, lists)
+        return Request(finalists, faiss.SearchParametersIVF(nprobe=probes), finalists + probes)
 
 
 KINDS: dict[str, type[Proposer]] = {"hnsw": Graph, "ivf": Lists}

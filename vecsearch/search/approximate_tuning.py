@@ -1,34 +1,60 @@
-"""Finds the least breadth at which an approximate index reaches a recall, against the exact engine."""
+"""Finds the cheapest way for an approximate index to reach a recall, on sample queries with exact answers.
+
+An index misses most when a query has no close neighbours, and that shows in the scores that it finds. So it
+is cheaper to search narrowly and pass the few doubtful queries to the exact engine than to search widely
+for all.
+"""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from math import ceil, sqrt
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass
+from math import ceil, inf, sqrt
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Ragged
+from vecsearch.arrays import Floats, Ragged
 from vecsearch.parallel import Progress
 from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.store import Store
 
-Search: TypeAlias = Callable[[Queries, Selection, int | None], Hits]
-"""Searches at a breadth, or exactly for None."""
+Doubles: TypeAlias = npt.NDArray[np.float64]
 
-# Name -> the share of the vocabulary, from its start, that the words come from, and their weights.
-_QUERY_KINDS = {
-    "words": (1.0, (1,)),
-    "analogies": (1.0, (1, 1, -1)),
-    "frequent words": (0.05, (1,)),
-    "frequent analogies": (0.05, (1, 1, -1)),
-}
+NO_CUT = -2.0
+"""Below every cosine."""
+
 _TUNING_QUERIES = 2000
-_FIRST_LOOK = 200
 _CHECKING_QUERIES = 1000
 _STANDARD_ERRORS = 3
-_STEP = 1.15
-_WIDEST = 4096
+_STEP = 1.35
+_CUTS = 200
+
+
+class _Kind(NamedTuple):
+    """Queries that are weighted sums of random words from the first `share` of the vocabulary."""
+
+    name: str
+    share: float
+    weights: tuple[int, ...]
+
+
+# A word of the index is much easier to answer than any other vector, so each group has its own setting.
+_GROUPS = {
+    "words": (_Kind("words", 1.0, (1,)), _Kind("frequent words", 0.05, (1,))),
+    "vectors": (_Kind("analogies", 1.0, (1, 1, -1)), _Kind("frequent analogies", 0.05, (1, 1, -1))),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    breadth: int
+    """FAISS's efSearch or nprobe."""
+    cut: float = NO_CUT
+    """A query whose k-th score is no higher than this goes to the exact engine."""
+
+
+Search: TypeAlias = Callable[[Queries, Selection, Setting | None], Hits]
+"""Searches with a setting, or exactly for None."""
 
 
 @dataclass(frozen=True)
@@ -42,66 +68,114 @@ class Tuning:
     recall: float
     """The lowest of `recalls`."""
     recalls: dict[str, float]
-    """Recall at `k` for each kind of query."""
-    breadth: int | None
-    """FAISS's efSearch or nprobe. None if no setting reaches the target, so that the exact engine answers."""
+    """Recall at `k`, for each kind of query."""
+    exact_shares: dict[str, float]
+    """The share of the queries that went to the exact engine, for each kind."""
+    settings: dict[str, Setting]
+    """For "words" and for other "vectors". Empty if the target is so high that all go to the exact engine."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Tuning":
+        settings = {
+            group: Setting(int(one["breadth"]), float(one["cut"])) for group, one in saved["settings"].items()
+        }
+        tuning = cls(**{**saved, "k": int(saved["k"]), "settings": settings})
+        if min(tuning.k, *(setting.breadth for setting in settings.values()), 1) < 1:
+            raise ValueError("its settings are out of range")
+        return tuning
+
+
+class _Trial(NamedTuple):
+    """For each query of a sample, what the index alone gave at some breadth."""
+
+    recalls: Doubles
+    """Counted by score, so that a tie is no miss."""
+    last_scores: Floats
+
+    def recalls_with(self, cuts: npt.ArrayLike) -> Doubles:
+        """For each cut, the recalls once the doubtful queries have been answered exactly."""
+        return np.where(self.last_scores <= np.asarray(cuts)[..., None], 1, self.recalls)
+
+    def exact_share(self, cut: float) -> float:
+        return float((self.last_scores <= cut).mean())
 
 
 class _Sample:
     """Random queries of one kind, with their exact answers."""
 
-    def __init__(self, store: Store, search: Search, kind: str, k: int, size: int, seed: int) -> None:
-        share, weights = _QUERY_KINDS[kind]
+    def __init__(self, store: Store, search: Search, kind: _Kind, k: int, size: int, seed: int) -> None:
         pool = np.flatnonzero(store.norms)
-        pool = pool[: max(int(len(pool) * share), 100)]
-        rows = np.random.default_rng([seed, *kind.encode()]).choice(pool, (size, len(weights)))
+        pool = pool[: max(int(len(pool) * kind.share), 100)]
+        rows = np.random.default_rng([seed, *kind.name.encode()]).choice(pool, (size, len(kind.weights)))
         self.search = search
-        self.queries = Queries.of_rows(store.unit, rows, np.array(weights, np.float32))
+        self.queries = Queries.of_rows(store.unit, rows, np.array(kind.weights, np.float32))
         self.selection = Selection(k, excluded=Ragged.from_matrix(rows))
         exact = search(self.queries, self.selection, None)
-        self.wanted = exact.rows.lengths
-        self.last = np.append(np.float32(0), exact.scores)[exact.rows.offsets[1:]]
+        self.wanted, self.last_scores = exact.rows.lengths, _last_scores(exact)
 
-    def recalls(self, breadth: int | None, size: int) -> npt.NDArray[np.float64]:
-        """The recall of each of the first queries, counted by score so that a tie is no miss."""
-        hits = self.search(self.queries.part(0, size), self.selection.part(0, size), breadth)
-        owners, wanted = hits.rows.owners, self.wanted[:size]
-        found = np.bincount(owners, hits.scores >= self.last[owners], size)
-        return np.divide(found, wanted, out=np.ones(size), where=wanted > 0)
-
-    def is_reached(self, target: float, breadth: int) -> bool:
-        """Whether all such queries, not just these, reach `target`. A first look saves most runs."""
-        few = self.recalls(breadth, _FIRST_LOOK)
-        if few.mean() + _standard_error(few) < target:
-            return False
-        recalls = self.recalls(breadth, len(self.wanted))
-        return bool(recalls.mean() - _STANDARD_ERRORS * _standard_error(recalls) >= target)
+    def trial(self, breadth: int) -> _Trial:
+        hits = self.search(self.queries, self.selection, Setting(breadth))
+        owners, wanted = hits.rows.owners, self.wanted
+        found = np.bincount(owners, hits.scores >= self.last_scores[owners], len(wanted))
+        return _Trial(
+            np.divide(found, wanted, out=np.ones(len(wanted)), where=wanted > 0), _last_scores(hits)
+        )
 
 
-def _standard_error(recalls: npt.NDArray[np.float64]) -> float:
-    """Of the mean, as if one more query had found nothing: a sample with no miss proves little."""
-    return sqrt((recalls.var() + 1 / len(recalls)) / len(recalls))
+def _last_scores(hits: Hits) -> Floats:
+    return np.append(np.float32(0), hits.scores)[hits.rows.offsets[1:]]
 
 
-def tune(store: Store, search: Search, kind: str, target: float, k: int, progress: Progress) -> Tuning:
-    """Widen the search until every kind of query reaches `target`, then measure it on new queries."""
-    tuning = Tuning(kind, k, target, 1.0, dict.fromkeys(_QUERY_KINDS, 1.0), None)
-    if target > 1 - _STANDARD_ERRORS * _standard_error(np.ones(_TUNING_QUERIES)):
-        return tuning
-    breadth, steps = 1, 2 * len(_QUERY_KINDS)
-    for done, name in enumerate(_QUERY_KINDS, 1):
-        sample = _Sample(store, search, name, k, _TUNING_QUERIES, seed=1)
-        while not sample.is_reached(target, breadth):
-            breadth = ceil(breadth * _STEP)
-            if breadth > max(_WIDEST, 16 * k):
-                return tuning
-        progress(done, steps)
-    recalls = {}
-    for done, name in enumerate(_QUERY_KINDS, len(_QUERY_KINDS) + 1):
-        sample = _Sample(store, search, name, k, _CHECKING_QUERIES, seed=2)
-        recalls[name] = round(float(sample.recalls(breadth, _CHECKING_QUERIES).mean()), 4)
-        progress(done, steps)
-    return replace(tuning, recall=min(recalls.values()), recalls=recalls, breadth=breadth)
+def _assured(recalls: Doubles) -> Any:
+    """The recall that all queries like these reach, along the last axis.
+
+    The variance is raised as if one more query had found nothing: a sample with no miss proves little.
+    """
+    size = recalls.shape[-1]
+    return recalls.mean(axis=-1) - _STANDARD_ERRORS * np.sqrt(recalls.var(axis=-1) + 1 / size) / sqrt(size)
+
+
+def _cheapest(samples: list[_Sample], target: float, breadth: int, exact_cost: float) -> Setting:
+    """Widen from `breadth` until that alone costs more than the best setting so far."""
+    best, least = Setting(breadth), inf
+    while breadth < least:
+        trials = [sample.trial(breadth) for sample in samples]
+        scores = np.sort(np.concatenate([trial.last_scores for trial in trials]))
+        cuts = np.append(NO_CUT, scores[np.linspace(0, len(scores) - 1, _CUTS, dtype=int)])
+        reached = np.all([_assured(trial.recalls_with(cuts)) >= target for trial in trials], axis=0)
+        cut = float(cuts[reached.argmax()])
+        cost = breadth + exact_cost * sum(trial.exact_share(cut) for trial in trials) / len(trials)
+        if cost < least:
+            best, least = Setting(breadth, cut), cost
+        breadth = ceil(breadth * _STEP)
+    return best
+
+
+def tune(
+    store: Store,
+    search: Search,
+    kind: str,
+    target: float,
+    k: int,
+    costs: tuple[int, float],
+    progress: Progress,
+) -> Tuning:
+    """The settings at which each kind of query reaches `target`, and their recall on new queries.
+
+    `costs` are the least breadth that is worth trying, and the breadth that takes as long as an exact search.
+    """
+    recalls = {one.name: 1.0 for kinds in _GROUPS.values() for one in kinds}
+    exact_shares, settings = dict(recalls), {}
+    if target <= _assured(np.ones(_TUNING_QUERIES)):
+        for done, (group, kinds) in enumerate(_GROUPS.items(), 1):
+            samples = [_Sample(store, search, one, k, _TUNING_QUERIES, seed=1) for one in kinds]
+            setting = settings[group] = _cheapest(samples, target, *costs)
+            for one in kinds:
+                trial = _Sample(store, search, one, k, _CHECKING_QUERIES, seed=2).trial(setting.breadth)
+                recalls[one.name] = round(float(trial.recalls_with(setting.cut).mean()), 4)
+                exact_shares[one.name] = trial.exact_share(setting.cut)
+            progress(done, len(_GROUPS))
+    return Tuning(kind, k, target, min(recalls.values()), recalls, exact_shares, settings)

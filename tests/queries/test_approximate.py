@@ -1,0 +1,205 @@
+import gc
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import vecsearch
+from vecsearch import Index, VecsearchError
+from vecsearch.arrays import Ragged
+from vecsearch.search import approximate
+from vecsearch.search.approximate_tuning import Setting
+from vecsearch.search.queries import Queries, Selection
+
+KINDS = ["hnsw", "ivf"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def tuned(request):
+    index = vecsearch.load(limit=6000)
+    return index, request.param, index.build_approximate(request.param, 0.9)
+
+
+def recall(found, exact):
+    return (found.scores >= exact.scores[:, -1:]).mean()
+
+
+def some_words(index, shape):
+    return np.random.default_rng(123).choice(list(index.words), shape).tolist()
+
+
+def test_unseen_queries_reach_the_recall(tuned):
+    index, kind, tuning = tuned
+    words, triples = some_words(index, 1500), some_words(index, (1500, 3))
+    assert 0.9 <= recall(index.nearest(words, engine=kind), index.nearest(words)) < 1
+    reached = recall(index.analogy(triples, 10, engine=kind), index.analogy(triples, 10))
+    assert 0.9 <= reached < 0.97
+    assert tuning.recall == pytest.approx(reached, abs=0.025)
+    assert json.loads(json.dumps(tuning.to_dict()))["target"] == 0.9
+
+
+@pytest.mark.parametrize("k", [1, 50, 300])
+def test_another_k_keeps_about_the_recall(tuned, k):
+    index, kind, _ = tuned
+    words = some_words(index, 300)
+    assert recall(index.nearest(words, k, engine=kind), index.nearest(words, k)) >= 0.9
+
+
+def test_scores_are_exact_ranked_and_without_repeats(tuned):
+    index, kind, _ = tuned
+    words = some_words(index, 50)
+    found, everything = index.nearest(words, engine=kind), index.nearest(words, len(index))
+    for word, pairs, ranking in zip(words, found, everything, strict=True):
+        assert len(pairs) == 10
+        assert pairs == [pair for pair in ranking if pair in pairs]
+        assert word not in dict(pairs)
+
+
+def test_batch_and_threads_hardly_matter(tuned):
+    index, kind, _ = tuned
+    words = some_words(index, 100)
+    together = index.nearest(words, engine=kind, threads=3).ids
+    alone = np.concatenate([index.nearest(word, engine=kind, threads=1).ids for word in words])
+    assert (together == alone).mean() > 0.98
+    assert index.most_similar(words[0], indexer=kind) == index.nearest(words[0], engine=kind)[0]
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("option", ["few rows", "most rows", "candidates", "exclude"])
+def test_filters_take_effect_and_keep_k_answers(tuned, option, count):
+    index, kind, _ = tuned
+    words = some_words(index, count)
+    options = {
+        "few rows": {"restrict_vocab": 30},
+        "most rows": {"restrict_vocab": 4000},
+        "candidates": {"candidates": [word for row, word in enumerate(index.words) if row % 3]},
+        "exclude": {"exclude": index.nearest(words[0], 200).words[0]},
+    }[option]
+    found = index.nearest(words, engine=kind, **options)
+    allowed = index.nearest(words, len(index), **options).ids
+    assert found.ids.shape == (count, 10)
+    assert all(np.isin(ids, pool).all() for ids, pool in zip(found.ids, allowed, strict=True))
+    assert recall(found, index.nearest(words, **options)) >= 0.9
+
+
+@pytest.mark.parametrize("words", [["king"], ["king", "the"]])
+def test_a_threshold_cuts_the_k_answers(tuned, words):
+    index, kind, _ = tuned
+    plain = index.nearest(words, engine=kind)[0]
+    assert index.nearest(words, 10, threshold=plain[3][1], engine=kind)[0] == plain[:4]
+
+
+def test_the_other_calls_take_the_engine(tuned):
+    index, kind, _ = tuned
+    seen = []
+    graph = index.knn_graph(3, engine=kind, progress=lambda done, total: seen.append((done, total)))
+    assert graph.multiply(index.knn_graph(3) > 0).nnz > 0.9 * 3 * len(index)
+    assert max(seen) == (len(index), len(index))
+    assert index.search(index.vector("king"), 1, engine=kind).words == [["king"]]
+    assert index.combine([["king", "woman"]], [["man"]], 1, engine=kind).words == [["queen"]]
+    assert index.nearest(["king", "xqzz"], engine=kind, unknown="skip")[1] == []
+    assert len(index.nearest("king", 10**6, engine=kind)[0]) == len(index) - 1
+
+
+def test_what_it_cannot_do_is_refused(tuned):
+    index, kind, _ = tuned
+    with pytest.raises(VecsearchError, match="threshold"):
+        index.nearest("king", threshold=0.5, engine=kind)
+    with pytest.raises(VecsearchError, match="dot product"):
+        index.nearest("king", metric="dot", engine=kind)
+    with pytest.raises(VecsearchError, match="3CosMul"):
+        index.analogy([("man", "king", "woman")], method="3cosmul", engine=kind)
+
+
+def test_it_is_saved_and_pickled_with_the_index(tuned, tmp_path, cli):
+    index, kind, _ = tuned
+    words = some_words(index, 200)
+    expected = index.nearest(words, engine=kind)
+    index.save(tmp_path / "a.vecsearch")
+    for copy in vecsearch.load(tmp_path / "a.vecsearch"), pickle.loads(pickle.dumps(index)):
+        gc.collect()
+        np.testing.assert_array_equal(copy.nearest(words, engine=kind).ids, expected.ids)
+    printed = cli("nearest", words[0], "-v", tmp_path / "a.vecsearch", "--engine", kind, "--json").stdout
+    assert json.loads(printed)["words"] == index.nearest(words[0], engine=kind).words[0]
+    with pytest.raises(VecsearchError, match="build_approximate"):
+        vecsearch.load(tmp_path / "a.vecsearch", limit=100).nearest("the", engine=kind)
+
+
+@pytest.mark.parametrize("damage", ["cut", "header", "other vectors"])
+def test_a_wrong_attachment_is_an_error(tuned, damage):
+    index, kind, _ = tuned
+    attachment = index.embeddings.attachments[kind]
+    other = vecsearch.load(limit=500 if damage == "other vectors" else len(index))
+    other.embeddings.attachments[kind] = {"cut": attachment[:5000], "header": attachment[9:]}.get(
+        damage, attachment
+    )
+    with pytest.raises(VecsearchError, match="Build it again"):
+        other.nearest("the", engine=kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recall_and_k_steer_the_tuning(kind):
+    index, seen = Index(map(str, range(3000)), np.random.default_rng(0).standard_normal((3000, 65))), []
+    low = index.build_approximate(kind, 0.5, progress=lambda done, total: seen.append(done / total))
+    queries = np.random.default_rng(1).standard_normal((500, 65))
+    rough = recall(index.search(queries, engine=kind), index.search(queries))
+    high = index.build_approximate(kind, 0.98)
+    fine = recall(index.search(queries, engine=kind), index.search(queries))
+    assert 0.5 <= rough < fine
+    assert fine >= 0.98
+    assert low.settings != high.settings
+    assert low.settings != index.build_approximate(kind, 0.5, k=40).settings
+    assert seen == sorted(seen)
+    assert seen[-1] == 1
+
+
+@pytest.mark.parametrize("k", [3, 10, 20])
+def test_doubtful_queries_get_the_exact_answer(tuned, k):
+    index, kind, _ = tuned
+    store, rows = index.store, np.arange(0, 6000, 20)
+    proposer = approximate.built(store, index.embeddings.attachments, kind).proposer
+    queries, own = Queries(store.unit[rows]), Ragged.from_matrix(rows[:, None])
+
+    def found(cut, k, part=(0, 300)):
+        asked = queries.part(*part), Selection(k, excluded=own).part(*part)
+        hits = approximate._search(store, proposer, Setting(1, cut), 10, *asked, 2, None)
+        return hits.scores.reshape(-1, k)
+
+    alone, exact = found(-2, max(k, 10)), index.nearest(index.vocabulary.take(rows), k).scores
+    doubtful = alone[:, 9] <= 0.5
+    assert (alone[doubtful, :k] != exact[doubtful]).any()
+    assert (alone[~doubtful, :k] != exact[~doubtful]).any()
+    expected = np.where(doubtful[:, None], exact, alone[:, :k])
+    np.testing.assert_array_equal(found(0.5, k), expected)
+    singly = np.concatenate([found(0.5, k, (place, place + 1)) for place in range(len(rows))])
+    assert (singly == expected).mean() > 0.98
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_recall_that_cannot_be_assured_is_met_exactly(kind, caplog):
+    index = vecsearch.load(limit=1000)
+    assert index.build_approximate(kind, 0.9999).exact_shares["words"] == 1
+    assert "exactly" in caplog.text
+    np.testing.assert_array_equal(index.nearest(index.words, engine=kind).ids, index.nearest(index.words).ids)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("rows", "dimensions"), [(1, 4), (3, 1), (40, 2), (300, 7)])
+def test_tiny_indexes_with_zero_and_repeated_rows(kind, rows, dimensions):
+    vectors = np.random.default_rng(0).standard_normal((rows, dimensions))
+    vectors[1::5], vectors[2::3] = 0, vectors[0]
+    index = Index(map(str, range(rows)), vectors)
+    index.build_approximate(kind, 0.9)
+    queries = vectors[vectors.any(axis=1)]
+    found, exact = index.search(queries, engine=kind), index.search(queries)
+    assert vectors[found.ids].any(axis=2).all()
+    assert recall(found, exact) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"recall": 0}, {"recall": 1}, {"recall": 95}, {"recall": "high"}, {"k": 0}, {"k": 10**5}]
+)
+def test_bad_settings(sample, keywords):
+    with pytest.raises(VecsearchError, match=next(iter(keywords))):
+        sample.build_approximate("ivf", **keywords)
