@@ -93,8 +93,8 @@ def most_similar() -> Iterator[Race]:
 
 @part("Data that defeats the screen")
 def hostile() -> Iterator[Race]:
-    """100,000 x 300, k = 10, against FAISS alone: the aim is to stay within 1.5 times its time. Near-duplicates
-    are one vector plus 3% of a real one. The huge component is 30 times the length of the rest.
+    """100,000 x 300, k = 10, against FAISS alone: the aim is to stay within 1.5 times its time.
+    Near-duplicates are one vector plus 3% of a real one. The huge component is 30 times the length of the rest.
     """
     unit = real(limit=100_000).store.unit
     spike = np.zeros(unit.shape[1], np.float32)
@@ -116,7 +116,7 @@ def hostile() -> Iterator[Race]:
 
 @part("A million queries")
 def million() -> Iterator[dict[str, str]]:
-    """One call of `index.nearest`, k = 10, on the bundled sample. Memory is the rise in the process's peak."""
+    """One `index.nearest` call, k = 10, on the bundled sample. Memory is the rise in the process's peak."""
     index = vecsearch.load()
     for count in 10_000, 100_000, 1_000_000:
         words = index.vocabulary.take(random_rows(index, count))
@@ -136,7 +136,7 @@ def million() -> Iterator[dict[str, str]]:
 
 @part("The k-NN graph")
 def graph() -> Iterator[Race]:
-    """`index.knn_graph(10)` on the first 50,000 words of `lg.bin`. The peers are timed on 4,096 of the words."""
+    """`index.knn_graph(10)` on the first 50,000 words of `lg.bin`. The peers are timed on 4,096 words."""
     index = real(limit=50_000)
     arena = Arena(index, BUDGET)
     contest, rows = arena.nearest(4096), arena.rows(4096)

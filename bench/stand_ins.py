@@ -21,7 +21,7 @@ def numbered(vectors: Floats, threads: int | None = None) -> vecsearch.Index:
 
 
 def stand_in(rows: int, dimensions: int = 300, threads: int | None = None) -> vecsearch.Index:
-    """Real rows, as far as they go. Further rows, and other widths, are random projections of them plus noise."""
+    """Real rows if there are enough. Otherwise they are repeated, or projected at random, with noise added."""
     unit, random = real().store.unit, np.random.default_rng(0)
     width = unit.shape[1]
     if rows <= len(unit) and dimensions == width:

@@ -39,8 +39,8 @@ def rates(index: vecsearch.Index, batch: int, seconds: float) -> dict[str, str]:
 @part("Small vocabularies")
 def small() -> Iterator[Race]:
     """k = 10 at 300 dimensions, against the fastest of FAISS, NumPy and gensim. The last column counts the
-    multiply-adds of a full scan, to set beside the processor's limit. For one query it is also the GB/s at which
-    int8 codes would have to be read.
+    multiply-adds of a full scan, to set beside the processor's limit. For one query it is also the GB/s
+    at which int8 codes would have to be read.
     """
     for rows in 1000, 3000, 10_000, 30_000:
         yield from sweep(f"{rows:,} words", stand_in(rows))
@@ -85,8 +85,8 @@ print(json.dumps([race.cells() for race in sweep(instruction_path(), stand_in(10
 
 @part("Instruction paths")
 def paths() -> Iterator[dict[str, str]]:
-    """100,000 x 300, with `VECSEARCH_INSTRUCTIONS` set to each lesser path. The peers' OpenBLAS is held to its
-    AVX2 kernels for the avx2 path, as on a processor that needs it.
+    """100,000 x 300, with `VECSEARCH_INSTRUCTIONS` set to each lesser path. The peers' OpenBLAS is held to
+    its AVX2 kernels for the avx2 path, as on a processor that needs it.
     """
     for path in "avx2", "blas":
         environment = {"VECSEARCH_INSTRUCTIONS": path}

@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from math import isfinite
+from math import isfinite, sqrt
 from numbers import Real
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias
@@ -19,7 +19,7 @@ from vecsearch.lookup import as_list, as_matrix, unit_queries, unknown_word
 from vecsearch.parallel import thread_count
 from vecsearch.search.job import Job
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
-from vecsearch.store import Store, normalize
+from vecsearch.store import Store
 from vecsearch.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ Key: TypeAlias = str | int | np.integer[Any]
 Term: TypeAlias = Key | npt.NDArray[Any]
 Terms: TypeAlias = Term | Iterable[Term | tuple[Term, float]] | None
 
-_KEY_TYPES = (str, int, np.integer)
+_WHOLE_TYPES = (int, np.integer)
+_KEY_TYPES = (str, *_WHOLE_TYPES)
 _TERM_TYPES = (*_KEY_TYPES, np.ndarray)
 
 
@@ -119,17 +120,15 @@ class GensimCalls(ABC):
         engines, such as "hnsw", or one of gensim's indexers.
         """
         vectors, weights, own = self._terms(positive, negative)
-        if weights == [1] and own:
-            query = vectors[0][None]
-        else:
-            total = np.dot(np.array([weights], np.float32), np.array(vectors, np.float32))
-            if not total.any():
-                raise InputError("The query is all zeros, or its terms cancel out, so it has no neighbours")
-            query = unit_queries(total)[0]
+        query = vectors[0][None] if own and weights == [1] else _unit_sum(vectors, weights)
         if restrict_vocab:
             clip_start, clip_end = 0, restrict_vocab
         if indexer is None or isinstance(indexer, str):
             return self._ranked(Queries(query), own, topn, clip_start, clip_end, indexer or "auto")
+        if not hasattr(indexer, "most_similar"):
+            raise InputError(
+                f"indexer must be an engine's name or one of gensim's indexers, not {indexer!r:.60}"
+            )
         if topn is None:
             return self._ranked(Queries(query), own, topn, clip_start, clip_end)
         return indexer.most_similar(query[0], topn)
@@ -145,8 +144,8 @@ class GensimCalls(ABC):
         vectors, signs, own = self._terms(positive, negative, weighted=False)
         if signs[0] < 0:
             raise InputError("most_similar_cosmul needs at least one positive word")
-        basis, terms = unit_queries(np.array(vectors))[0], np.arange(len(vectors))[None]
-        queries = Queries(basis, terms, np.array([signs], np.float32), Formula.PRODUCT)
+        basis = np.array(vectors) if len(own) == len(vectors) else unit_queries(np.array(vectors))[0]
+        queries = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
         return self._ranked(queries, own, topn, 0, restrict_vocab)
 
     def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
@@ -170,7 +169,7 @@ class GensimCalls(ABC):
 
     def n_similarity(self, ws1: Iterable[Term], ws2: Iterable[Term]) -> np.float32:
         """The cosine between the means of two lists of words. Unknown words are left out."""
-        sums = np.zeros((2, self.store.dimensions), np.float32)
+        sums = np.zeros(self.store.dimensions), np.zeros(self.store.dimensions)
         for total, terms in zip(sums, (as_list("ws1", ws1), as_list("ws2", ws2)), strict=True):
             if not terms:
                 raise EmptyListError("n_similarity needs at least one word in each list")
@@ -179,10 +178,10 @@ class GensimCalls(ABC):
                     total += self._as_vector(term)
                 elif term in self:
                     total += self.get_vector(term)
-        if not np.isfinite(normalize(sums, sums)).all():
-            raise InputError("A vector given to n_similarity holds NaN or infinity as float32")
-        cosine: np.float32 = np.dot(sums[0], sums[1])
-        return cosine
+        lengths = sqrt(sums[0].dot(sums[0]) * sums[1].dot(sums[1]))
+        if not isfinite(lengths):
+            raise InputError("A vector given to n_similarity holds NaN or infinity")
+        return np.float32(lengths and sums[0].dot(sums[1]) / lengths)
 
     def doesnt_match(self, words: Iterable[str]) -> str:
         """The word that is furthest from the mean of all. Unknown words are left out, with a warning."""
@@ -212,6 +211,8 @@ class GensimCalls(ABC):
         return Store.from_vectors(self.embeddings.subwords.vectors([key]))
 
     def _as_vector(self, vector: npt.ArrayLike) -> npt.NDArray[Any]:
+        if type(vector) is np.ndarray and vector.dtype == np.float32 and vector.shape == (self.vector_size,):
+            return vector
         matrix = as_matrix("the query", vector, self.store.dimensions)
         if len(matrix) != 1:
             raise InputError(f"Expected one vector, not {len(matrix)}. `search` takes a matrix of queries.")
@@ -231,7 +232,7 @@ class GensimCalls(ABC):
                     vectors.append(self._as_vector(term))
                 elif (row := self._row(term)) < 0:
                     vectors.append(self._composed(term).unit[0])
-                elif self.store.norms[row]:
+                elif self.store.zero_rows is None or self.store.norms[row]:
                     vectors.append(self.store.unit[row])
                     own.append(row)
                 else:
@@ -244,26 +245,40 @@ class GensimCalls(ABC):
         self, query: Queries, own: list[int], topn: Any, start: int, stop: int | None, engine: str = "auto"
     ) -> Any:
         """gensim's result for one query, among rows `start` to `stop`."""
-        size, banned = len(self.store), None
+        size, banned = len(self.store.norms), None
         stop = min(whole_number("restrict_vocab or clip_end", stop), size) if stop else size
         if start:
             start = min(whole_number("clip_start", start, 0), stop)
             banned = np.arange(size) < start
         if topn is None:
             return Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[0]
-        if isinstance(topn, (int, np.integer)) and topn < 1:
+        if isinstance(topn, _WHOLE_TYPES) and topn < 1:
             return []
         excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None
         hits = self.run(query, Selection(whole_number("topn", topn), None, stop, banned, excluded), engine)
         return list(zip(self.vocabulary.take(hits.rows.values), hits.scores.tolist(), strict=True))
 
 
+def _unit_sum(vectors: list[npt.NDArray[Any]], weights: list[float]) -> Floats:
+    """The weighted sum at unit length, as a matrix of one row. In float64, no square overflows."""
+    total = np.dot(weights, vectors)
+    length = sqrt(total.dot(total))
+    if not length:
+        raise InputError("The query is all zeros, or its terms cancel out, so it has no neighbours")
+    if not isfinite(length):
+        raise InputError("The query holds NaN or infinity")
+    unit: Floats = (total / length).astype(np.float32)[None]
+    return unit
+
+
 def _listed(terms: Any) -> Sequence[Any]:
+    if type(terms) is list:
+        return terms
     if terms is None:
         return ()
     if isinstance(terms, _KEY_TYPES) or (isinstance(terms, np.ndarray) and terms.ndim == 1):
         return (terms,)
-    return terms if type(terms) is list else as_list("positive and negative", terms)
+    return as_list("positive and negative", terms)
 
 
 def _pair(item: Any, weighted: bool) -> tuple[Any, float]:

@@ -127,7 +127,7 @@ class Earlier:
             return cls(seconds, _setting(saved))
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise InputError(
-                f"{path} is not a result of vecsearch bench ({error!r:.100}). Make one with --output or --json."
+                f"{path} is not a result of vecsearch bench ({error!r:.100}). Make one with --output."
             ) from None
 
     def gain(self, figure: Figure) -> float | None:

@@ -114,10 +114,13 @@ def approximate(arena: Arena) -> Iterator[Contest]:
 def sentences(arena: Arena) -> Iterator[Contest]:
     """The mean word vector of made-up sentences, whose words follow Zipf's law."""
     index, random = arena.index, np.random.default_rng(0)
-    pool = [word for word in index.words[:50_000] if word.isascii() and word.isalpha()]
-    pool = [word for word in pool if word.islower()] or pool or list(index.words[:50_000])
+    plain = [word for word in index.words[:50_000] if word.isascii() and word.isalpha() and word.islower()]
+    pool = plain or list(index.words[:50_000])
     ranks = (len(pool) ** random.random((_SENTENCES, _SENTENCE_WORDS))).astype(np.int64) - 1
-    texts = [" ".join(pool[rank] for rank in line) for line in ranks.tolist()]
+    tokens = [[pool[rank] for rank in line] for line in ranks.tolist()]
+    # Everyone splits plain words alike. Any others are handed over already split.
+    texts: list[Any] = [" ".join(line) for line in tokens] if plain else tokens
+    split: Callable[[Any], list[str]] = str.split if plain else list
     contest = Contest(f"{_SENTENCES:,} sentences of {_SENTENCE_WORDS} words", _SENTENCES, "sentences")
     encode = SentenceEncoder(index, "mean", phrases=False).encode
     ours = contest.enter(OURS, partial(measure, partial(encode, texts), budget=arena.budget))
@@ -126,7 +129,7 @@ def sentences(arena: Arena) -> Iterator[Contest]:
 
     def loop(mean: Callable[[list[str]], Any]) -> Timing:
         timing = measure_peer(
-            lambda: [mean(text.split()) for text in texts[:_PEER_SENTENCES]], budget=arena.budget
+            lambda: [mean(split(text)) for text in texts[:_PEER_SENTENCES]], budget=arena.budget
         )
         return timing.scaled(_SENTENCES / _PEER_SENTENCES)
 
