@@ -101,6 +101,11 @@ def test_a_table_may_have_sections_and_phrases(read):
     assert sections(read(": one\n" + joined(","))) == ["one"] * 3
 
 
+def test_words_that_could_name_columns_are_data(read):
+    assert spelled(read(joined(",") + "first,second,third,fourth\n"))[:3] == QUADS
+    assert len(read("up\tdown\nsource\ttarget\nin\tout\n")) == 6
+
+
 def test_odd_words_are_words(read):
     quads = [("#nyc", "#la", "1,000", '"x'), (":)", ":(", "a\xa0b", "c\u2028d"), ("北京", "中国", "ü", "x;y")]
     assert spelled(read(": s\n" + "\n".join(map(" ".join, quads)))) == quads

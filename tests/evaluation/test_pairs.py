@@ -46,6 +46,10 @@ def test_tables_as_people_save_them(read, text):
     assert spelled(read(text)) == PAIRS
 
 
+def test_words_that_could_name_columns_are_data(read):
+    assert spelled(read("first,second,6\n" + CLEAN)) == [("first", "second", 6), *PAIRS]
+
+
 @pytest.mark.parametrize("text", [CLEAN + "sun,moon,\n", "sun,moon,\n" + CLEAN])
 def test_a_blank_score_is_counted(read, text):
     assert (spelled(read(text)), read(text).unscored) == (PAIRS, 1)

@@ -1,6 +1,5 @@
 """`vecsearch report`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,10 +19,8 @@ def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
     from vecsearch.evaluation.sts_sets import read_sentence_pairs
     from vecsearch.sentences.encoder import SentenceEncoder
 
-    read_sentence_pairs(path, encoding)  # A mistake in the file should show before any model is loaded.
-    return Contest(
-        path, [Path(path)], lambda index: score_sts(SentenceEncoder(index), path, encoding=encoding)
-    )
+    files = read_sentence_pairs(path, encoding).files
+    return Contest(path, files, lambda index: score_sts(SentenceEncoder(index), path, encoding=encoding))
 
 
 @click.command()

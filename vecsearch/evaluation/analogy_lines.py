@@ -28,7 +28,7 @@ _COLUMNS = {
 }
 _SECTION_COLUMN = {"section": "section|relation|subcategory|category|type|group"}
 _SYNTACTIC = re.compile(r"gram\d")
-_TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions?|(data|test)set|title|copyright", re.IGNORECASE)
+_TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions|(data|test)set|title|copyright", re.IGNORECASE)
 _ENOUGH_TO_TELL = 100
 _ENOUGH_AFTER_A_GAP = 3
 

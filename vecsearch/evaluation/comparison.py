@@ -15,6 +15,7 @@ from vecsearch.evaluation.analogy_report import AnalogyReport
 from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
 from vecsearch.evaluation.pairs import PairReport
 from vecsearch.parallel import spans
+from vecsearch.search.blas import single_threaded_blas
 
 R = TypeVar("R", AnalogyReport, PairReport)
 
@@ -198,9 +199,9 @@ def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int
     """`statistic` turns draws (units x resamples) into values (any number x resamples)."""
     random = np.random.default_rng(whole_number("seed", seed, 0))
     blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
-    return np.hstack(
-        [statistic(random.poisson(1, (units, stop - start)).astype(np.float32)) for start, stop in blocks]
-    )
+    draws = (random.poisson(1, (units, stop - start)).astype(np.float32) for start, stop in blocks)
+    with single_threaded_blas():  # On a busy machine, BLAS threads make many small products far slower.
+        return np.hstack([statistic(block) for block in draws])
 
 
 def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:

@@ -158,9 +158,15 @@ class Table:
                 column = next((n for n in fitting if n not in columns.values()), None)
                 if column is not None:
                     columns[role] = column
-            if columns.keys() >= required.keys():
+            if columns.keys() >= required.keys() and not self._is_among_data(place):
                 return row, columns, replace(self, rows=self.rows[place + 1 :])
         return None
+
+    def _is_among_data(self, place: int) -> bool:
+        """Words such as `source` and `first` are data too. A header has no number, and no full row above it."""
+        cells = self.rows[place].cells
+        is_full = (len(set(row.cells) - {""}) >= len(cells) for row in self.rows[:place])
+        return any(is_full) or any(self.number(cell) is not None for cell in cells)
 
     def below_titles(self, is_data: Callable[[Row], bool]) -> "Table":
         """The table from its first row of data on. Each row above that gets a warning."""
