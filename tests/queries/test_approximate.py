@@ -34,9 +34,24 @@ def test_unseen_queries_reach_the_recall(tuned):
     words, triples = some_words(index, 1500), some_words(index, (1500, 3))
     assert 0.9 <= recall(index.nearest(words, engine=kind), index.nearest(words)) < 1
     reached = recall(index.analogy(triples, 10, engine=kind), index.analogy(triples, 10))
-    assert 0.9 <= reached < 0.97
-    assert tuning.recall == pytest.approx(reached, abs=0.025)
+    assert 0.9 <= reached < 0.99
+    assert tuning.recalls["analogies"] == pytest.approx(reached, abs=0.025)
     assert json.loads(json.dumps(tuning.to_dict()))["target"] == 0.9
+
+
+def test_other_vectors_reach_the_recall(tuned):
+    index, kind, _ = tuned
+    random = np.random.default_rng(5)
+    means = index.store.unit[random.integers(1000, size=(1000, 12))].mean(axis=1)
+    for vectors in means, random.standard_normal((1000, 300)):
+        assert recall(index.search(vectors, engine=kind), index.search(vectors)) >= 0.9
+
+
+def test_codes_too_coarse_for_near_duplicates_still_give_the_recall():
+    vectors = 1 + 0.01 * np.random.default_rng(0).standard_normal((3000, 32))
+    index = Index(map(str, range(3000)), vectors)
+    index.build_approximate("ivf", 0.9)
+    assert recall(index.search(vectors, engine="ivf"), index.search(vectors)) >= 0.9
 
 
 @pytest.mark.parametrize("k", [1, 50, 300])

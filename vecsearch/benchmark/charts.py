@@ -80,8 +80,8 @@ def _draw_curves(axes: Axes, title: str, curves: Curves) -> None:
     for engine, points in curves.items():
         axes.plot(*zip(*sorted(points), strict=True), marker="o", label=engine)
     axes.set(xlabel="Recall at 10", ylabel="Queries a second", ylim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=1))
+    axes.locator_params(axis="x", nbins=4)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:,.0f}"))
     axes.set_title(title, loc="left", weight="bold")
     axes.legend(frameon=False)

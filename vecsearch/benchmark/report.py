@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from math import isfinite
+from statistics import fmean
 from typing import Any
 
 from vecsearch.benchmark.contests import OURS, Arena, Contest
@@ -60,19 +61,18 @@ class Report:
     def advice(self) -> list[str]:
         """Which engine to use, for single queries and for batches."""
         lines = []
-        approximate = [
-            one for one in self.figures if one.task == "approximate" and one.speed_up and one.recall
-        ]
-        for job in dict.fromkeys(one.job for one in approximate):
-            good = [one for one in approximate if one.job == job and one.engine.endswith(" 0.95")]
-            best = max(good, key=lambda one: one.throughput)
-            if best.speed_up is None or best.speed_up < _WORTH_A_SWITCH:
+        figures = [one for one in self.figures if one.task == "approximate"]
+        for exact in (one for one in figures if one.engine == OURS):
+            tuned = [one for one in figures if one.job == exact.job and one.engine.endswith(" 0.95")]
+            best = max(tuned, key=lambda one: one.throughput)
+            gain = best.throughput / exact.throughput
+            if gain < _WORTH_A_SWITCH:
                 lines.append(
-                    f"At {job}, keep the default exact engine: an approximate one gains little or nothing."
+                    f"At {exact.job}, keep the default exact engine: the others gain little or nothing."
                 )
             else:
                 lines.append(
-                    f"At {job}, the {best.engine.split()[1]} engine is {number(best.speed_up)} times as fast "
+                    f"At {exact.job}, the {best.engine.split()[1]} engine is {number(gain)} times as fast "
                     f"as the default exact one, if a recall of {percent(best.recall)} will do."
                 )
         return lines
@@ -98,8 +98,9 @@ def _figures(task: str, contest: Contest) -> list[Figure]:
         rivals = contest.peers if name == OURS else {OURS: contest.ours} if name.startswith(OURS) else {}
         against = min(rivals, key=lambda rival: rivals[rival].seconds, default=None)
         speed_up = None if against is None else rivals[against].seconds / timing.seconds
-        p99 = timing.p99 if contest.items == 1 else None
-        speed = timing.seconds, contest.items / timing.seconds, contest.unit, p99
+        # Each run of a single query is for another word, and the slow ones count towards throughput.
+        rate = 1 / fmean(timing.runs) if contest.items == 1 else contest.items / timing.seconds
+        speed = timing.seconds, rate, contest.unit, timing.p99 if contest.items == 1 else None
         figures.append(Figure(task, contest.job, name, *speed, memory, agreement, recall, speed_up, against))
     return figures
 

@@ -114,15 +114,18 @@ def approximate(arena: Arena) -> Iterator[Contest]:
 def sentences(arena: Arena) -> Iterator[Contest]:
     """The mean word vector of made-up sentences, whose words follow Zipf's law."""
     index, random = arena.index, np.random.default_rng(0)
-    plain = [word for word in index.words[:50_000] if word.isascii() and word.isalpha() and word.islower()]
-    pool = plain or list(index.words[:50_000])
+    known = index.vocabulary.take(np.flatnonzero(index.store.norms)[:50_000])
+    plain = [word for word in known if word.isascii() and word.isalpha() and word.islower()]
+    pool = plain or known
     ranks = (len(pool) ** random.random((_SENTENCES, _SENTENCE_WORDS))).astype(np.int64) - 1
     tokens = [[pool[rank] for rank in line] for line in ranks.tolist()]
     # Everyone splits plain words alike. Any others are handed over already split.
     texts: list[Any] = [" ".join(line) for line in tokens] if plain else tokens
     split: Callable[[Any], list[str]] = str.split if plain else list
     contest = Contest(f"{_SENTENCES:,} sentences of {_SENTENCE_WORDS} words", _SENTENCES, "sentences")
-    encode = SentenceEncoder(index, "mean", phrases=False).encode
+    # A model's own tokenizer would cut the words up, which the peers cannot do.
+    as_words = Index.from_embeddings(replace(index.embeddings, tokenizer=None), index.threads)
+    encode = SentenceEncoder(as_words, "mean", phrases=False).encode
     ours = contest.enter(OURS, partial(measure, partial(encode, texts), budget=arena.budget))
     same = partial(_share_alike, ours.answer[:_PEER_SENTENCES])
     rows, matrix = dict(zip(pool, range(len(pool)), strict=True)), index[pool]

@@ -23,25 +23,34 @@ Doubles: TypeAlias = npt.NDArray[np.float64]
 NO_CUT = -2.0
 """Below every cosine."""
 
-_TUNING_QUERIES = 2000
-_CHECKING_QUERIES = 1000
-_STANDARD_ERRORS = 3
+_QUERIES = 2000
+_STANDARD_ERRORS = 4
 _STEP = 1.35
 _CUTS = 200
 
 
 class _Kind(NamedTuple):
-    """Queries that are weighted sums of random words from the first `share` of the vocabulary."""
+    """Queries that are weighted sums of random words. With no weights, they are random directions."""
 
     name: str
     share: float
+    """The words come from this first part of the vocabulary."""
     weights: tuple[int, ...]
+    excludes: bool = True
+    """The query's own words may not answer it."""
 
 
 # A word of the index is much easier to answer than any other vector, so each group has its own setting.
+# Every kind has to reach the recall. The first two of a group also decide what is cheapest.
 _GROUPS = {
     "words": (_Kind("words", 1.0, (1,)), _Kind("frequent words", 0.05, (1,))),
-    "vectors": (_Kind("analogies", 1.0, (1, 1, -1)), _Kind("frequent analogies", 0.05, (1, 1, -1))),
+    "vectors": (
+        _Kind("analogies", 1.0, (1, 1, -1)),
+        _Kind("frequent analogies", 0.05, (1, 1, -1)),
+        _Kind("means", 0.05, (1,) * 8, excludes=False),
+        _Kind("word vectors", 1.0, (1,), excludes=False),
+        _Kind("noise", 1.0, (), excludes=False),
+    ),
 }
 
 
@@ -99,6 +108,12 @@ class _Trial(NamedTuple):
         """For each cut, the recalls once the doubtful queries have been answered exactly."""
         return np.where(self.last_scores <= np.asarray(cuts)[..., None], 1, self.recalls)
 
+    def lowest_cut(self, target: float, least: float) -> float:
+        """The lowest cut, from `least` up, that assures `target`. The highest always does."""
+        places = np.linspace(0, len(self.recalls) - 1, _CUTS, dtype=int)
+        cuts = np.maximum(np.append(least, np.sort(self.last_scores)[places]), least)
+        return float(cuts[(_assured(self.recalls_with(cuts)) >= target).argmax()])
+
     def exact_share(self, cut: float) -> float:
         return float((self.last_scores <= cut).mean())
 
@@ -107,12 +122,14 @@ class _Sample:
     """Random queries of one kind, with their exact answers."""
 
     def __init__(self, store: Store, search: Search, kind: _Kind, k: int, size: int, seed: int) -> None:
-        pool = np.flatnonzero(store.norms)
-        pool = pool[: max(int(len(pool) * kind.share), 100)]
-        rows = np.random.default_rng([seed, *kind.name.encode()]).choice(pool, (size, len(kind.weights)))
+        pool, random = np.flatnonzero(store.norms), np.random.default_rng([seed, *kind.name.encode()])
+        rows = random.choice(pool[: max(int(len(pool) * kind.share), 100)], (size, len(kind.weights)))
+        if kind.weights:
+            self.queries = Queries.of_rows(store.unit, rows, np.array(kind.weights, np.float32))
+        else:
+            self.queries = Queries(Store.from_vectors(random.standard_normal((size, store.dimensions))).unit)
         self.search = search
-        self.queries = Queries.of_rows(store.unit, rows, np.array(kind.weights, np.float32))
-        self.selection = Selection(k, excluded=Ragged.from_matrix(rows))
+        self.selection = Selection(k, excluded=Ragged.from_matrix(rows) if kind.excludes else None)
         exact = search(self.queries, self.selection, None)
         self.wanted, self.last_scores = exact.rows.lengths, _last_scores(exact)
 
@@ -142,12 +159,13 @@ def _cheapest(samples: list[_Sample], target: float, breadth: int, exact_cost: f
     """Widen from `breadth` until that alone costs more than the best setting so far."""
     best, least = Setting(breadth), inf
     while breadth < least:
-        trials = [sample.trial(breadth) for sample in samples]
-        scores = np.sort(np.concatenate([trial.last_scores for trial in trials]))
-        cuts = np.append(NO_CUT, scores[np.linspace(0, len(scores) - 1, _CUTS, dtype=int)])
-        reached = np.all([_assured(trial.recalls_with(cuts)) >= target for trial in trials], axis=0)
-        cut = float(cuts[reached.argmax()])
-        cost = breadth + exact_cost * sum(trial.exact_share(cut) for trial in trials) / len(trials)
+        trials, cut, cost = [], NO_CUT, inf
+        for sample in samples:
+            trials.append(sample.trial(breadth))
+            cut = trials[-1].lowest_cut(target, cut)
+            cost = breadth + exact_cost * sum(trial.exact_share(cut) for trial in trials[:2]) / 2
+            if cost >= least:
+                break
         if cost < least:
             best, least = Setting(breadth, cut), cost
         breadth = ceil(breadth * _STEP)
@@ -169,12 +187,12 @@ def tune(
     """
     recalls = {one.name: 1.0 for kinds in _GROUPS.values() for one in kinds}
     exact_shares, settings = dict(recalls), {}
-    if target <= _assured(np.ones(_TUNING_QUERIES)):
+    if target <= _assured(np.ones(_QUERIES)):
         for done, (group, kinds) in enumerate(_GROUPS.items(), 1):
-            samples = [_Sample(store, search, one, k, _TUNING_QUERIES, seed=1) for one in kinds]
+            samples = [_Sample(store, search, one, k, _QUERIES, seed=1) for one in kinds]
             setting = settings[group] = _cheapest(samples, target, *costs)
             for one in kinds:
-                trial = _Sample(store, search, one, k, _CHECKING_QUERIES, seed=2).trial(setting.breadth)
+                trial = _Sample(store, search, one, k, _QUERIES, seed=2).trial(setting.breadth)
                 recalls[one.name] = round(float(trial.recalls_with(setting.cut).mean()), 4)
                 exact_shares[one.name] = trial.exact_share(setting.cut)
             progress(done, len(_GROUPS))
