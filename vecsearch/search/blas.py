@@ -38,17 +38,25 @@ def _pooled_libraries() -> Any:
     )
 
 
+def _set_threads(counts: list[int]) -> None:
+    for library, count in zip(_pooled_libraries().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+        # threadpoolctl lets only the first thread that sets a limit change it, until that thread gives way.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
+
+
 class _Limit:
     """Counts the searches that need BLAS on one thread. The last to leave restores the user's setting."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limiter: Any = None
+        self.before: list[int] = []
 
     def after_fork(self) -> None:
         if self.users:
-            self.limiter.restore_original_limits()
+            _set_threads(self.before)
         self.lock, self.users = threading.Lock(), 0
 
 
@@ -62,7 +70,8 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep NumPy's products on the thread that calls them, so that `threads` means what it says."""
     with _limit.lock:
         if not _limit.users:
-            _limit.limiter = _pooled_libraries().limit(limits=1)
+            _limit.before = [library.num_threads for library in _pooled_libraries().lib_controllers]
+            _set_threads([1] * len(_limit.before))
         _limit.users += 1
     try:
         yield
@@ -70,4 +79,4 @@ def single_threaded_blas() -> Iterator[None]:
         with _limit.lock:
             _limit.users -= 1
             if not _limit.users:
-                _limit.limiter.restore_original_limits()
+                _set_threads(_limit.before)

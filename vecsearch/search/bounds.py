@@ -4,12 +4,19 @@ A score rises with the cosines of b and c and falls with that of a, so putting i
 the ends of its range. DIRECTION and LOGISTIC do so only where they are positive, and count as 0 elsewhere.
 """
 
+import numpy as np
+
 from vecsearch.jit import inlined
 from vecsearch.search.lanes import Lanes, exp, larger, splat, sqrt
 from vecsearch.search.layout import DIRECT, Asked
 from vecsearch.search.queries import COSMUL_EPSILON, SAME_DIRECTION, Formula
 
 SUM, PRODUCT, DIRECTION = int(Formula.SUM), int(Formula.PRODUCT), int(Formula.DIRECTION)
+
+
+@inlined
+def weight_of(asked: Asked, query: int, which: int) -> float:
+    return asked.weights[np.uint64(2 * np.int64(query) + which)]  # type: ignore[no-any-return]
 
 
 @inlined
@@ -26,14 +33,14 @@ def offset(formula: int, b: Lanes, a: Lanes) -> Lanes:
 def score(formula: int, asked: Asked, query: int, offset: Lanes, c: Lanes) -> Lanes:
     if formula == DIRECT:
         return c
-    zero, one, weight = splat(0), splat(1), splat(asked.weights[query, 0])
+    zero, one, weight = splat(0), splat(1), splat(weight_of(asked, query, 0))
     if formula == SUM:
         return (offset + c) * weight
     if formula == PRODUCT:
         return offset * larger(one + c, zero)
     if formula == DIRECTION:
         return larger(offset - weight, zero) / sqrt(larger(splat(2) * (one - c), splat(SAME_DIRECTION**2)))
-    return larger(c, zero) / (one + exp(zero - weight * offset - splat(asked.weights[query, 1])))
+    return larger(c, zero) / (one + exp(zero - weight * offset - splat(weight_of(asked, query, 1))))
 
 
 @inlined
@@ -44,7 +51,7 @@ def term_margin(formula: int, asked: Asked, line: int, own: Lanes, each: Lanes) 
 
 @inlined
 def sum_margin(formula: int, asked: Asked, query: int, own: Lanes, each: Lanes) -> Lanes:
-    return own + each * splat(asked.weights[query, 1]) if formula <= SUM else splat(0)
+    return own + each * splat(weight_of(asked, query, 1)) if formula <= SUM else splat(0)
 
 
 @inlined

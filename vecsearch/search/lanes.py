@@ -117,6 +117,19 @@ def larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
+@primitive(lanes, lanes, lanes)
+def smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+@primitive(lanes, lanes, lanes)
+def shifted(builder: Any, before: Any, these: Any) -> Any:
+    """The last lane of `before`, then all but the last of `these`."""
+    return builder.shuffle_vector(
+        before, these, ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
+    )
+
+
 @primitive(lanes, Any, types.intp)
 def maxima(builder: Any, data: Any, place: Any) -> Any:
     """Lane i is the largest of the i-th run of sixteen values from `place` on."""
@@ -143,7 +156,11 @@ def sqrt(builder: Any, value: Any) -> Any:
 
 @primitive(lanes, lanes)
 def exp(builder: Any, value: Any) -> Any:
-    return call_llvm(builder, "llvm.exp.v16f32", FLOATS, value)
+    # LLVM's own exp counts as free of effects, and would be worked out ahead for formulas that have none.
+    for place in map(I32, range(LANES)):
+        power = call_llvm(builder, "expf", ir.FloatType(), builder.extract_element(value, place))
+        value = builder.insert_element(value, power, place)
+    return value
 
 
 @primitive(types.float32, lanes)

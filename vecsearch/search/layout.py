@@ -15,6 +15,9 @@ DIRECT = -1
 
 HELD, CREDIT = 0, 1
 
+LARGEST_K = 8192
+"""Raising a floor takes time in proportion to k. Past this, the scan leaves it to the finalists."""
+
 
 class Rows(NamedTuple):
     codes: RowCodes
@@ -39,11 +42,13 @@ class Asked(NamedTuple):
     pairs: UInts
     """The distinct (b, a). Their lines of `Work.peaks` follow those of the basis."""
     halves: UInts
-    """queries x 2: the lines of `Work.peaks` that bound the score, for its offset and for c."""
+    """Two a query: the flat places in `Work.peaks` that bound its score, for its offset and for c."""
     weights: Floats
-    """queries x 2. For SUM: one over the sum's length, and the error of its codes, which partly cancel."""
+    """Two a query. For SUM: one over the sum's length, and the error of its codes, which partly cancel."""
     excluded_offsets: Ints
     excluded: Ints
+    k: int
+    """0 if the scan is not to raise floors."""
     earning: int
     """The credit that each block adds."""
 
@@ -62,8 +67,8 @@ class Work(NamedTuple):
     """4 x BLOCK: each row's scale, the margin of its estimates as `[1] + [2] x the query's error`, and scratch."""
     suspects: Ints
     floor: Floats
-    heaps: Floats
-    """queries x k: the best lower bounds so far, least first."""
+    best: Floats
+    """Each query's best lower bounds so far, falling: k of them, rounded up to whole lanes."""
     queries: UInts
     rows: UInts
     uppers: Floats

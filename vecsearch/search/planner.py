@@ -14,6 +14,7 @@ from vecsearch.search.driver import EngineMaker, Plan, execute
 from vecsearch.search.flat import Flat, warn_of_misjudged_blas
 from vecsearch.search.instructions import instruction_path
 from vecsearch.search.job import Job
+from vecsearch.search.layout import LARGEST_K
 from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
 from vecsearch.search.tiles import Exhaustive, Tiles, search_one
@@ -141,7 +142,7 @@ def _choose(store: Store, costs: _Costs, engine: str) -> Plan:
     bits = COARSE if small and history.recurs(store) and history.holds_up(store, COARSE) else FINE
     saving = plain_cost - costs.scan_cost(bits) - _SCAN_START
     scan = engine == "screen" or (
-        costs.k <= costs.rows // 32
+        costs.k <= min(costs.rows // 32, LARGEST_K)
         and history.pays(store, saving, bits, costs.threads)
         and history.holds_up(store, bits)
         and (costs.shared or instruction_path() != "blas")

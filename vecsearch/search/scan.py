@@ -7,12 +7,38 @@ to the k-th best of lower bounds. docs/architecture.md derives the bounds.
 import numpy as np
 
 from vecsearch.jit import inlined, kernel
-from vecsearch.search.bounds import PRODUCT, SUM, bound, holds_below, offset, score, sum_margin, term_margin
+from vecsearch.search.bounds import (
+    PRODUCT,
+    SUM,
+    bound,
+    holds_below,
+    offset,
+    score,
+    sum_margin,
+    term_margin,
+    weight_of,
+)
 from vecsearch.search.codes import BLOCK, GROUP, STRIP
 from vecsearch.search.estimates import MULTIPLIES, cosine, describe_block, multiply
 from vecsearch.search.instructions import instruction_path
-from vecsearch.search.lanes import LANES, Lanes, lane, load, lowest_bit, maxima, reaching, splat, store
+from vecsearch.search.lanes import (
+    LANES,
+    Lanes,
+    lane,
+    larger,
+    load,
+    lowest_bit,
+    maxima,
+    reaching,
+    shifted,
+    smaller,
+    splat,
+    store,
+)
 from vecsearch.search.layout import CREDIT, DIRECT, HELD, Asked, Rows, Work
+
+_RUN = 8
+"""Analogies are cleared this many at a time, since nearly all are clear of any one block."""
 
 
 @inlined
@@ -34,25 +60,34 @@ def _find_pair_peaks(formula: int, asked: Asked, work: Work, column: int) -> Non
 
 
 @inlined
+def _lead(formula: int, asked: Asked, work: Work, query: int, own: Lanes, each: Lanes) -> Lanes:
+    """How far a query's best case in each strip lies above its floor."""
+    offsets = load(work.peaks, asked.halves[np.uint64(2 * query)])
+    cs = load(work.peaks, asked.halves[np.uint64(2 * query + 1)])
+    best = score(formula, asked, query, offsets, cs)
+    if formula <= SUM:
+        best = best + sum_margin(formula, asked, query, own, each)
+    return best - splat(work.floor[np.uint64(query)])
+
+
+@inlined
 def _find_suspects(
     formula: int, asked: Asked, work: Work, first: int, last: int, own: Lanes, each: Lanes
 ) -> int:
     """List the queries whose best case reaches their floor, as query << 16 | a bit for each strip where it does."""
-    halves, peaks, count = asked.halves, work.peaks, np.uint64(0)
-    for query in range(np.uint64(first), np.uint64(last)):
-        best = score(
-            formula,
-            asked,
-            query,
-            load(peaks, halves[query, 0] * LANES),
-            load(peaks, halves[query, 1] * LANES),
-        )
-        if formula <= SUM:
-            best = best + sum_margin(formula, asked, query, own, each)
-        strips = reaching(best, work.floor[query])
-        work.suspects[count] = np.int64(query) << 16 | strips
-        count += np.uint64(strips != 0)
-    return np.int64(count)  # type: ignore[return-value]
+    count = 0
+    for start in range(first, last, _RUN):
+        if (formula == SUM or formula == PRODUCT) and start + _RUN <= last:  # noqa: SIM109
+            lead = splat(-1)
+            for i in range(_RUN):
+                lead = larger(lead, _lead(formula, asked, work, start + i, own, each))
+            if not reaching(lead, 0):
+                continue
+        for query in range(start, min(start + _RUN, last)):
+            strips = reaching(_lead(formula, asked, work, query, own, each), 0)
+            work.suspects[np.uint64(count)] = query << 16 | strips
+            count += strips != 0
+    return count
 
 
 @inlined
@@ -66,18 +101,16 @@ def _may_answer(rows: Rows, asked: Asked, query: int, row: int) -> bool:
 
 
 @inlined
-def _raise_floor(work: Work, query: int, lower: np.float32) -> None:
-    """Put `lower` in the place of the least of the query's k best lower bounds."""
-    heaps, place, k = work.heaps, 0, work.heaps.shape[1]
-    while 2 * place + 1 < k:
-        child = 2 * place + 1
-        child += heaps[query, min(child + 1, k - 1)] < heaps[query, child]
-        if heaps[query, child] >= lower:
-            break
-        heaps[query, place] = heaps[query, child]
-        place = child
-    heaps[query, place] = lower
-    work.floor[query] = max(work.floor[query], heaps[query, 0])
+def _raise_floor(asked: Asked, work: Work, query: int, lower: np.float32) -> None:
+    """Insert `lower` among the query's best lower bounds. Sixteen at a time with no branch, this beats a heap."""
+    if asked.k > 1:
+        width, before, value = work.best.shape[1], splat(np.inf), splat(lower)
+        for place in range(query * width, (query + 1) * width, LANES):
+            these = load(work.best, place)
+            store(work.best, place, larger(these, smaller(shifted(before, these), value)))
+            before = these
+        lower = work.best[query, asked.k - 1]
+    work.floor[query] = max(work.floor[query], lower)
 
 
 @inlined
@@ -101,9 +134,7 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
             continue
         work.counts[CREDIT] -= 1
         # Float32 cosines make a floor tight. Unless they are shared, only likely winners repay reading the row.
-        if MULTIPLIES and (
-            formula != DIRECT or (work.heaps.shape[1] and upper + lower > 2 * work.floor[query])
-        ):
+        if MULTIPLIES and (formula != DIRECT or (asked.k and upper + lower > 2 * work.floor[query])):
             b = a = c = cosine(
                 rows, asked, work, query if formula == DIRECT else terms[query, 2], terms[query, 2], row
             )
@@ -112,7 +143,7 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
                 a = cosine(rows, asked, work, terms[query, 1], terms[query, 1], row)
             rounding = splat(rows.rounding * rows.norms[row] if len(rows.norms) else rows.rounding)
             if formula == SUM:
-                rounding = rounding * splat(3 * asked.weights[query, 0])
+                rounding = rounding * splat(3 * weight_of(asked, query, 0))
             upper = lane(bound(formula, asked, query, b, a, c, rounding, zero), 0)
             if upper < work.floor[query]:
                 continue
@@ -122,8 +153,8 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
         held = work.counts[HELD]
         work.queries[held], work.rows[held], work.uppers[held] = query, row, upper
         work.counts[HELD] = held + 1
-        if work.heaps.shape[1] and lower > work.floor[query] and holds_below(formula, lower):
-            _raise_floor(work, query, lower)
+        if asked.k and lower > work.floor[query] and holds_below(formula, lower):
+            _raise_floor(asked, work, query, lower)
 
 
 def _scan(rows: Rows, asked: Asked, work: Work, start: int, stop: int, resume: int) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from vecsearch.search.finalists import Finalists
 from vecsearch.search.history import record_outcome
 from vecsearch.search.job import Job, pair_products
 from vecsearch.search.lanes import LANES
-from vecsearch.search.layout import CREDIT, DIRECT, HELD, Asked, Rows, UInts, Work
+from vecsearch.search.layout import CREDIT, DIRECT, HELD, LARGEST_K, Asked, Rows, UInts, Work
 from vecsearch.search.queries import Queries
 from vecsearch.search.rounding import blas_error
 from vecsearch.search.scan import scan
@@ -117,10 +117,13 @@ class Screen:
             _frozen(basis),
             query_codes,
             formula,
-            *terms,
-            weights,
+            terms[0],
+            terms[1],
+            terms[2].ravel() * np.uint32(LANES),
+            weights.ravel(),
             _frozen(job.exclusions.offsets),
             _frozen(job.exclusions.values),
+            job.k if job.k and job.k <= LARGEST_K else 0,
             len(job) * BLOCK // (16 if job.linear else 2),
         )
 
@@ -140,6 +143,8 @@ class _Pass(Engine):
         self.fallback: Engine | None = None
         self.scanned = self.given_up = 0
         capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
+        best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
+        best.fill(-np.inf)
         self.work = Work(
             _aligned(height, width),
             _aligned(height + len(asked.pairs), LANES),
@@ -148,7 +153,7 @@ class _Pass(Engine):
             _aligned(4, BLOCK),
             np.empty(len(job), np.int64),
             job.floor.copy(),
-            np.full((len(job), k), -np.inf, np.float32),
+            best,
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.float32),
