@@ -14,8 +14,9 @@ import numpy as np
 from parts import Race, data_file, main, part, vectors_file
 
 import vecsearch
+from vecsearch.benchmark.peers import gensim_vectors
 from vecsearch.benchmark.process import VECSEARCH, measure_process
-from vecsearch.benchmark.timing import measure, measure_each, measure_peer
+from vecsearch.benchmark.timing import fastest, measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes
 from vecsearch.evaluation.sts_sets import read_sentence_pairs
 
@@ -63,7 +64,9 @@ def model2vec(index):
 def race(job, index, peer, texts, **more):
     encoder = vecsearch.SentenceEncoder(index)
     ours = measure(lambda: encoder.encode(texts), warm_ups=1, budget=1)
-    theirs = measure_peer(lambda: peer.encode(texts), budget=1.5)
+    batches = [texts[start : start + 1024] for start in range(0, len(texts), 1024)]
+    variants = {"one call": lambda: peer.encode(texts), "batches": lambda: list(map(peer.encode, batches))}
+    _, theirs = fastest({name: measure(call, 3, warm_ups=1, budget=1) for name, call in variants.items()})
     # The tokenizers differ on punctuation and case, so the answers are compared where there is none.
     plain = [" ".join(filter(str.isalpha, words)) for words in encoder.known_words(texts[:200])]
     means = vecsearch.SentenceEncoder(index, "mean", phrases=False).encode(plain)
@@ -76,7 +79,8 @@ def race(job, index, peer, texts, **more):
 def encoding():
     """lg.bin, 300 dimensions, warm. The real sentences are the 7,000 of four STS sets, repeated.
 
-    "Same answers" compares plain means, on text without punctuation.
+    model2vec gets the faster of one call and batches of 1,024. "Same answers" compares plain means, on text
+    without punctuation.
     """
     index, peer, real = lg(), model2vec(lg()), real_sentences(SENTENCES)
     yield race("200,000 real sentences", index, peer, real, target=12, headline="Encode sentences")
@@ -93,6 +97,20 @@ def cyrillic():
     index = vecsearch.Index(words, raw_vectors(lg())[sorted(rows.values())])
     texts = [sentence.translate(TO_CYRILLIC) for sentence in real_sentences(SENTENCES)]
     yield race("200,000 sentences in Cyrillic", index, model2vec(index), texts, target=5)
+
+
+@part("Encoding ready tokens")
+def tokens():
+    """The plain mean of the known words of 200,000 real sentences. gensim is timed on 5,000 of them."""
+    encoder, peer = (
+        vecsearch.SentenceEncoder(lg(), "mean", phrases=False),
+        gensim_vectors(lg().words, raw_vectors(lg())),
+    )
+    lists = encoder.known_words(real_sentences(SENTENCES))
+    ours = measure(lambda: encoder.encode(lists), warm_ups=1)
+    theirs = measure(lambda: [peer.get_mean_vector(one, pre_normalize=False) for one in lists[:5000]], 3, 1)
+    same = np.isclose(ours.answer[:5000], theirs.answer, atol=1e-4).all(axis=1).mean()
+    yield Race("200,000 lists of tokens", ours, {"gensim": theirs.scaled(SENTENCES / 5000)}, agreement=same)
 
 
 @part("First calls and single sentences")

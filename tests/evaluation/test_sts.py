@@ -113,6 +113,10 @@ def test_bad_gold_files(gold, message):
         ("set", lines("{s}\t{a}\t{b}") + "high\ta\tb\n", "line 5: the score 'high'"),
         ("set", lines("{s}\t{a}\t{b}") + "nan\ta\tb\n", "line 5"),
         ("set", lines("{s},{qa},{qb}") + "3,one, two,three\n", "line 5: 4 cells"),
+        ("set", lines("{s}\t{a}\t{b}") + '3\t"one\ttwo"\tthree\n', "line 5: 4 cells"),
+        ("set", "n/a\tA dog is running.\tThe dog runs.\n" + lines("{s}\t{a}\t{b}"), "line 1: the score"),
+        ("set", lines("{qa},{qb},{s}") + "Total,,9.25\n", "line 5: expected"),
+        ("set", "sentence1,sentence2,score\n" + lines(",{qb},{s}"), "column 1 should hold sentences"),
     ],
 )
 def test_bad_tables(name, text, message):
@@ -196,6 +200,12 @@ def test_command_compares_all_weightings_and_gives_each_its_options(cli, encoder
     assert tuple(pearsons) == WEIGHTINGS
     assert pearsons["stopword"] == pytest.approx(pearsons["mean"])
     assert pearsons["auto"] == score_sts(encoder, "set.tsv").pearson
+
+
+def test_command_goes_on_after_broken_vectors(cli, circle):
+    result = cli("sts", "test", "-v", "missing", "-v", "circle", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["vectors"]) == (2, "circle")
+    assert "missing" in result.stderr
 
 
 def test_the_public_sets_reach_their_targets(data_folder, vectors_folder):

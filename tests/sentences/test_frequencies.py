@@ -72,6 +72,7 @@ def test_layouts_of_a_counts_file(tmp_path, text):
         ("the 5\ndog 4\ncat 1 200\n", "line 3"),
         ("the,5\ndog,4\ncat,1,200\n", "line 3"),
         ("the 1,200\ndog 400\ncat 100\n", "line 1"),
+        ("the;12.000\ncat;30\n", "line 1"),
         ("zzz 5\n", "None of the counted words"),
     ],
 )

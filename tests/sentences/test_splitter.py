@@ -37,7 +37,12 @@ def test_scripts_without_spaces_can_be_cut_into_letters():
     assert split_texts(["北京ok です"], cut_unspaced=True).words() == [["北", "京", "ok", "で", "す"]]
 
 
-@given(st.lists(st.text("ab1é中𝐀 '-.,:!\n", max_size=30), max_size=5))
+@given(
+    st.lists(
+        st.text("ab1é中𝐀 '-.,:!\n", max_size=30) | st.text("azAZ1 ", min_size=60) | st.text("/09@[`{_ "),
+        max_size=5,
+    )
+)
 def test_agrees_with_a_regular_expression(texts):
     word = re.compile(r"\w+(?:(?:['.-]|(?<=1)[,:](?=1))\w+)*")
     assert split_texts(texts).words() == [word.findall(text) for text in texts]

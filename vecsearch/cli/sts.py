@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
-from vecsearch.cli.output import print_json, print_table, say
+from vecsearch.cli.output import note, print_json, print_table, say
+from vecsearch.cli.scoring import finish
 from vecsearch.cli.sentences_options import Design, encoder_options
+from vecsearch.errors import VecsearchError
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport
@@ -52,14 +54,23 @@ def sts(
     sets = [read_sentence_pairs(path, design.encoding, gold) for path in files]
     training = None if calibrate is None else read_sentence_pairs(calibrate, design.encoding)
     groups: list[list[StsReport]] = [[] for _ in sets]
+    failures = []
     for source in sources:
-        for encoder in design.encoders(source.load()):
-            for pairs, group in zip(sets, groups, strict=True):
-                group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
+        try:
+            for encoder in design.encoders(source.load()):
+                for pairs, group in zip(sets, groups, strict=True):
+                    group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
+        except VecsearchError as error:  # The other models still run.
+            note(f"Error: {error}")
+            failures.append(str(error))
     if as_json:
         print_json(report.to_dict() for group in groups for report in group)
-        return
-    several = len(sources) > 1
+    elif any(groups):
+        _print_reports(groups, len(sources) > 1, tolerance)
+    finish(failures)
+
+
+def _print_reports(groups: "list[list[StsReport]]", several: bool, tolerance: float) -> None:
     header = ["Set", *["Vectors"] * several, "Weighting", "Pairs", "Pearson", "Spearman", "Coverage"]
     rows = ([_row(report, several) for report in group] for group in groups)
     print_table([*header, f"Within {tolerance:g}"], *rows, text_columns=2 + several)

@@ -135,14 +135,19 @@ def _calibrated(
             f"besides the {shared:,} that it shares with {test.name}. Calibrate on another set."
         )
     found, _ = encoder.compare([training.left[n] for n in kept], [training.right[n] for n in kept])
-    levels, groups, sizes = np.unique(found.astype(np.float64), return_inverse=True, return_counts=True)
+    # Rounded, or else equal sentences would fall into steps of their own by the last bit of their cosine.
+    levels, groups, sizes = np.unique(
+        found.astype(np.float64).round(5), return_inverse=True, return_counts=True
+    )
     fit = isotonic_regression(np.bincount(groups, training.gold[kept]) / sizes, weights=sizes)
     starts = fit.blocks[:-1]
     if len(starts) < 2:
         raise InputError(
             f"The scores of {training.name} do not rise with the cosines. Calibrate on another set."
         )
-    predicted = np.interp(cosines, np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts])
+    predicted = np.interp(
+        cosines.round(5), np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts]
+    )
     return predicted, Calibration(training.name, len(kept), shared, pearson(test.gold, predicted, test.name))
 
 

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from vecsearch.evaluation.tables import (
 )
 from vecsearch.files import PathLike
 
+Entry: TypeAlias = tuple[float | None, str, str]
+
 _HEADER = {
     "score": r"(?:relatedness|similarity|gold|human|sts)score|score|similarity|sim|relatedness|gold|gs|"
     r"rating|mean|label",
@@ -29,6 +32,8 @@ _HEADER = {
 }
 _SEMEVAL_NAME = re.compile(r"(?<![a-z])input(?![a-z])", re.IGNORECASE)
 _GOLD_NAME = re.compile(r"(?<![a-z])gs(?![a-z])", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand )?(?:total|sum|mean|average):?", re.IGNORECASE)
+_CUT_QUOTE = re.compile(r'(?:^|\t)"[^"\t]*\t[^"\t]*"(?:\t|$)')
 _BENCHMARK_COLUMNS = 4, 5, 6
 _SAMPLE_ROWS = 200
 
@@ -43,6 +48,7 @@ class SentencePairs:
     gold: Doubles
     unscored: int
     """How many more have a blank one."""
+    files: tuple[Path, ...]
 
 
 def read_sentence_pairs(
@@ -64,7 +70,8 @@ def read_sentence_pairs(
     if not scored:
         raise InputError(f"{gold or path} gives no pair a score")
     scores, left, right = map(list, zip(*scored, strict=True))
-    return SentencePairs(str(path), left, right, np.array(scores), len(entries) - len(scored))
+    files = tuple(Path(file) for file in (path, gold) if file is not None)
+    return SentencePairs(str(path), left, right, np.array(scores), len(entries) - len(scored), files)
 
 
 def _renamed(path: PathLike, old: re.Pattern[str], new: str) -> Path | None:
@@ -73,9 +80,7 @@ def _renamed(path: PathLike, old: re.Pattern[str], new: str) -> Path | None:
     return Path(path).with_name(name) if changes else None
 
 
-def _read_two_files(
-    path: PathLike, text: str, gold: PathLike, encoding: str
-) -> list[tuple[float | None, str, str]]:
+def _read_two_files(path: PathLike, text: str, gold: PathLike, encoding: str) -> list[Entry]:
     """Line n of `gold` scores pair n. There a blank line counts, as a pair that has no score."""
     table = _without_comments(Table.parse(path, text, find_separator(text, 2), False))
     for row in table.rows:
@@ -98,43 +103,60 @@ def _read_two_files(
     for number, cell in cells:
         if cell and Table.number(cell) is None:
             raise line_error(gold, number, f"the score {excerpt([cell])} is not a number")
-    return [(Table.number(cell), *row.cells[:2]) for (_, cell), row in zip(cells, table.rows, strict=True)]  # type: ignore[misc]
+    pairs = zip(cells, table.rows, strict=True)
+    return [(Table.number(cell), row.cells[0], row.cells[1]) for (_, cell), row in pairs]
 
 
 def _without_comments(table: Table) -> Table:
     """A sentence may start with "# ", so only a row with too few cells for a pair is a comment."""
-    wide = 2 if table.separator == "\t" else max(map(len, (row.cells for row in table.rows[-1:])), default=0)
-    rows = [row for row in table.rows if len(row.cells) >= wide or not is_comment(row.cells[0])]
-    return Table(table.path, table.separator, rows)
+    wide = 2 if table.separator == "\t" else max(_usual_width(table), 2)
+    return replace(
+        table, rows=[row for row in table.rows if len(row.cells) >= wide or not is_comment(row.cells[0])]
+    )
 
 
-def _read_one_file(table: Table) -> list[tuple[float | None, str, str]]:
+def _usual_width(table: Table) -> int:
+    widths = Counter(len(row.cells) for row in table.rows[:_SAMPLE_ROWS])
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _read_one_file(table: Table) -> list[Entry]:
     table = _without_comments(table)
     if found := table.below_header(_HEADER):
         header, roles, table = found
         columns, width = (roles["score"], roles["left"], roles["right"]), len(header.cells)
-        table = Table(table.path, table.separator, [row for row in table.rows if row.cells != header.cells])
+        table = replace(table, rows=[row for row in table.rows if row.cells != header.cells])
     else:
         columns = _find_columns(table)
         table = table.below_titles(lambda row: _is_pair(row, columns))
-        width = Counter(len(row.cells) for row in table.rows[:_SAMPLE_ROWS]).most_common(1)[0][0]
-    score, left, right = columns
-    for row in table.rows:
-        if len(row.cells) <= max(left, right):
-            raise table.error(row, f"expected a score and two sentences, not {excerpt(row.cells)}")
-        if (
-            table.separator != "\t"
-            and len(row.cells) > max(width, max(columns) + 1)
-            and columns != _BENCHMARK_COLUMNS
-        ):
-            remedy = f"Put quotes around a sentence with {table.separator!r} in it."
-            raise table.error(row, f"{len(row.cells)} cells, not {width}. {remedy}")
-    return [(table.score(row, score), row.cell(left), row.cell(right)) for row in table.rows]
+        width = max(_usual_width(table), max(columns) + 1)
+    for column in columns[1:]:
+        if table.rows and not any(row.cell(column) for row in table.rows):
+            raise InputError(f"{table.path}: column {column + 1} should hold sentences, but is empty")
+    return [_entry(table, row, columns, width) for row in table.rows]
+
+
+def _entry(table: Table, row: Row, columns: tuple[int, int, int], width: int) -> Entry:
+    left, right = row.cell(columns[1]), row.cell(columns[2])
+    if len(row.cells) <= max(columns[1:]) or (not (left and right) and _TOTAL.fullmatch(left + right)):
+        raise table.error(row, f"expected a score and two sentences, not {excerpt(row.cells)}")
+    # Public sets with tabs have further columns in some rows. Anywhere else, a sentence was cut in two.
+    if (
+        len(row.cells) > width
+        and columns != _BENCHMARK_COLUMNS
+        and (table.separator != "\t" or _CUT_QUOTE.search("\t".join(row.cells)))
+    ):
+        remedy = "Remove the tab from" if table.separator == "\t" else "Put quotes around"
+        raise table.error(
+            row, f"{len(row.cells)} cells, not {width}. {remedy} the sentence that was cut in two."
+        )
+    return table.score(row, columns[0]), left, right
 
 
 def _is_pair(row: Row, columns: tuple[int, int, int]) -> bool:
-    score = row.cell(columns[0])
-    return len(row.cells) > max(columns[1:]) and (not score or Table.number(score) is not None)
+    """Whether a row is data. One with whole sentences is no header, whatever stands for its score."""
+    score, wordy = row.cell(columns[0]), all(len(row.cell(column).split()) > 2 for column in columns[1:])
+    return len(row.cells) > max(columns[1:]) and (wordy or not score or Table.number(score) is not None)
 
 
 def _find_columns(table: Table) -> tuple[int, int, int]:

@@ -34,6 +34,13 @@ def as_sentences(name: str, sentences: Any) -> list[Any]:
     return as_list(name, sentences)
 
 
+def as_weights(weights: TokenWeights | None, sentences: list[Any]) -> list[Any] | None:
+    given = None if weights is None else as_list("weights", weights)
+    if given is not None and len(given) != len(sentences):
+        raise InputError(f"There are {len(sentences):,} sentences but {len(given):,} lists of weights")
+    return given
+
+
 def _refuse_table(name: str, sentences: Any) -> None:
     if hasattr(sentences, "columns"):  # Iterating over a data frame gives the names of its columns.
         raise InputError(f"{name} is a table. Pass the one column that holds the text.")
@@ -48,7 +55,7 @@ def _size(sentence: Any) -> int:
 def parts(sentences: list[Any]) -> list[tuple[int, int]]:
     """Spans of sentences whose text, words and terms fit a core's cache, going by a sample."""
     if len(sentences) <= 1:
-        return spans(len(sentences), 1)
+        return [(0, 1)] * len(sentences)
     sample = sentences[:: len(sentences) // 32 + 1]
     typical = sum(map(_size, sample)) // len(sample) + 1
     return spans(len(sentences), min(_PART_CHARACTERS // typical + 1, _PART_SENTENCES))

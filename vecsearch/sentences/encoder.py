@@ -2,10 +2,12 @@
 
 import copy
 import logging
+import operator
 import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +18,6 @@ from vecsearch.arrays import Floats, Ints
 from vecsearch.errors import InputError
 from vecsearch.files import PathLike
 from vecsearch.index import Index
-from vecsearch.lookup import as_list
 from vecsearch.parallel import Progress, run_tasks, spans, thread_count
 from vecsearch.sentences import batches, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
@@ -45,7 +46,7 @@ class Coverage(NamedTuple):
     unknown: int = 0
 
     def plus(self, other: "Coverage") -> "Coverage":
-        return Coverage(*map(sum, zip(self, other, strict=True)))
+        return Coverage(*map(operator.add, self, other))
 
     def warn(self, what: str = "sentences") -> None:
         if self.empty:
@@ -146,7 +147,7 @@ class SentenceEncoder:
         """
         listed = as_sentences("sentences", sentences)
         vectors = np.empty((len(listed), self.dimensions), np.float32)
-        self.encode_into(listed, vectors, weights, progress=progress).warn()
+        self._encode(listed, vectors, batches.as_weights(weights, listed), progress=progress).warn()
         return vectors
 
     def encode_into(
@@ -167,10 +168,7 @@ class SentenceEncoder:
             and out.flags.carray
         ):
             raise InputError(f"out must be a writable, C-contiguous float32 array of shape {shape}")
-        given = None if weights is None else as_list("weights", weights)
-        if given is not None and len(given) != len(listed):
-            raise InputError(f"There are {len(listed):,} sentences but {len(given):,} lists of weights")
-        return self._encode(listed, np.asarray(out), given, progress=progress)
+        return self._encode(listed, np.asarray(out), batches.as_weights(weights, listed), progress=progress)
 
     def _encode(
         self,
@@ -193,8 +191,9 @@ class SentenceEncoder:
             return coverage
 
         parts = batches.parts(sentences)
-        results = run_tasks(encode_part, parts, self.threads if len(parts) > 1 else 1)
-        return Coverage(*map(sum, zip(*results, strict=True)))
+        if len(parts) == 1:
+            return encode_part(parts[0])
+        return reduce(Coverage.plus, run_tasks(encode_part, parts, self.threads), Coverage())
 
     def encode_stream(self, sentences: Sentences) -> Iterator[Floats]:
         """The vectors of any number of sentences, such as a file's lines, a block at a time."""

@@ -28,6 +28,7 @@ Doubles: TypeAlias = npt.NDArray[np.float64]
 SENTENCE_LENGTH = 11
 """The words in a sentence, where no corpus tells."""
 
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _COUNT = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
 
@@ -173,6 +174,8 @@ def read_counts(path: PathLike, encoding: str = "utf-8") -> dict[str, float]:
             counts[entry[0]] = counts.get(entry[0], 0) + entry[1]
         elif (counts or place >= 10 or line[-1].isdigit()) and not line.startswith("# "):
             raise InputError(f"{path}, line {number}: expected a word and its count, not {line!r:.70}")
+        elif not line.startswith("# "):
+            log.warning("%s, line %d: read %.70r as a title or a header.", path, number, line)
     if not any(counts.values()):
         raise InputError(
             f"{path} holds no counts. Each line should be a word and its count, such as 'the 1200'."
@@ -184,6 +187,8 @@ def _entry(line: str, separator: str, count_first: bool) -> tuple[str, float] | 
     word, _, count = line.partition(separator)[::-1] if count_first else line.rpartition(separator)
     word, count = word.strip(" \t"), count.strip(' \t"')
     if not word or not _COUNT.fullmatch(count) or not math.isfinite(float(count)):
+        return None
+    if separator == ";" and _THOUSANDS.fullmatch(count):
         return None
     if len(word) > 2 and word[0] == word[-1] == '"':
         return word[1:-1].replace('""', '"'), float(count)

@@ -36,15 +36,11 @@ class Lexicon:
         self._speller, self._table, self._lock = Speller(embeddings), WordTable(), threading.Lock()
         self.composed = self._speller.composed
         self._learned = self._parts_used = 0
+        self.is_full = False
         self._spellings: Ids = np.zeros((0, 4), np.int32)
         self._parts: Ids = np.zeros(0, np.int32)
         self._hashes: Hashes = np.zeros((0, 4), np.uint64)
         self._ranks: Ids = np.zeros(0, np.int32)
-
-    @property
-    def is_full(self) -> bool:
-        with self._lock:
-            return self._learned > MAX_SPELLINGS or self._table.text_size > MAX_TEXT_BYTES
 
     def read_texts(self, texts: Sequence[str]) -> Terms:
         return self._read(split_texts(texts, cut_unspaced=True), _NO_WEIGHTS)
@@ -60,20 +56,29 @@ class Lexicon:
             ids = self._table.add(tokens)
             if len(self._table) > self._learned:
                 self._learn(self._table.words(self._learned))
-            known = self._spellings, self._parts, self._hashes, self._ranks
+            spellings, parts, hashes, ranks = self._spellings, self._parts, self._hashes, self._ranks
         offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
-        keys, phrases = self._phrases
         while True:
-            rows, weights, places = (
-                np.empty(room, np.int32),
-                np.empty(room, np.float32),
-                np.empty(room, np.uint8),
+            rows, weights = np.empty(room, np.int32), np.empty(room, np.float32)
+            places, (keys, phrases) = np.empty(room, np.uint8), self._phrases
+            unknown = _list_terms(
+                *tokens,
+                ids,
+                given,
+                spellings,
+                parts,
+                hashes,
+                ranks,
+                keys,
+                phrases,
+                rows,
+                weights,
+                places,
+                offsets,
             )
-            unknown = _list_terms(*tokens, ids, given, *known, keys, phrases, rows, weights, places, offsets)
             if unknown >= 0:
-                return Terms(
-                    rows[: offsets[-1]], weights[: offsets[-1]], places[: offsets[-1]], offsets, unknown
-                )
+                count = offsets[-1]
+                return Terms(rows[:count], weights[:count], places[:count], offsets, unknown)
             room *= 4
 
     def _learn(self, words: list[str]) -> None:
@@ -96,6 +101,7 @@ class Lexicon:
             mark_starts(self._hashes[new, 1].copy(), self._phrases.keys, starts)
             spellings[:, _STARTS_PHRASE] = starts
         self._parts_used, self._learned = used, new.stop
+        self.is_full = new.stop > MAX_SPELLINGS or self._table.text_size > MAX_TEXT_BYTES
 
     def _rank(self, words: list[str]) -> Ints:
         """Each word's row as it is spelled. A missing word is the rarest, unless it is a function word."""

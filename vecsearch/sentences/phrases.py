@@ -16,7 +16,7 @@ from vecsearch.jit import inlined, kernel
 from vecsearch.parallel import run_tasks, spans
 from vecsearch.sentences.characters import character_classes, normal_form
 from vecsearch.sentences.splitter import Places, Tokens, ended_words, signed, split_lines
-from vecsearch.sentences.word_table import Hashes, Ids, mix, word_key
+from vecsearch.sentences.word_table import Hashes, Ids, mix, prefetch, word_key
 
 MAX_WORDS = 16
 """A longer entry is not looked for, so that the time to read text stays in proportion to its length."""
@@ -25,6 +25,7 @@ _ABSENT, _PREFIX = -2, -1
 _SPELLED = np.uint64(0x5BD1E995)
 """Sets the hash of a run as it is spelled apart from that of the run in lower case."""
 _NO_GAP, _SPACE, _STOP_AND_SPACE, _BREAK = range(4)
+_AHEAD = 16
 _ROWS_AT_ONCE = 50_000
 
 
@@ -47,7 +48,7 @@ def phrase_table(embeddings: Embeddings, threads: int) -> PhraseTable:
             one for piece in run_tasks(partial(_entries, embeddings), pieces, threads) for one in piece
         ]
         count = sum(len(keys) for keys, _ in entries)
-        size = 1 << (count + count // 4 + 1024).bit_length() if count else 0
+        size = 1 << (count + count // 8 + 1024).bit_length() if count else 0
         table = PhraseTable(np.zeros(size, np.uint64), np.zeros(size, np.int32))
         for keys, rows in entries if count else ():
             _insert(keys, rows, *table)
@@ -168,6 +169,9 @@ def _list_runs(
 @kernel
 def _insert(new_keys: Hashes, new_rows: Ids, keys: Hashes, rows: Ids) -> None:
     for entry in range(len(new_keys)):
+        ahead = new_keys[min(entry + _AHEAD, len(new_keys) - 1)] & np.uint64(len(keys) - 1)
+        prefetch(keys, ahead)
+        prefetch(rows, ahead)
         slot = _slot(keys, new_keys[entry])
         if keys[slot] == 0 or rows[slot] == _PREFIX:
             keys[slot], rows[slot] = new_keys[entry], new_rows[entry]

@@ -48,7 +48,7 @@ def pool(
     `mean` divides by the number of terms. With `maximum`, the second half of `out[i]` gets the terms'
     greatest value in each column. No terms give zeros. Each line's bits depend on its own terms alone.
     """
-    _pool(table, rows, weights, offsets, mean, maximum, empty_table(2, table.shape[1]), out)
+    _pool(table, rows, weights, offsets, mean, maximum, np.empty((2, table.shape[1]), np.float32), out)
 
 
 def multiply(vectors: Floats, table: Floats) -> Floats:

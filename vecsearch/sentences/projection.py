@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.arrays import Floats
+from vecsearch.errors import InputError
 from vecsearch.parallel import spans
 from vecsearch.search.blas import single_threaded_blas
 from vecsearch.sentences.frequencies import Doubles
@@ -74,6 +75,8 @@ def _moments(vectors: Floats, shares: Doubles) -> tuple[Doubles, Doubles]:
 
 
 def _eigen(symmetric: Doubles) -> tuple[Doubles, Doubles]:
+    if not np.isfinite(symmetric).all():
+        raise InputError("The vectors hold NaN or infinity. If they are a saved index, build it again.")
     with single_threaded_blas():
         values, axes = np.linalg.eigh(symmetric)
     return np.maximum(values, 0), axes

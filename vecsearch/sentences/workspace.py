@@ -5,6 +5,7 @@ import threading
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.jit import kernel
 from vecsearch.parallel import spans
 from vecsearch.sentences.pooling import empty_table, pool
 from vecsearch.sentences.recipe import Recipe
@@ -53,13 +54,13 @@ class Workspace:
 
     def _slots_of(self, rows: Ids) -> Ids:
         self._slots = grown(self._slots, self._words + len(self.reader.composed))
-        slots = self._slots.take(rows, mode="clip")
-        if not slots.all():
+        slots = np.empty(len(rows), np.int32)
+        if _gather(self._slots, rows, slots):
             new = np.unique(rows[slots == 0]).astype(np.int64)
             self._reserve(self._used + len(new))
             for start, stop in spans(len(new), max(_FLOATS_AT_ONCE // self._dimensions, 1)):
                 self._add(new[start:stop])
-            slots = self._slots.take(rows, mode="clip")
+            _gather(self._slots, rows, slots)
         return slots
 
     def _reserve(self, rows: int) -> None:
@@ -81,3 +82,14 @@ class Workspace:
         self._stops[new] = stops
         self._used = new.stop
         self._slots[rows] = np.arange(new.start, new.stop)
+
+
+@kernel
+def _gather(slots_by_row: Ids, rows: Ids, slots: Ids) -> bool:
+    """`slots = slots_by_row[rows]`. Returns whether some row has no slot."""
+    missing = False
+    for term in range(len(rows)):
+        slot = slots_by_row[np.uint64(rows[term])]
+        slots[term] = slot
+        missing |= slot == 0
+    return missing
