@@ -194,7 +194,7 @@ for query in sys.stdin.read().split():
 @part("From the command line")
 def command() -> Iterator[Race]:
     """The whole process of `vecsearch nearest` on `lg.bin`, beside a script that does the same with gensim.
-    For the saved index, gensim maps its own format.
+    For the saved index, gensim maps its own format. gensim's script is run once.
     """
     index = real()
     words = [word for word in index.words[1000:3000] if word.isalpha()]

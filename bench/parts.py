@@ -66,7 +66,7 @@ class Race:
             "vecsearch": duration(_seconds(self.ours)),
             **{name: duration(_seconds(timing)) for name, timing in self.peers.items()},
             "Speed-up": f"**{number(self.ratio)}×**",
-            "Target": "" if self.target is None else f"{self.target:.3g}×" + ", missed" * missed,
+            "Target": "" if self.target is None else f"{round(self.target, 2):,g}×" + ", missed" * missed,
             "Same answers": percent(self.agreement),
             **(self.more or {}),
         }
