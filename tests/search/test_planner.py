@@ -52,7 +52,7 @@ def test_a_cache_of_the_wrong_size_is_rebuilt(store):
 
 
 def test_defeated_codes_sit_out_and_are_then_tried_again(store):
-    history.record_outcome(store, FINE, defeated=True)
+    history.record_outcome(store, FINE, loss=6)
     verdicts = [history.holds_up(store, FINE) for _ in range(100)]
     assert not verdicts[0] and verdicts[-1] and history.holds_up(store, COARSE)
 

@@ -17,8 +17,9 @@ class Finalists:
         self._parts: list[tuple[Ints, Ints, Floats]] = []
         self._held = 0
         self.settled = False
-        self.bar = np.full(len(job), LOWEST, np.float32)
+        self.bar = np.empty(len(job), np.float32)
         """The least score with which a row later than those offered so far can get in. It must beat ties."""
+        self.bar.fill(LOWEST)
 
     def add(self, queries: Ints, rows: Ints, scores: Floats | None = None) -> None:
         """Offer allowed pairs, each once. `scores` are given only if they are the job's final ones."""
@@ -57,6 +58,9 @@ def best_of(found: Sequence[Finalists]) -> Hits:
     # A job has at most 65,536 queries, and NumPy sorts 16 bits by radix.
     order = order[queries[order].astype(np.uint16).argsort(kind="stable")]
     counts = np.bincount(queries, minlength=len(job))
+    if job.k is not None and counts.min() >= job.k:
+        order = order[((counts.cumsum() - counts)[:, None] + np.arange(job.k)).ravel()]
+        return Hits(Ragged(np.arange(0, len(order) + 1, job.k), rows[order]), scores[order])
     if job.k is not None:
         order = order[np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts) < job.k]
         counts = np.minimum(counts, job.k)

@@ -9,7 +9,7 @@ from vecsearch.search.codes import COARSE, has_codes
 from vecsearch.store import Store
 
 _NUMBA_COST = 250_000_000
-_DEFEAT, _SUCCESS, _MOST_CREDIT = 24, -4, -96
+_MOST_CREDIT = -160
 
 
 def recurs(store: Store) -> bool:
@@ -35,10 +35,10 @@ def pays(store: Store, saving: float, bits: int, threads: int) -> bool:
     return tallies["forgone"] > setup or tallies["slow searches"] > 1
 
 
-def record_outcome(store: Store, bits: int, defeated: bool) -> None:
-    """Note whether codes of this many bits let too much through."""
+def record_outcome(store: Store, bits: int, loss: float) -> None:
+    """Note what codes of this many bits let through: `loss` is -1 for nothing, and 0 where they only broke even."""
     name = f"debt of {bits} bits"
-    store.tallies[name] = max(store.tallies[name] + (_DEFEAT if defeated else _SUCCESS), _MOST_CREDIT)
+    store.tallies[name] = max(store.tallies[name] + round(8 * loss), _MOST_CREDIT)
 
 
 def holds_up(store: Store, bits: int) -> bool:

@@ -105,6 +105,8 @@ class Job:
         if self.excluded is not None:
             if scores.shape == (len(self.store.norms), 1):
                 scores.put(self.excluded.values, -np.inf)
+            elif len(scores) == len(self.store.norms):
+                scores[self.excluded.values, self.excluded.owners] = -np.inf
             else:
                 pairs, first = self._excluded_pairs, start * len(self)
                 inside = pairs[slice(*pairs.searchsorted((first, stop * len(self))))]

@@ -17,13 +17,12 @@ from vecsearch.search.job import Job
 from vecsearch.search.layout import LARGEST_K
 from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
-from vecsearch.search.tiles import Exhaustive, Tiles, search_one
+from vecsearch.search.tiles import Exhaustive, Tiles, search_small
 from vecsearch.store import Store
 
 ENGINES = ("auto", "screen", "faiss")
 
 _SMALL_STORE = 2**22
-"""Numbers. Up to here one query is over before anything could be prepared for it."""
 _SEGMENT = 1.5e10
 """Multiply-adds between two looks at Ctrl-C: a fifth of a second in float32."""
 _THREAD_COST = 250e3
@@ -50,9 +49,9 @@ def search(
         )
     if not count or not stop:
         return Hits.none(count)
-    if engine == "auto" and count == 1 and stop * store.dimensions <= _SMALL_STORE and progress is None:
+    if engine == "auto" and progress is None and _is_small(queries, stop, store.dimensions):
         with faiss_threads(1):
-            return search_one(Job(store, queries, selection), threads >= _PROCESSORS)
+            return search_small(Job(store, queries, selection), threads >= _PROCESSORS)
     banned, k = selection.banned, selection.k or 0
     if banned is not None and stop - np.count_nonzero(banned[:stop]) < stop // (4 if count > 32 else 32):
         again = partial(search, engine=engine, threads=threads, progress=progress)
@@ -61,6 +60,18 @@ def search(
     if engine != "faiss" and selection.floor is None and 48 <= k <= stop // 64 and count * k >= 400:
         return shortcuts.from_guessed_floors(partial(run, progress=progress), run, store, queries, selection)
     return run(store, queries, selection, progress=progress)
+
+
+def _is_small(queries: Queries, rows: int, width: int) -> bool:
+    """Whether the job is over before a plan, threads or codes could be made ready for it."""
+    count = len(queries)
+    if count == 1:
+        return rows * width <= _SMALL_STORE
+    return (
+        queries.formula is Formula.SUM
+        and count * rows <= 2**18
+        and rows * (width + 64) * (count + 64) <= 2**27 + 2**24
+    )
 
 
 def _run(
@@ -100,7 +111,7 @@ class _Costs:
     def plain(self) -> tuple[Plan, float]:
         if self.linear and self.count > 2:
             lines = min(3 * self.lines, self.count)
-            cost = self.reading + self.rows * (lines * self.width / 90 + self.count / 2)
+            cost = self.reading + self.rows * (lines * self.width / 90 + self.count / 2 + 8)
             return self._plan(lambda job: Tiles, 1024 if self.shared else 512, cost), cost
         terms = 1 if self.linear or self.queries.terms is None else self.queries.terms.shape[1]
         cost = self.reading + self.count * self.rows * terms * self.width / 25
@@ -138,7 +149,12 @@ def _choose(store: Store, costs: _Costs, engine: str) -> Plan:
     if not (costs.linear or costs.queries.fit_table):
         return plain
     # A query or two cost the memory that they read, which four bits halve.
-    small = costs.linear and costs.count <= 2 and 0 < costs.k <= 32 and costs.rows * costs.width >= 2**23
+    small = (
+        costs.linear
+        and costs.count <= 2
+        and 0 < costs.k <= 128 // costs.count**2
+        and costs.rows * costs.width >= 2**23
+    )
     bits = COARSE if small and history.recurs(store) and history.holds_up(store, COARSE) else FINE
     saving = plain_cost - costs.scan_cost(bits) - _SCAN_START
     scan = engine == "screen" or (

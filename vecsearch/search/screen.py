@@ -124,7 +124,7 @@ class Screen:
             _frozen(job.exclusions.offsets),
             _frozen(job.exclusions.values),
             job.k if job.k and job.k <= LARGEST_K else 0,
-            len(job) * BLOCK // (16 if job.linear else 2),
+            len(job) * BLOCK // (16 if job.linear and bits == FINE else 2),
         )
 
     def __call__(self, job: Job, finalists: Finalists) -> Engine:
@@ -141,7 +141,7 @@ class _Pass(Engine):
         else:
             height, width = lines, min(max(_BLAS_TABLE // lines // BLOCK, 1), 64) * BLOCK
         self.fallback: Engine | None = None
-        self.scanned = self.given_up = 0
+        self.scanned = self.given_up = self.rescored = 0
         capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
         best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
         best.fill(-np.inf)
@@ -206,11 +206,13 @@ class _Pass(Engine):
     def _hand_over(self) -> None:
         work, held = self.work, self.work.counts[HELD]
         self.finalists.add(work.queries[:held].astype(np.int64), work.rows[:held].astype(np.int64))
+        self.rescored += int(held)
         work.counts[HELD] = 0
 
     def finish(self) -> None:
         self._drop_beaten()
         self._hand_over()
-        record_outcome(
-            self.job.store, COARSE if self.screen.rows.coarse else FINE, self.given_up > self.scanned // 4
-        )
+        # Measured against the next best way. Coarse codes save as much time as rescoring one row in 12 takes.
+        coarse, scanned = self.screen.rows.coarse, max(self.scanned, 1)
+        loss = self.given_up / scanned * 7 + self.rescored / len(self.job) / scanned * 12 * coarse - 1
+        record_outcome(self.job.store, COARSE if coarse else FINE, loss)

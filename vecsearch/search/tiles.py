@@ -6,29 +6,43 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats, Ints
+from vecsearch.arrays import Floats, Ints, Mask
 from vecsearch.parallel import spans
 from vecsearch.search.blas import single_threaded_blas
 from vecsearch.search.engine import Engine
-from vecsearch.search.finalists import best_for_one
+from vecsearch.search.finalists import Finalists, best_for_one, best_of
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.queries import Hits
 from vecsearch.search.rounding import ULP, blas_error, scorer_error
 
 _TILE_SCORES = 2**18
+_BLAS_THREADING = 2**18 + 2**17
+"""Multiply-adds below which BLAS stays on one thread by itself."""
 
 Pairs = tuple[Ints, Ints]
 
 
-def search_one(job: Job, all_threads: bool) -> Hits:
-    """A single query over a small store, in as few NumPy calls as it takes."""
+def search_small(job: Job, all_threads: bool) -> Hits:
+    """A job that fits one tile, in as few NumPy calls as it takes."""
     rows, slack = job.store.unit[: job.stop], 0.0
-    if job.linear and rows.size > 2**16:
-        with nullcontext() if all_threads or rows.size < 2**18 + 2**17 else single_threaded_blas():
-            scores = job.masked(rows.dot(job.vectors[0])[:, None], 0)[:, 0]
+    work = rows.size * len(job)
+    if job.linear and work > 2**16:
+        with nullcontext() if all_threads or work < _BLAS_THREADING else single_threaded_blas():
+            scores = job.masked(rows.dot(job.vectors.T.copy()), 0)
         slack = job.slack(0, job.stop)
     else:
-        scores = job.score_all(0, job.stop)[0]
+        scores = job.score_all(0, job.stop).T
+    if len(job) == 1:
+        return _search_one(job, scores[:, 0], slack)
+    if job.k is not None:
+        _raise_floors(job, job.k, scores, slack)
+    found, queries = _places(scores >= np.maximum(job.floor - slack, LOWEST))
+    finalists = Finalists(job)
+    finalists.add(queries, found)
+    return best_of([finalists])
+
+
+def _search_one(job: Job, scores: Floats, slack: float) -> Hits:
     floor = cut = float(job.floor[0])
     if job.k is not None:
         ordered = scores.copy()
@@ -41,19 +55,37 @@ def search_one(job: Job, all_threads: bool) -> Hits:
     return hits if floor == LOWEST else hits.only(hits.scores >= floor)
 
 
+def _raise_floors(job: Job, k: int, scores: Floats, slack: float | Floats) -> None:
+    """Raise each floor to a score that k of these rows reach. Each score lies within `slack` of its final one."""
+    if k == 1:
+        kth = scores.max(axis=0)
+    else:
+        # Selecting is slow, so do it among the maxima of 8k groups, which nearly always hold the best k.
+        depth = len(scores) // (8 * k)
+        if depth > 1:
+            scores = scores[: depth * 8 * k].reshape(depth, 8 * k, -1).max(axis=0)
+        ordered = scores.T.copy()
+        ordered.partition(-k)
+        kth = ordered[:, -k]
+    np.maximum(job.floor, kth - slack, out=job.floor)
+
+
+def _places(alive: Mask) -> Pairs:
+    """`np.nonzero`, several times faster."""
+    if alive.flags.c_contiguous:
+        return np.divmod(alive.ravel().nonzero()[0], alive.shape[1])
+    queries, rows = np.divmod(alive.T.ravel().nonzero()[0], len(alive))
+    return rows, queries
+
+
 def _survivors(job: Job, scores: Floats, floor: Floats, slack: float | Floats) -> Pairs:
-    """The (row, query) places of the scores that could reach `floor`, if each lies within `slack` of its final one."""
+    """The (row, query) places of the scores that could reach `floor`."""
     with np.errstate(over="ignore"):
         alive = scores >= np.maximum(floor - slack, LOWEST)
-        crowd = len(job) * (2 * (job.k or len(scores)) + len(scores) // 64)
-        if job.k and np.count_nonzero(alive) > crowd and np.count_nonzero(scores > floor + slack) > crowd:
-            kth = scores.max(axis=0) if job.k == 1 else np.partition(scores.T.copy(), -job.k)[:, -job.k]
-            np.maximum(job.floor, kth - slack, out=job.floor)
+        if job.k and np.count_nonzero(alive) > len(job) * (2 * job.k + len(scores) // 64):
+            _raise_floors(job, job.k, scores, slack)
             alive &= scores >= job.floor - slack
-    if alive.flags.c_contiguous:
-        return np.divmod(np.flatnonzero(alive), len(job))
-    queries, rows = np.divmod(np.flatnonzero(alive.T), len(scores))
-    return rows, queries
+    return _places(alive)
 
 
 class Exhaustive(Engine):
