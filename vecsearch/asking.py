@@ -13,7 +13,7 @@ from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.lookup import Lookup, as_list, as_matrix, as_words, unit_queries
 from vecsearch.neighbours import Spelling
-from vecsearch.search.queries import Formula, Queries
+from vecsearch.search.queries import CANCELLED, Formula, Queries
 
 ANALOGY_METHODS = {"3cosadd": Formula.SUM, "3cosmul": Formula.PRODUCT}
 
@@ -32,6 +32,11 @@ class Questions(NamedTuple):
     batch: Callable[[Ints], Batch]
     """Makes the batch of the usable questions at these places, which are in order."""
     spell: Callable[[], list[Spelling]] | None = None
+
+
+def refuse_cancelled(places: Ints, cancelled: Mask) -> None:
+    if cancelled.any():
+        raise InputError(f"The words of query {places[cancelled.argmax()]} cancel each other out")
 
 
 def about_vectors(embeddings: Embeddings, vectors: npt.ArrayLike) -> Questions:
@@ -74,9 +79,10 @@ def about_triples(
     embeddings: Embeddings, triples: Any, formula: Formula, skip: bool, by_dot: bool
 ) -> Questions:
     """a is to b as c is to ?"""
-    lines = [
-        line if isinstance(line, tuple) else as_list("A triple", line) for line in as_list("triples", triples)
-    ]
+    triples = as_list("triples", triples)
+    if len(triples) == 3 and all(isinstance(word, str) for word in triples):
+        triples = [triples]
+    lines = [line if isinstance(line, tuple) else as_list("A triple", line) for line in triples]
     for place, line in enumerate(lines):
         if len(line) != 3:
             raise InputError(f"analogy takes a list of (a, b, c), but item {place} is {line!r:.80}")
@@ -96,7 +102,11 @@ def about_triples(
         queries = Queries(
             lookup.unit(distinct), np.ascontiguousarray(terms.reshape(bca.shape)), weights, formula
         )
-        return Batch(queries, queries.summed()[1] if by_dot else None, spellings.take(bca))
+        if not by_dot:
+            return Batch(queries, None, spellings.take(bca))
+        unit, lengths = queries.summed()
+        refuse_cancelled(places, lengths == 0)
+        return Batch(Queries(unit), lengths, spellings.take(bca))
 
     def spell() -> list[Spelling]:
         spelled = lookup.spelled()
@@ -133,10 +143,10 @@ def about_sums(embeddings: Embeddings, positive: Any, negative: Any, skip: bool,
     def batch(places: Ints) -> Batch:
         some = terms.take(places)
         vectors = np.add.reduceat(lookup.unit(some.values) * weights[some.values, None], some.offsets[:-1])
-        if not vectors.any(axis=1).all():
-            raise InputError(
-                f"The words of query {places[vectors.any(axis=1).argmin()]} cancel each other out"
-            )
+        cancelled = np.linalg.norm(vectors.astype(np.float64), axis=1) <= CANCELLED * np.add.reduceat(
+            np.abs(weights[some.values]), some.offsets[:-1]
+        )
+        refuse_cancelled(places, cancelled)
         unit, lengths = unit_queries(vectors, int(places[0]))
         rows = own_rows.take(some.values)
         return Batch(Queries(unit), lengths, Ragged(rows.offsets[some.offsets], rows.values))

@@ -38,6 +38,8 @@ class Embeddings:
     subwords: Subwords | None = None
     format: str = "memory"
     """The kind of source, such as "word2vec binary"."""
+    integer_keys: bool = False
+    """Whether the source had integers for keys, as node2vec models do. Their words are the digits."""
     origin: Origin | None = field(default=None, init=False)
     """Not an argument, so that a copy made by `dataclasses.replace` does not pass for the file."""
 

@@ -18,7 +18,7 @@ from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, 
 from vecsearch.lookup import as_list, as_matrix, unit_queries, unknown_word
 from vecsearch.parallel import thread_count
 from vecsearch.search.job import Job
-from vecsearch.search.queries import Formula, Hits, Queries, Selection
+from vecsearch.search.queries import CANCELLED, Formula, Hits, Queries, Selection
 from vecsearch.store import Store
 from vecsearch.vocabulary import Vocabulary
 
@@ -123,6 +123,8 @@ class GensimCalls(ABC):
         query = vectors[0][None] if own and weights == [1] else _unit_sum(vectors, weights)
         if restrict_vocab:
             clip_start, clip_end = 0, restrict_vocab
+        elif isinstance(clip_end, _WHOLE_TYPES) and -len(self.store) < clip_end < 0:
+            clip_end += len(self.store)
         if indexer is None or isinstance(indexer, str):
             return self._ranked(Queries(query), own, topn, clip_start, clip_end, indexer or "auto")
         if not hasattr(indexer, "most_similar"):
@@ -198,6 +200,12 @@ class GensimCalls(ABC):
     def _row(self, key: object) -> int:
         if isinstance(key, str):
             return self.vocabulary.row(key)
+        if (
+            self.embeddings.integer_keys
+            and isinstance(key, _KEY_TYPES)
+            and (row := self.vocabulary.row(str(key))) >= 0
+        ):
+            return row
         return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(self.store) else -1
 
     def _composed(self, key: object) -> Store:
@@ -261,9 +269,11 @@ class GensimCalls(ABC):
 
 def _unit_sum(vectors: list[npt.NDArray[Any]], weights: list[float]) -> Floats:
     """The weighted sum at unit length, as a matrix of one row. In float64, no square overflows."""
-    total = np.dot(weights, vectors)
+    terms = np.array(vectors, np.float64)
+    terms *= np.array(weights)[:, None]
+    total = np.add.reduce(terms)
     length = sqrt(total.dot(total))
-    if not length:
+    if length <= CANCELLED * sqrt(np.vdot(terms, terms)) and isfinite(length):
         raise InputError("The query is all zeros, or its terms cancel out, so it has no neighbours")
     if not isfinite(length):
         raise InputError("The query holds NaN or infinity")

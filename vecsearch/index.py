@@ -81,7 +81,7 @@ class Index(GensimCalls):
 
     @property
     def words(self) -> Sequence[str]:
-        """The words, in row order."""
+        """The words, in row order. The list cannot be changed."""
         return self.vocabulary.words
 
     @property
@@ -239,9 +239,11 @@ class Index(GensimCalls):
                 if progress is not None:
                     progress(start + (stop - start) * done // total, len(places))
 
-            parts.append(
-                self._batch_hits(questions.batch(places[start:stop]), selection, options, progress and report)
-            )
+            batch = questions.batch(places[start:stop])
+            parts.append(self._batch_hits(batch, selection, options, progress and report))
+            summing = batch.queries.terms is not None and batch.queries.formula is Formula.SUM
+            if summing and not parts[-1].rows.lengths.all():  # Engines give no hits to a sum that cancels.
+                asking.refuse_cancelled(places[start:stop], batch.queries.summed()[1] == 0)
         hits = Hits.join(parts)
         if len(places) == len(questions.usable):
             return hits
@@ -259,13 +261,15 @@ class Index(GensimCalls):
         how = options.get("engine", "auto"), options.get("threads"), progress
         if not selection.by_dot or batch.lengths is None:
             return self.run(batch.queries, selection, *how)
-        # Engines see unit queries. Their floor is set a little low, and the threshold applied to the true scores.
-        if threshold is not None:
-            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-                floor = np.nan_to_num((threshold - np.abs(threshold) * 1e-6) / batch.lengths).astype(
-                    np.float32
-                )
-            selection = replace(selection, floor=floor)
-        hits = self.run(batch.queries, selection, *how)
-        hits = Hits(hits.rows, hits.scores * batch.lengths[hits.rows.owners])
-        return hits if threshold is None else hits.only(hits.scores >= threshold)
+        # Engines take queries no longer than 1. Scaling by a power of two is exact, so no order or tie changes.
+        fractions, exponents = np.frexp(batch.lengths)
+        with np.errstate(over="ignore"):
+            if threshold is not None:
+                selection = replace(selection, floor=np.ldexp(np.float32(threshold), -exponents))
+            hits = self.run(Queries(batch.queries.basis * fractions[:, None]), selection, *how)
+            scores = np.ldexp(hits.scores, exponents[hits.rows.owners])
+        if not np.isfinite(scores).all():
+            raise InputError(
+                "A dot product is too large for float32. Scale the vectors down, or use the cosine."
+            )
+        return Hits(hits.rows, scores)

@@ -48,6 +48,19 @@ def _line_offsets(lines: bytes) -> Ints:
     return np.concatenate(([0], np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1))
 
 
+class WordList(list[str]):
+    """A list that refuses changes, which would part the words from their vectors. Its copies are plain lists."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("An index's words cannot be changed. Work on a copy: list(index.words)")
+
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 class Vocabulary:
     """Distinct words, in row order.
 
@@ -58,7 +71,7 @@ class Vocabulary:
 
     def __init__(self, words: list[str]) -> None:
         self._start(len(words))
-        self.words = words
+        self.words = WordList(words)
 
     def _start(self, size: int) -> None:
         self._size = size
@@ -121,7 +134,7 @@ class Vocabulary:
         if len(words) != len(self):
             blob = self.blob.data
             words = [_decode(blob[start : stop - 1]) for start, stop in pairwise(self.offsets.tolist())]
-        return words
+        return WordList(words)
 
     @cached_property
     def table(self) -> Table:

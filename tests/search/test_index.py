@@ -1,5 +1,9 @@
+import bz2
+import copy
 import json
+import lzma
 import pickle
+import random
 import tracemalloc
 
 import numpy as np
@@ -172,7 +176,20 @@ def test_any_array_will_do_and_is_left_unchanged(index):
         (lambda index: index.nearest("w1", threads=0), "threads must"),
         (lambda index: index.nearest("w1", threshold=np.nan), "threshold must"),
         (lambda index: index.nearest("w1", engine="quick"), "engine must"),
-        (lambda index: index.analogy(("w1", "w2", "w3")), r"list of \(a, b, c\)"),
+        (lambda index: index.combine([["w1", "w2", "w3"]], [["w1", "w2", "w3"]]), "cancel"),
+        (lambda index: index.most_similar([("w1", 0.1), ("w1", 0.2), ("w1", -0.3)]), "cancel"),
+        (lambda index: index.search(np.full(20, 5e37), metric="dot"), "too large"),
+        (
+            lambda _: Index(list("abcd"), [[1, 0], [2, 0], [-1, 0], [0, 1]]).analogy(
+                list("abc"), metric="dot"
+            ),
+            "cancel",
+        ),
+        (
+            lambda _: Index(list("abcd"), [[1, 0], [1, 3**0.5], [1, -(3**0.5)], [0, 1]]).analogy(list("abc")),
+            "cancel",
+        ),
+        (lambda index: index.analogy([("w1", "w2")]), r"list of \(a, b, c\)"),
         (lambda index: index.analogy([("w1", "w2", "w3")], method="3cosmul", metric="dot"), "cosines"),
         (lambda index: index.combine(["w1", "w2"]), "list of words"),
         (lambda index: index.combine([["w1"]], [["w1"]]), "cancel"),
@@ -215,3 +232,31 @@ def test_engines_batches_and_threads_agree_on_a_vocabulary_full_of_ties(vectors_
     assert (np.diff(found.scores) == 0).mean() > 0.2
     np.testing.assert_array_equal(index.nearest(words, engine="faiss", threads=1).ids, found.ids)
     np.testing.assert_array_equal([index.nearest(word).ids[0] for word in words], found.ids)
+
+
+def test_equal_dot_products_are_in_the_vocabulary_s_order():
+    found = vecsearch.load().nearest(["i", "the", "dog"], k=13_000, metric="dot")
+    tied = np.diff(found.scores) == 0
+    assert tied.any() and (np.diff(found.ids)[tied] > 0).all()
+
+
+def test_the_words_cannot_be_changed_but_their_copies_can(index):
+    for change in random.shuffle, lambda words: words.sort(), lambda words: words.append("x"):
+        with pytest.raises(TypeError, match="copy"):
+            change(index.words)
+        change(copy.copy(index.words))
+    assert index.words == WORDS
+
+
+def test_integer_keys_are_keys_and_not_rows_also_after_saving(tmp_path):
+    theirs = pytest.importorskip("gensim.models").KeyedVectors(20)
+    theirs.add_vectors([2, 0, 1], VECTORS[:3].astype(np.float32))
+    Index.from_gensim(theirs).save(tmp_path / "nodes.vecsearch")
+    for ours in Index.from_gensim(theirs), vecsearch.load(tmp_path / "nodes.vecsearch"):
+        assert ours.similarity(0, 1) == pytest.approx(UNIT[1] @ UNIT[2], abs=1e-6)
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("bz2", bz2), ("xz", lzma)])
+def test_an_export_is_compressed_as_its_name_says(index, tmp_path, suffix, library):
+    index.export(tmp_path / f"out.txt.{suffix}")
+    assert library.decompress((tmp_path / f"out.txt.{suffix}").read_bytes()).startswith(b"600 20\nw0 ")

@@ -107,3 +107,10 @@ def test_blas_is_limited_and_restored_whichever_thread_comes_and_goes():
         assert set(counts()) <= {1}
         other.submit(second.__exit__, None, None, None).result()
     assert counts() == before
+
+
+def test_one_caller_s_filter_is_not_held_against_the_codes(store):
+    late, queries = np.arange(len(store)) < 45_000, Queries(store.unit[:8])
+    for selection in Selection(banned=late), Selection(None, -0.5):
+        search(store, queries, selection, "screen")
+        assert history.holds_up(store, FINE)

@@ -1,8 +1,10 @@
 """Writing embeddings in the formats of other tools."""
 
+import bz2
+import lzma
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,9 +39,11 @@ _UNWRITABLE = re.compile("[\r\n\ud800-\udfff]")
 
 def format_of(path: PathLike, format: str | None = None) -> str:
     """`format`, or else the one that the name of `path` implies."""
+    if str(path) == "-" or Path(path).suffix.lower() in (".zip", ".zst", ".tar", ".7z"):
+        raise InputError(f"Cannot export to {path}. Name a file, which may end in .gz, .bz2 or .xz.")
     if format is not None:
         return one_of("format", format, FORMATS)
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", Path(path).name.lower())).suffix
     if suffix not in _BY_SUFFIX:
         raise InputError(f"{path} does not end in {', '.join(_BY_SUFFIX)}. Pick a format with --format.")
     return _BY_SUFFIX[suffix]
@@ -53,13 +57,17 @@ def outputs(path: PathLike, format: str) -> list[Path]:
 def export(
     embeddings: Embeddings, path: PathLike, format: str | None = None, progress: Progress | None = None
 ) -> None:
-    """Write the vectors at their original lengths, or for FAISS at unit length. A .gz name gets gzip."""
+    """Write the vectors at their original lengths, or for FAISS at unit length. A suffix may compress them."""
     format = format_of(path, format)
     words, store = embeddings.vocabulary.words, embeddings.store
     for word in filter(_AWKWARD.search, words):
         if not _reads_back(word, format):
             other = "text or npy" if _reads_back(word, "text") else "a saved index (vecsearch index)"
             raise InputError(f"The {format} format cannot hold the word {quoted(word)}. Use {other}.")
+    if words[0].startswith("\ufeff") and format not in ("text", "binary"):
+        raise InputError(
+            f"The first word, {quoted(words[0])}, would be read back as a byte order mark. Use text."
+        )
     with ExitStack() as stack:
         # The list is entered first and so replaced last: a failure in the matrix leaves both old files.
         for word_list in outputs(path, format)[1:]:
@@ -85,13 +93,19 @@ def export(
 @contextmanager
 def _writing(path: PathLike) -> Iterator[Any]:
     with replacing(path) as file:
-        if Path(path).suffix.lower() != ".gz":
-            yield file
-            return
-        from isal.igzip import IGzipFile
+        match Path(path).suffix.lower():
+            case ".gz":
+                from isal.igzip import IGzipFile
 
-        with IGzipFile("", "wb", fileobj=file, mtime=0) as compressed:
-            yield compressed
+                writer: Any = IGzipFile("", "wb", fileobj=file, mtime=0)
+            case ".bz2":
+                writer = bz2.BZ2File(file, "wb")
+            case ".xz":
+                writer = lzma.LZMAFile(file, "wb")
+            case _:
+                writer = nullcontext(file)
+        with writer as opened:
+            yield opened
 
 
 def _reads_back(word: str, format: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,11 @@ def _convert(model: Any, request: Request) -> Embeddings:
             np.array(keyed.vectors_ngrams, np.float32, order="C"), int(keyed.min_n), int(keyed.max_n)
         )
     counts = None if request.documents else _real_counts(keyed, rows)
-    return assemble(
+    embeddings = assemble(
         request, vocabulary, image, norms, dimensions, counts, subwords=subwords, format=f"gensim {kind}"
+    )
+    return replace(
+        embeddings, integer_keys=any(isinstance(key, int | np.integer) for key in keyed.index_to_key)
     )
 
 

@@ -47,6 +47,8 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
         "norms": _as_bytes(vectors.norms, "<f4"),
         "vectors": vectors.image,
     }
+    if embeddings.integer_keys:
+        fields["integer_keys"] = True
     if embeddings.is_sample:
         fields["sample"] = True
     if embeddings.counts is not None:
@@ -111,7 +113,16 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
         subwords = Subwords(buckets.view(np.float32).reshape(-1, dimensions), *sizes)
     is_sample = file.fields.get("sample") is True
     embeddings = Embeddings(
-        vocabulary, vectors, request.name, is_sample, counts, tokenizer, attachments, subwords, "saved index"
+        vocabulary,
+        vectors,
+        request.name,
+        is_sample,
+        counts,
+        tokenizer,
+        attachments,
+        subwords,
+        "saved index",
+        file.fields.get("integer_keys") is True,
     )
     object.__setattr__(embeddings, "origin", _Origin(file, path, attachments))
     return embeddings

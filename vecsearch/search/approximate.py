@@ -6,7 +6,6 @@ A built index is one attachment: a 4-byte length, that many bytes of JSON, and F
 import json
 import logging
 from collections.abc import Mapping, MutableMapping
-from dataclasses import replace
 from functools import partial
 from math import ceil, sqrt
 from numbers import Real
@@ -186,9 +185,8 @@ def _search(
     attempt = _Pass(proposer, proposer.request(breadth, wanted), tuned_k, setting.cut)
     if len(queries) > 1 or allowed < size or selection.floor is not None or progress is not None:
         return _search_many(store, attempt, queries, selection.for_store(store), threads, progress)
-    hits = _search_one(
-        store, attempt, queries.summed()[0] if queries.terms is not None else queries.basis, selection
-    )
+    vector, length = (queries.basis, 1) if queries.terms is None else queries.summed()
+    hits = _search_one(store, attempt, vector, selection) if length else None
     return planner.search(store, queries, selection, "auto", threads) if hits is None else hits
 
 
@@ -206,7 +204,7 @@ def _search_one(store: Store, attempt: _Pass, vector: Floats, selection: Selecti
         rows = np.array(listed)
         scores = pair_products(vector, np.zeros(len(rows), np.int64), store.unit, rows)
     hits = best_for_one(rows, scores, max(k, attempt.rank))
-    # Zero rows, and every row for a query that cancels out, score 0 but are not allowed.
+    # Zero rows score 0 but are not allowed.
     if not hits.scores.item(attempt.rank - 1) > attempt.cut or not hits.scores.item(-1) > 0:
         return None
     return hits if k >= attempt.rank else best_for_one(rows, scores, k)
@@ -244,13 +242,10 @@ def _search_many(
     if not doubtful.any():
         return hits
     places = doubtful.nonzero()[0]
-    exact = planner.search(store, *_some(queries, selection, places), "auto", threads)
+    exact = planner.search(store, queries.take(places), selection.take(places), "auto", threads)
     if progress is not None:
         progress(count, count)
-    both, order = Hits.join([hits, exact]), np.arange(count)
-    order[places] = count + np.arange(len(places))
-    moved = both.rows._replace(values=np.arange(len(both.scores))).take(order)
-    return Hits(moved._replace(values=both.rows.values[moved.values]), both.scores[moved.values])
+    return hits.replacing(places, exact)
 
 
 def _scored_proposals(job: Job, attempt: _Pass) -> tuple[Ints, Floats]:
@@ -263,14 +258,3 @@ def _scored_proposals(job: Job, attempt: _Pass) -> tuple[Ints, Floats]:
     scores = np.full(rows.shape, -np.inf, np.float32)
     scores[allowed] = job.score(allowed.nonzero()[0], rows[allowed])
     return rows, scores
-
-
-def _some(queries: Queries, selection: Selection, places: Ints) -> tuple[Queries, Selection]:
-    """The queries at these places, and their selection."""
-    floor = selection.floor[places] if isinstance(selection.floor, np.ndarray) else selection.floor
-    selection = replace(
-        selection, floor=floor, excluded=selection.excluded and selection.excluded.take(places)
-    )
-    if queries.terms is None or queries.weights is None:
-        return Queries(queries.basis[places]), selection
-    return Queries.of_rows(queries.basis, queries.terms[places], queries.weights[places]), selection

@@ -1,9 +1,6 @@
 """The two FAISS indexes behind approximate search: how each is built, and how it proposes rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import faiss
@@ -13,6 +10,7 @@ from vecsearch.arrays import Bytes, Floats, Ints
 from vecsearch.parallel import Progress, spans
 from vecsearch.search import planner
 from vecsearch.search.job import pair_products
+from vecsearch.search.openmp import openmp_team
 from vecsearch.search.queries import Queries, Selection
 from vecsearch.store import Store
 
@@ -93,7 +91,7 @@ class Graph(Proposer):
     def build(store: Store, threads: int, progress: Progress) -> Bytes:
         index = faiss.IndexHNSWFlat(store.dimensions, _LINKS, faiss.METRIC_INNER_PRODUCT)
         index.hnsw.efConstruction = _BUILD_BREADTH
-        with _openmp_team(threads) as run:
+        with openmp_team(threads) as run:
             for start, stop in spans(len(store), max(2**19 // max(store.dimensions, 256), 16)):
                 run(index.add, store.unit[start:stop])
                 progress(stop, len(store))
@@ -134,7 +132,7 @@ class Lists(Proposer):
         coarse.add(shortened)
         pieces = width if width % 2 else width // 2
         index = faiss.IndexIVFPQ(coarse, width, count, pieces, 4, faiss.METRIC_INNER_PRODUCT)
-        with _openmp_team(threads) as run:
+        with openmp_team(threads) as run:
             run(index.pq.train, sample - shortened[nearest[:, 0]])
             index.is_trained = True
             for start, stop in spans(len(rows), max(2**22 // max(width, 256), 16)):
@@ -157,16 +155,6 @@ class Lists(Proposer):
 
 
 KINDS: dict[str, type[Proposer]] = {"hnsw": Graph, "ivf": Lists}
-
-
-@contextmanager
-def _openmp_team(threads: int) -> Iterator[Callable[..., Any]]:
-    """A function that makes FAISS calls with `threads` OpenMP threads.
-
-    They are led by a thread that ends with the block, since a team left behind would hang a forked child.
-    """
-    with ThreadPoolExecutor(1, initializer=faiss.omp_set_num_threads, initargs=(threads,)) as leader:
-        yield lambda call, *arguments: leader.submit(call, *arguments).result()
 
 
 def _nearest_centres(centres: Store, vectors: Floats, k: int, threads: int) -> tuple[Ints, Floats]:

@@ -19,7 +19,7 @@ from vecsearch.search.products import (
 MULTIPLIES = instruction_path() != "blas"
 """Whether the scan fills its own table. If not, the caller fills it with float32 products."""
 
-_HOPELESS = np.float32(-1e30)
+_HOPELESS = np.float32(-np.inf)
 _NO_EXCESS = np.zeros(BLOCK, np.int32)
 
 

@@ -1,7 +1,7 @@
 """`engine="faiss"`: batched k-NN on the FAISS index."""
 
 import logging
-from functools import cache
+from functools import cache, partial
 
 import faiss
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from vecsearch.arrays import Floats, Ints
 from vecsearch.search.blas import misjudged_blas
 from vecsearch.search.engine import Engine
-from vecsearch.search.job import LOWEST
+from vecsearch.search.finalists import Finalists
+from vecsearch.search.job import LOWEST, Job
+from vecsearch.search.openmp import openmp_team
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,10 @@ def warn_of_misjudged_blas() -> None:
 
 class Flat(Engine):
     """Asks FAISS for a few more rows than k, and asks again for more until no tie at the cut is left out."""
+
+    def __init__(self, job: Job, finalists: Finalists, threads: int) -> None:
+        super().__init__(job, finalists)
+        self.threads = threads
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
@@ -50,11 +56,14 @@ class Flat(Engine):
             self._ask(some[unfinished], count * 16, start, stop)
 
     def _nearest(self, vectors: Floats, count: int, start: int, stop: int) -> tuple[Floats, Ints]:
-        store = self.job.store
-        if self.job.by_dot:
-            original = store.unit[start:stop] * store.norms[start:stop, None]
-            scores, rows = faiss.knn(vectors, original, count, faiss.METRIC_INNER_PRODUCT)
-            return scores, np.where(rows < 0, -1, rows + start)
-        within = faiss.SearchParameters(sel=faiss.IDSelectorRange(start, stop))
-        scores, rows = store.faiss_index.search(vectors, count, params=within)
-        return scores, rows
+        store, rows = self.job.store, self.job.store.unit[start:stop]
+        with openmp_team(self.threads) as run:
+            # For batches too small for BLAS, a selector would also cost FAISS its other fast path.
+            if not self.job.by_dot and vectors.size >= faiss.cvar.distance_compute_blas_threshold:
+                within = faiss.SearchParameters(sel=faiss.IDSelectorRange(start, stop))
+                scores, ids = run(partial(store.faiss_index.search, params=within), vectors, count)
+                return scores, ids
+            if self.job.by_dot:
+                rows = rows * store.norms[start:stop, None]
+            scores, ids = run(faiss.knn, vectors, rows, count, faiss.METRIC_INNER_PRODUCT)
+        return scores, np.where(ids < 0, -1, ids + start)

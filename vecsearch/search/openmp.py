@@ -1,4 +1,9 @@
-"""Keeps FAISS on the calling thread. Our own pool supplies the parallelism, and survives a fork."""
+"""FAISS's OpenMP threads: as many as asked for, and none left behind to hang a forked child."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
 
 import faiss
 
@@ -15,3 +20,13 @@ class faiss_threads:
 
     def __exit__(self, *error: object) -> None:
         faiss.omp_set_num_threads(self.before)
+
+
+@contextmanager
+def openmp_team(threads: int) -> Iterator[Callable[..., Any]]:
+    """A function that makes FAISS calls with `threads` OpenMP threads.
+
+    They are led by a thread that ends with the block, since a team left behind would hang a forked child.
+    """
+    with ThreadPoolExecutor(1, initializer=faiss.omp_set_num_threads, initargs=(threads,)) as leader:
+        yield lambda call, *arguments: leader.submit(call, *arguments).result()

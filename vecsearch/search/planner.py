@@ -29,6 +29,7 @@ _THREAD_COST = 250e3
 _SCAN_START = 150e3
 _PROCESSORS = thread_count(None)
 _MOST_HELD = 2**21
+_MOST_FAISS_FLOATS = 2**25
 _MOST_LINES = 8192
 
 
@@ -105,8 +106,11 @@ class _Costs:
         self.reading = self.rows * self.width / 3
 
     def faiss(self) -> Plan:
-        cost = self.reading + self.count * self.rows * self.width / 90
-        return self._plan(lambda job: Flat, 2048, cost)
+        """FAISS spreads each call over the threads itself. It is fastest at 4,096 queries a call."""
+        plan = self._plan(
+            lambda job: partial(Flat, threads=self.threads), 4096, cost=0, work=1 / self.threads
+        )
+        return plan._replace(segment=min(plan.segment, _MOST_FAISS_FLOATS // self.width))
 
     def plain(self) -> tuple[Plan, float]:
         if self.linear and self.count > 2:

@@ -12,6 +12,8 @@ from vecsearch.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.parallel import run_tasks, spans
 from vecsearch.store import Store, normalize
 
+CANCELLED = 1e-6
+"""A sum this much shorter than its terms together is only their rounding error, and has no direction."""
 COSMUL_EPSILON = 1e-6
 SAME_DIRECTION = 1e-3
 """Pair direction counts a row that is closer to c than this as this far away, to avoid dividing by zero."""
@@ -34,7 +36,7 @@ class Formula(IntEnum):
 class Queries:
     """A batch of queries over shared unit vectors: query `i` combines `basis[terms[i]]` by `formula`.
 
-    Without `terms`, the queries are the rows of `basis` themselves.
+    Without `terms`, the queries are the rows of `basis` themselves, and may be shorter than 1.
     """
 
     basis: Floats
@@ -89,7 +91,7 @@ class Queries:
         return self.of_rows(self.basis, self.terms[places], self.weights[places], self.formula)
 
     def summed(self, threads: int = 1) -> tuple[Floats, Floats]:
-        """For `Formula.SUM`, each query as one unit vector, and the length of its weighted sum."""
+        """For `Formula.SUM`, each query as one unit vector, and the length of its sum: 0 if that cancels."""
         if self.terms is None or self.weights is None:
             return self.basis, np.ones(len(self), np.float32)
         terms, weights = self.terms, self.weights
@@ -102,6 +104,7 @@ class Queries:
             lengths[part] = normalize(vectors[part], vectors[part])
 
         run_tasks(fill, spans(len(self), max(1, 2**19 // (terms.shape[1] * vectors.shape[1]))), threads)
+        lengths[lengths <= CANCELLED * np.abs(weights).dot(np.ones(terms.shape[1], np.float32))] = 0
         return vectors, lengths
 
 
@@ -144,6 +147,11 @@ class Selection:
         k = None if self.k is None else min(self.k, stop)
         return Selection(k, self.floor, stop, banned, self.excluded, self.by_dot)
 
+    def take(self, places: Ints) -> "Selection":
+        """The selection of the queries at these places."""
+        floor = self.floor[places] if isinstance(self.floor, np.ndarray) else self.floor
+        return replace(self, floor=floor, excluded=self.excluded and self.excluded.take(places))
+
     def part(self, start: int, stop: int) -> "Selection":
         """The selection of queries `start` to `stop`."""
         floor = self.floor[start:stop] if isinstance(self.floor, np.ndarray) else self.floor
@@ -169,6 +177,13 @@ class Hits(NamedTuple):
         lengths = np.concatenate([part.rows.lengths for part in parts])
         rows = Ragged.from_lengths(lengths, np.concatenate([part.rows.values for part in parts]))
         return cls(rows, np.concatenate([part.scores for part in parts]))
+
+    def replacing(self, places: Ints, others: "Hits") -> "Hits":
+        """These hits, with those of the queries at `places` taken from `others`."""
+        both, order = Hits.join([self, others]), np.arange(len(self.rows.lengths))
+        order[places] = len(order) + np.arange(len(places))
+        moved = Ragged(both.rows.offsets, np.arange(len(both.scores))).take(order)
+        return Hits(Ragged(moved.offsets, both.rows.values[moved.values]), both.scores[moved.values])
 
     def only(self, keep: Mask) -> "Hits":
         """The hits for which `keep` is true."""

@@ -91,9 +91,7 @@ def _find_suspects(
 
 
 @inlined
-def _may_answer(rows: Rows, asked: Asked, query: int, row: int) -> bool:
-    if len(rows.banned) and rows.banned[row]:
-        return False
+def _may_answer(asked: Asked, query: int, row: int) -> bool:
     for place in range(asked.excluded_offsets[query], asked.excluded_offsets[query + 1]):
         if asked.excluded[place] == row:
             return False
@@ -130,7 +128,7 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
         place = lowest_bit(bits)
         bits &= bits - 1
         row, lower, upper = start + place, lane(lowers, place), lane(uppers, place)
-        if row >= stop or upper < work.floor[query]:
+        if row >= stop or upper < work.floor[query] or (len(rows.banned) and rows.banned[row]):
             continue
         work.counts[CREDIT] -= 1
         # Float32 cosines make a floor tight. Unless they are shared, only likely winners repay reading the row.
@@ -148,7 +146,7 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
             if upper < work.floor[query]:
                 continue
             lower = lane(bound(formula, asked, query, b, a, c, zero - rounding, zero), 0)
-        if not _may_answer(rows, asked, query, row):
+        if not _may_answer(asked, query, row):
             continue
         held = work.counts[HELD]
         work.queries[held], work.rows[held], work.uppers[held] = query, row, upper
@@ -167,6 +165,8 @@ def _scan(rows: Rows, asked: Asked, work: Work, start: int, stop: int, resume: i
     for block in range(start, stop, BLOCK):
         count, column = min(BLOCK, stop - block), 0 if MULTIPLIES else block - start
         own, each = describe_block(rows, work, block, count)
+        if not reaching(own, 0):  # Every row is banned.
+            continue
         for first in range(0, lines, len(work.table)):
             last = min(first + len(work.table), lines)
             for line in range(first, last):

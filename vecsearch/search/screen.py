@@ -215,4 +215,5 @@ class _Pass(Engine):
         # Measured against the next best way. Coarse codes save as much time as rescoring one row in 12 takes.
         coarse, scanned = self.screen.rows.coarse, max(self.scanned, 1)
         loss = self.given_up / scanned * 7 + self.rescored / len(self.job) / scanned * 12 * coarse - 1
-        record_outcome(self.job.store, COARSE if coarse else FINE, loss)
+        if self.job.k is not None:  # What passes a low threshold says nothing about the data.
+            record_outcome(self.job.store, COARSE if coarse else FINE, loss)

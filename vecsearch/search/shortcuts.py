@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vecsearch.arrays import Mask, Ragged
+from vecsearch.arrays import Mask
 from vecsearch.search.job import LOWEST
 from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.store import SAMPLE_STRIDE, Store
@@ -50,11 +50,4 @@ def from_guessed_floors(
     missed = np.flatnonzero(guessed & (hits.rows.lengths < k))
     if not len(missed):
         return hits
-    again = quietly(
-        store, queries.take(missed), replace(selection, excluded=excluded and excluded.take(missed))
-    )
-    order = np.arange(len(queries))
-    order[missed] = len(queries) + np.arange(len(missed))
-    both = Hits.join([hits, again])
-    places = Ragged(both.rows.offsets, np.arange(len(both.scores))).take(order)
-    return Hits(places._replace(values=both.rows.values[places.values]), both.scores[places.values])
+    return hits.replacing(missed, quietly(store, queries.take(missed), selection.take(missed)))
