@@ -18,15 +18,13 @@ from vecsearch.lookup import Lookup, as_matrix, as_words, unknown_word
 from vecsearch.neighbours import Neighbours
 from vecsearch.options import SearchOptions, by_dot, selection_for, skips_unknown
 from vecsearch.parallel import Progress, spans, thread_count
-from vecsearch.search import planner
+from vecsearch.search import approximate, planner
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
 from vecsearch.store import Store
 from vecsearch.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
-
-    from vecsearch.search.approximate import Tuning
 
 APPROXIMATE_ENGINES = ("hnsw", "ivf")
 _ENGINES = planner.ENGINES + APPROXIMATE_ENGINES
@@ -176,10 +174,8 @@ class Index(GensimCalls):
         *,
         threads: int | None = None,
         progress: Progress | None = None,
-    ) -> "Tuning":
+    ) -> approximate.Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
-        from vecsearch.search import approximate
-
         kind, attachments = one_of("kind", kind, APPROXIMATE_ENGINES), self.embeddings.attachments
         threads = self.thread_count(threads)
         return approximate.build(
@@ -214,8 +210,6 @@ class Index(GensimCalls):
         """Search in terms of rows. For the package's own use: the arrays are trusted."""
         threads = self.thread_count(threads)
         if one_of("engine", engine, _ENGINES) in APPROXIMATE_ENGINES:
-            from vecsearch.search import approximate
-
             attachments = self.embeddings.attachments
             return approximate.search(self.store, attachments, engine, queries, selection, threads, progress)
         return planner.search(self.store, queries, selection, engine, threads, progress)

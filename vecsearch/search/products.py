@@ -4,7 +4,7 @@ These functions run while Numba compiles: their Python loops unroll into straigh
 every sum in a register.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,9 +50,7 @@ class _Product:
         """`codes` points at the first strip, which is `lines` cache lines long. `words` points at the first query's."""
         self.builder, self.codes, self.lines, self.words = builder, codes, lines, words
         self.queries, self.starts = range(queries), range(0, rows, _ROWS)
-        self.sums = {
-            (q, r): cgutils.alloca_once_value(builder, _INTS(None)) for q in self.queries for r in self.starts
-        }
+        self.sums = {(q, r): cgutils.alloca_once(builder, _INTS) for q in self.queries for r in self.starts}
 
     def place(self, step: Any, stride: int, offset: int) -> Any:
         return self.builder.add(self.builder.mul(step, I64(stride)), I64(offset))
@@ -103,23 +101,33 @@ class _Product:
         address = self.builder.gep(self.codes, [place])
         call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
-    def write(
-        self, decode: Callable[[Any, int], Any], excess: Any, scales: Any, row_scales: Any, table: Any
-    ) -> None:
-        """table[query, row] = (decode(sum, row) - excess[query]) x scales[query] x row_scales[row]"""
-        builder = self.builder
-        by_row = {
-            r: builder.load(pointer_to(builder, row_scales, I64(r), _FLOATS), align=4) for r in self.starts
+    def by_row(self, data: Any, kind: Any) -> dict[int, Any]:
+        return {
+            r: self.builder.load(pointer_to(self.builder, data, I64(r), kind), align=4) for r in self.starts
         }
-        for query in self.queries:
-            less, scale = (
-                broadcast(builder, builder.load(builder.gep(a, [I64(query)])), _ROWS)
-                for a in (excess, scales)
+
+    def by_query(self, data: Any, query: int) -> Any:
+        return broadcast(self.builder, self.builder.load(self.builder.gep(data, [I64(query)])), _ROWS)
+
+    def begin(self, excess: Any, row_excess: Any = None) -> None:
+        """Start each sum below zero, by what the way of multiplying will add to the true product."""
+        by_row = (
+            dict.fromkeys(self.starts, _INTS(None)) if row_excess is None else self.by_row(row_excess, _INTS)
+        )
+        for (query, start), slot in self.sums.items():
+            self.builder.store(
+                self.builder.sub(self.builder.neg(by_row[start]), self.by_query(excess, query)), slot
             )
-            for start in self.starts:
-                product = builder.sub(decode(builder.load(self.sums[query, start]), start), less)
-                value = builder.fmul(builder.fmul(builder.sitofp(product, _FLOATS), by_row[start]), scale)
-                builder.store(value, pointer_to(builder, table, I64(query * BLOCK + start), _FLOATS), align=4)
+
+    def write(self, scales: Any, row_scales: Any, table: Any) -> None:
+        """table[query, row] = sum x row_scales[row] x scales[query]"""
+        builder, by_row = self.builder, self.by_row(row_scales, _FLOATS)
+        by_query = [self.by_query(scales, query) for query in self.queries]
+        for (query, start), slot in self.sums.items():
+            value = builder.fmul(
+                builder.fmul(builder.sitofp(builder.load(slot), _FLOATS), by_row[start]), by_query[query]
+            )
+            builder.store(value, pointer_to(builder, table, I64(query * BLOCK + start), _FLOATS), align=4)
 
 
 @primitive(types.void, *[Any] * 7, types.intp, types.intp, types.intp, types.intp)
@@ -144,6 +152,7 @@ def multiply_fine(
     `pace` bytes for each line.
     """
     product = _Product(builder, FINE_QUERIES, FINE_ROWS, codes, lines, words)
+    product.begin(excess, row_excess)
 
     def prefetch(line: Any) -> None:
         product.prefetch(builder.add(ahead, builder.mul(line, pace)))
@@ -163,10 +172,7 @@ def multiply_fine(
         prefetch(two[1])
     with product.loop(even, lines, 1) as last:
         product.multiply(*last)
-    by_row = {
-        r: builder.load(pointer_to(builder, row_excess, I64(r), _INTS), align=4) for r in product.starts
-    }
-    product.write(lambda sums, start: builder.sub(sums, by_row[start]), excess, scales, row_scales, table)
+    product.write(scales, row_scales, table)
 
 
 @primitive(types.void, *[Any] * 6, types.intp, types.intp)
@@ -181,9 +187,10 @@ def multiply_coarse(
     lines: Any,
     ahead: Any,
 ) -> None:
-    """The same for one query and COARSE_ROWS rows of four-bit codes. A line holds eight dimensions."""
+    """The same for one query and COARSE_ROWS rows of four-bit codes. A line holds eight dimensions, each n for 2n - 15."""
     product = _Product(builder, 1, COARSE_ROWS, codes, lines, words)
-    nibble = _BYTES([15] * 4 * _ROWS)
+    product.begin(excess)
+    one, three, doubled = (_BYTES([value] * 4 * _ROWS) for value in (1, 3, 30))
     with product.loop(I64(0), lines, 1) as (line,):
         for strip in range(COARSE_ROWS // STRIP):
             product.prefetch(
@@ -191,6 +198,8 @@ def multiply_coarse(
             )
         low, high = (product.query(product.place(line, 2, i), 0) for i in (0, 1))
         for start, both in product.rows(line).items():
-            upper = builder.lshr(both, _BYTES([4] * 4 * _ROWS))
-            product.add(0, start, (builder.and_(both, nibble), low), (upper, high))
-    product.write(lambda sums, _: builder.add(sums, sums), excess, scales, row_scales, table)
+            lower, upper = (
+                builder.and_(half, doubled) for half in (builder.shl(both, one), builder.lshr(both, three))
+            )
+            product.add(0, start, (lower, low), (upper, high))
+    product.write(scales, row_scales, table)
