@@ -94,13 +94,18 @@ def most_similar() -> Iterator[Race]:
 @part("Data that defeats the screen")
 def hostile() -> Iterator[Race]:
     """100,000 x 300, k = 10, against FAISS alone: the aim is to stay within 1.5 times its time.
-    Near-duplicates are one vector plus 3% of a real one. The huge component is 30 times the length of the rest.
+    Near-duplicates are one vector plus 3% of a real one, the clusters four vectors plus 1%, and the ties one
+    plus 0.1%, which puts all cosines within 0.000002 of 1. The huge component is 30 times the length of the rest.
     """
     unit = real(limit=100_000).store.unit
     spike = np.zeros(unit.shape[1], np.float32)
     spike[7] = 30
     indexes = {
         "Near-duplicates": lambda: numbered(unit[0] + np.float32(0.03) * unit),
+        "Four tight clusters": lambda: numbered(
+            unit[np.arange(len(unit)) % 4 * 999] + np.float32(0.01) * unit
+        ),
+        "Ties within rounding": lambda: numbered(unit[0] + np.float32(0.001) * unit),
         "One huge component": lambda: numbered(unit + spike),
         "Identical rows (`lg-cased.bin`)": lambda: real("lg-cased.bin", 100_000),
     }
