@@ -33,7 +33,12 @@ def test_encode_gives_a_row_for_each_line(cli, sample, start, end, encoding, mon
     monkeypatch.setattr(streams, "_PIECE", 24)
     Path("text").write_bytes((start + end.join(LINES)).encode(encoding))
     result = cli("encode", "text", "-o", "out.npy", "--encoding", encoding, "--json")
-    assert json.loads(result.stdout) == {"output": "out.npy", "sentences": 5, "dimensions": 300}
+    assert json.loads(result.stdout) == {
+        "output": "out.npy",
+        "sentences": 5,
+        "dimensions": 300,
+        "unknown_share": 0.125,
+    }
     assert "1 of 5 sentences" in result.stderr
     assert (np.load("out.npy") == SentenceEncoder(sample).encode(LINES)).all()
 

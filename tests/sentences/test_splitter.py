@@ -44,7 +44,7 @@ def test_scripts_without_spaces_can_be_cut_into_letters():
     )
 )
 def test_agrees_with_a_regular_expression(texts):
-    word = re.compile(r"\w+(?:(?:['.-]|(?<=1)[,:](?=1))\w+)*")
+    word = re.compile(r"\w+(?:(?:['`.-]|(?<=1)[,:](?=1))\w+)*")
     assert split_texts(texts).words() == [word.findall(text) for text in texts]
 
 

@@ -11,6 +11,7 @@ from vecsearch.cli.sentences_options import Design, encoder_options
 
 if TYPE_CHECKING:
     from vecsearch.neighbours import Neighbours
+    from vecsearch.sentences.encoder import Coverage
     from vecsearch.sentences.finder import Duplicates
 
 _PAIRS_AT_ONCE = 10_000
@@ -42,11 +43,14 @@ def encode(
     (encoder,) = design.encoders(source.load())
     if save_encoder is not None:
         encoder.save(save_encoder)
+    found: list[Coverage] = []
     with progress_bar(f"Encoding {text}") as progress:
-        blocks = encoder.encode_stream(Lines(text, design.encoding, progress))
+        blocks = encoder.encode_stream(Lines(text, design.encoding, progress), done=found.append)
         rows = write_npy(output, blocks, encoder.dimensions)
+    _note_unknown(text, found[0])
     if as_json:
-        print_json([{"output": output, "sentences": rows, "dimensions": encoder.dimensions}])
+        shape = {"sentences": rows, "dimensions": encoder.dimensions}
+        print_json([{"output": output, **shape, "unknown_share": found[0].unknown_share}])
     else:
         note(f"Wrote {rows:,} x {encoder.dimensions} float32 to {output}")
 
@@ -97,6 +101,7 @@ def find(
     (encoder,) = design.encoders(source.load())
     with progress_bar(f"Encoding {corpus}") as progress:
         index = SentenceIndex(encoder, sentences, progress=progress)
+    _note_unknown(corpus, index.coverage, " Lines that differ only in those can score 1." * duplicates)
     with progress_bar("Searching") as progress:
         if duplicates:
             least = 0.95 if threshold is None else threshold
@@ -109,16 +114,26 @@ def find(
         _print_nearest(found, asked, as_json)
 
 
+def _note_unknown(path: str, coverage: "Coverage", consequence: str = "") -> None:
+    if coverage.unknown:
+        name, words = "standard input" if path == "-" else path, coverage.found + coverage.unknown
+        note(
+            f"Unknown words in {name}: {coverage.unknown:,} of {words:,} ({coverage.unknown_share:.1%})."
+            + consequence
+        )
+
+
 def _check_inputs(*paths: str | None) -> None:
     """Fail now, and not after the vectors have been read."""
     from vecsearch.errors import file_error
+    from vecsearch.formats.streams import locate
 
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can stand for only one of the files.")
     for path in paths:
         try:
             if path is not None and path != "-":
-                Path(path).stat()
+                locate(path)[0].stat()
         except OSError as error:
             raise file_error(error, path) from None
 

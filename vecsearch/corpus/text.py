@@ -3,14 +3,13 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any, TextIO, TypeAlias
+from typing import Any, TypeAlias
 
-from vecsearch.errors import InputError, MissingFileError
-from vecsearch.files import PathLike, as_text, open_text
-from vecsearch.formats.streams import Stream, locate, open_stream
+from vecsearch.errors import InputError
+from vecsearch.files import PathLike
+from vecsearch.formats.unpacking import check_corpus_path, open_unpacked
 from vecsearch.parallel import Progress
 
 Corpus: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
@@ -43,10 +42,8 @@ def pieces(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator
 
 def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator[str]:
     """The corpus's text, cut anywhere."""
-    if isinstance(corpus, str) and " " in corpus and not os.path.exists(locate(corpus)[0]):  # noqa: PTH110
-        raise MissingFileError(
-            f"Cannot read {corpus[:200]}: no such file. To pass text itself, put it in a list."
-        )
+    if isinstance(corpus, str) and " " in corpus:
+        check_corpus_path(corpus)
     if isinstance(corpus, str | os.PathLike):
         return _file(corpus, encoding, progress)
     if isinstance(corpus, io.TextIOBase):
@@ -63,7 +60,7 @@ def _stream(file: Any) -> Iterator[str]:
 
 
 def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[str]:
-    with open_text("-", encoding) if str(path) == "-" else _unpacked(path, encoding, progress) as file:
+    with open_unpacked(path, encoding, progress) as file:
         start = file.read(PIECE)
         if start.count("\0") > len(start) / 4:  # UTF-16 with no BOM is valid UTF-8, with words of one letter.
             raise InputError(
@@ -72,31 +69,6 @@ def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[
             )
         yield start
         yield from _stream(file)
-
-
-@contextmanager
-def _unpacked(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[TextIO]:
-    """A plain or compressed file as text."""
-    with (
-        open_stream(path, progress) as stream,
-        as_text(io.BufferedReader(_StreamFile(stream)), path, encoding) as file,
-    ):
-        yield file
-
-
-class _StreamFile(io.RawIOBase):
-    """A stream as a file, which fails where the stream does: a cut corpus must not pass for a short one."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, room: Any) -> int:
-        count = self.stream.readinto(memoryview(room))
-        self.stream.check()
-        return count
 
 
 def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> Iterator[str]:

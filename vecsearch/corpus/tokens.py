@@ -150,7 +150,7 @@ def _spool_words(
 def _merge_spellings(table: WordTable, keep_case: bool) -> tuple[list[str], Ints]:
     """Add each spelling's normal form to the table. Return all its words, and each spelling's form's id."""
     ids, words = np.arange(len(table)), table.words()
-    unusual = np.flatnonzero(~np.fromiter(map(str.isascii, words), np.bool_, len(words))).tolist()
+    unusual = [number for number, word in enumerate(words) if not word.isascii() or "`" in word]
     forms = [normal_form(words[number]) for number in unusual]
     ids[unusual] = table.add(whole_words(forms if keep_case else list(map(str.lower, forms))))
     words += table.words(len(words))

@@ -38,13 +38,15 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (LAST_CODE, LAST_CODE),
 )
-_PLAIN = {"’": "'", "‘": "'", "\u2010": "-", "\u2011": "-", "\u00ad": "", "\u2060": ""}
+APOSTROPHES = "'’‘`\u00b4\u02bc"
+"""The last is also a letter in some languages, so it may end a word."""
+_PLAIN = dict.fromkeys(APOSTROPHES[1:], "'") | {"\u2010": "-", "\u2011": "-", "\u00ad": "", "\u2060": ""}
 
 
 def normal_form(word: str) -> str:
     """`word` with composed accents, plain apostrophes and hyphens, and no soft hyphen."""
     if word.isascii():
-        return word
+        return word.replace("`", "'")
     for fancy, plain in _PLAIN.items():
         word = word.replace(fancy, plain)
     return unicodedata.normalize("NFC", word)
@@ -66,7 +68,7 @@ def _common_classes() -> Bytes:
         classes[first : last + 1] = ALONE
     for kind, members in (
         (LETTER, "_"),
-        (JOINER, "'’‘-.&\u2010\u2011\u00ad\u2060\u200c\u200d·"),
+        (JOINER, APOSTROPHES[:-1] + "-.&\u2010\u2011\u00ad\u2060\u200c\u200d·"),
         (DIGIT_JOINER, ",:"),
         (SUFFIX, "+#"),
     ):

@@ -5,7 +5,7 @@ import logging
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -27,6 +27,7 @@ from vecsearch.sentences.model_tokens import ModelTokens
 from vecsearch.sentences.phrases import NO_PHRASES, phrase_table
 from vecsearch.sentences.recipe import Recipe
 from vecsearch.sentences.settings import Counts, Settings, WordList
+from vecsearch.sentences.streams import as_corpus
 from vecsearch.sentences.terms import Reader
 from vecsearch.sentences.workspace import Workspace
 from vecsearch.store import normalize
@@ -44,6 +45,11 @@ class Coverage(NamedTuple):
     """The sentences with no known word, whose vectors are zero."""
     found: int = 0
     unknown: int = 0
+
+    @property
+    def unknown_share(self) -> float:
+        """The share of the words that have no vector."""
+        return self.unknown / max(self.found + self.unknown, 1)
 
     def plus(self, other: "Coverage") -> "Coverage":
         return Coverage(*map(operator.add, self, other))
@@ -185,7 +191,8 @@ class SentenceEncoder:
                 count = len(terms.offsets) - 1
                 workspace.pool(terms, out[start - first : start - first + count])
                 empty = int(np.count_nonzero(terms.offsets[1:] == terms.offsets[:-1]))
-                coverage = coverage.plus(Coverage(count, empty, len(terms.rows), terms.unknown))
+                found, unknown = len(terms.rows) - terms.hashed, terms.unknown + terms.hashed
+                coverage = coverage.plus(Coverage(count, empty, found, unknown))
             if progress is not None:
                 progress(span[1], len(sentences))
             return coverage
@@ -195,14 +202,21 @@ class SentenceEncoder:
             return encode_part(parts[0])
         return reduce(Coverage.plus, run_tasks(encode_part, parts, self.threads), Coverage())
 
-    def encode_stream(self, sentences: Sentences) -> Iterator[Floats]:
-        """The vectors of any number of sentences, such as a file's lines, a block at a time."""
+    def encode_stream(
+        self, sentences: Sentences | PathLike, *, done: Callable[[Coverage], None] | None = None
+    ) -> Iterator[Floats]:
+        """The vectors of any number of sentences, or of a file's lines, a block at a time.
+
+        At the end, `done` is called with what was found.
+        """
         coverage = Coverage()
-        for block in batches.blocks("sentences", sentences):
+        for block in batches.blocks("sentences", as_corpus(sentences)):
             vectors = np.empty((len(block), self.dimensions), np.float32)
             coverage = coverage.plus(self._encode(block, vectors, first=coverage.sentences))
             yield vectors
         coverage.warn()
+        if done is not None:
+            done(coverage)
 
     def similarity(self, left: Sentences, right: Sentences) -> Floats:
         """The cosine of each pair of sentences. It is 0 where either has no known word."""
@@ -240,11 +254,12 @@ class SentenceEncoder:
                 known += [words[first:last] for first, last in pairwise(terms.offsets.tolist())]
         return known
 
-    def fit(self, sentences: Sentences, y: object = None) -> Self:
-        """Learn word frequencies and common components from a corpus, where the options use them.
+    def fit(self, sentences: Sentences | PathLike, y: object = None) -> Self:
+        """Learn word frequencies and common components from sentences or a file, where the options use them.
 
         The weighting `auto` keeps the vocabulary's frequencies. `y` is scikit-learn's, and is unused.
         """
+        sentences = as_corpus(sentences)
         if not self.learns:
             return self
         settings, fresh, counts_words = self._settings, copy.copy(self), self._counts_words
@@ -291,9 +306,8 @@ class SentenceEncoder:
         embeddings = self.index.embeddings
         if embeddings.tokenizer is not None:
             return ModelTokens(embeddings, embeddings.tokenizer, by_word=self.weighting == "classes")
-        return Lexicon(
-            embeddings, phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
-        )
+        phrases = phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
+        return Lexicon(embeddings, phrases, hash_numbers=self.weighting == "auto")
 
     def _recipe(self, reader: Reader) -> Recipe:
         """The recipe as far as its frequencies."""
@@ -322,8 +336,8 @@ class SentenceEncoder:
     def transform(self, sentences: Sentences) -> Floats:
         return self.encode(sentences)
 
-    def fit_transform(self, sentences: Sentences, y: object = None) -> Floats:
-        listed = as_sentences("sentences", sentences)
+    def fit_transform(self, sentences: Sentences | PathLike, y: object = None) -> Floats:
+        listed = as_sentences("sentences", as_corpus(sentences))
         return self.fit(listed).encode(listed)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Ragged
 from vecsearch.errors import InputError, one_of
+from vecsearch.files import PathLike
 from vecsearch.neighbours import Neighbours
 from vecsearch.options import selection_for
 from vecsearch.parallel import Progress, run_tasks, spans
 from vecsearch.search import planner
 from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.sentences.batches import Sentences, as_sentences
-from vecsearch.sentences.encoder import SentenceEncoder
+from vecsearch.sentences.encoder import Coverage, SentenceEncoder
+from vecsearch.sentences.streams import as_corpus
 from vecsearch.store import Store, allocate, normalize
 
 MAX_PAIRS = 20_000_000
@@ -46,18 +48,18 @@ class Duplicates:
 
 
 class SentenceIndex:
-    """A corpus's sentences, ready to search by cosine. One with no known word is never found."""
+    """Sentences, or a file's lines, ready to search by cosine. One with no known word is never found."""
 
     def __init__(
-        self, encoder: SentenceEncoder, sentences: Sentences, *, progress: Progress | None = None
+        self, encoder: SentenceEncoder, sentences: Sentences | PathLike, *, progress: Progress | None = None
     ) -> None:
         if not isinstance(encoder, SentenceEncoder):
             raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")
-        self.sentences = list(as_sentences("sentences", sentences))
+        self.sentences = list(as_sentences("sentences", as_corpus(sentences)))
         if not self.sentences:
             raise InputError("The corpus has no sentences")
         self.encoder = encoder.snapshot()
-        self.store = self._encoded(self.sentences, "sentences of the corpus", progress)
+        self.store, self.coverage = self._encoded(self.sentences, "sentences of the corpus", progress)
 
     def __len__(self) -> int:
         return len(self.sentences)
@@ -80,7 +82,7 @@ class SentenceIndex:
         known word has no neighbours, and is listed in `skipped`.
         """
         listed, selection = as_sentences("queries", queries), self._selection(k, threshold)
-        asked = self._encoded(listed, "queries")
+        asked, _ = self._encoded(listed, "queries")
         usable = asked.norms > 0
         hits = self._search(asked.unit[usable], selection, engine, progress)
         lengths = np.zeros(len(listed), np.int64)
@@ -137,14 +139,17 @@ class SentenceIndex:
         hits = planner.search(self.store, Queries(unit), selection, engine, self.encoder.threads, progress)
         return Hits(hits.rows, hits.scores.clip(-1, 1))
 
-    def _encoded(self, sentences: list[Any], what: str, progress: Progress | None = None) -> Store:
+    def _encoded(
+        self, sentences: list[Any], what: str, progress: Progress | None = None
+    ) -> tuple[Store, Coverage]:
         """Encoded straight into a store's memory, so that a large corpus is held only once."""
         width = self.encoder.dimensions
         image, vectors = allocate(len(sentences), width)
-        self.encoder.encode_into(sentences, vectors, progress=progress).warn(what)
+        coverage = self.encoder.encode_into(sentences, vectors, progress=progress)
+        coverage.warn(what)
         parts = [vectors[start:stop] for start, stop in spans(len(vectors), 2**18 // width + 1)] or [vectors]
         norms = run_tasks(lambda part: normalize(part, part), parts, self.encoder.threads)
-        return Store.adopt(image, np.concatenate(norms), width)
+        return Store.adopt(image, np.concatenate(norms), width), coverage
 
 
 def _texts(sentences: list[Any], places: Ints) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 from vecsearch.arrays import Bytes, Floats, Ints
 from vecsearch.embeddings import Embeddings
 from vecsearch.jit import kernel
+from vecsearch.sentences.characters import APOSTROPHES
 from vecsearch.sentences.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
 from vecsearch.sentences.spelling import Speller
 from vecsearch.sentences.splitter import Places, Tokens, signed, split_texts, whole_words
@@ -25,15 +26,17 @@ MAX_TEXT_BYTES = 64_000_000
 # The columns of `Lexicon._spellings`. A spelling of one row holds it, and others point into `_parts`.
 _ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
 _AHEAD = 32
+_POSSESSIVES = tuple(f"{apostrophe}s" for apostrophe in APOSTROPHES)
 _NO_WEIGHTS = np.empty(0, np.float32)
 
 
 class Lexicon:
     """A `Reader`. Its arrays only grow, so a thread can go on with the ones that it took under the lock."""
 
-    def __init__(self, embeddings: Embeddings, phrases: PhraseTable) -> None:
+    def __init__(self, embeddings: Embeddings, phrases: PhraseTable, hash_numbers: bool = False) -> None:
         self._vocabulary, self._phrases = embeddings.vocabulary, phrases
-        self._speller, self._table, self._lock = Speller(embeddings), WordTable(), threading.Lock()
+        self._speller = Speller(embeddings, hash_numbers)
+        self._table, self._lock = WordTable(), threading.Lock()
         self.composed = self._speller.composed
         self._learned = self._parts_used = 0
         self.is_full = False
@@ -78,7 +81,9 @@ class Lexicon:
             )
             if unknown >= 0:
                 count = offsets[-1]
-                return Terms(rows[:count], weights[:count], places[:count], offsets, unknown)
+                terms = Terms(rows[:count], weights[:count], places[:count], offsets, unknown)
+                has_hashed = self._speller.hashes_numbers and self.composed
+                return _without_lone_numbers(terms, len(self._vocabulary)) if has_hashed else terms
             room *= 4
 
     def _learn(self, words: list[str]) -> None:
@@ -105,10 +110,25 @@ class Lexicon:
 
     def _rank(self, words: list[str]) -> Ints:
         """Each word's row as it is spelled. A missing word is the rarest, unless it is a function word."""
-        ranks = self._vocabulary.rows([word.removesuffix("'s").removesuffix("’s") for word in words])
+        ranks = self._vocabulary.rows([word[:-2] if word.endswith(_POSSESSIVES) else word for word in words])
         for place in np.flatnonzero(ranks < 0).tolist():
             ranks[place] = 0 if words[place].lower() in STOP_WORDS else len(self._vocabulary)
         return ranks
+
+
+def _without_lone_numbers(terms: Terms, words: int) -> Terms:
+    """Count the hashed terms, whose rows start at `words`, and drop them where a sentence has no others."""
+    hashed = np.flatnonzero(terms.rows >= words)
+    if not len(hashed):
+        return terms
+    owners, lengths = terms.offsets.searchsorted(hashed, "right") - 1, np.diff(terms.offsets)
+    has_word = np.bincount(owners, minlength=len(lengths)) < lengths
+    kept = int(np.count_nonzero(has_word[owners]))
+    if kept == len(hashed):
+        return terms._replace(hashed=kept)
+    keep, offsets = has_word.repeat(lengths), np.append(0, (lengths * has_word).cumsum())
+    unknown = terms.unknown + len(hashed) - kept
+    return Terms(terms.rows[keep], terms.weights[keep], terms.places[keep], offsets, unknown, kept)
 
 
 @kernel

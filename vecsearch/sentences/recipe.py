@@ -30,9 +30,11 @@ _CENTRING = 0.5
 _STEM_LETTERS = 4
 _STEM_STRENGTH = 0.5
 _NUMBER_STRENGTH = 2.0
+_UNKNOWN_NUMBER_SIZE = 0.75
 _LEAST_STOP_SHARE = 1e-3
 _DAMPED_WORDS = 2000
 _ROOMY_DIMENSIONS = 100
+_SIZED_WORDS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +83,32 @@ class Recipe:
         forms, stop_words = list(map(stop_form, words)), self.settings.stop_words
         stops = np.zeros(len(rows), bool)  # A token table's punctuation counts among them.
         stops[: len(forms)] = [form in stop_words or not is_word(form) for form in forms]
-        vectors = self._plain(rows, composed)
-        if self.whitening is not None:
-            vectors = multiply(vectors - self.whitening.centre, self._whitening_table)
-        if weighting == "auto":
-            _add_spelling(vectors, forms)
+        if composed and self.embeddings.subwords is None:
+            known = len(rows) - len(composed)
+            vectors = np.zeros((len(rows), self.embeddings.store.dimensions), np.float32)
+            vectors[:known] = self._whitened(rows[:known], [])
+            _add_spelling(vectors[:known], forms[:known])
+            _add_spelling(vectors[known:], forms[known:], _UNKNOWN_NUMBER_SIZE * self._typical_size)
+        else:
+            vectors = self._whitened(rows, composed)
+            if weighting == "auto":
+                _add_spelling(vectors, forms)
         if self.remover is not None:
             vectors = multiply(vectors, self._remover_table)
         vectors *= self._weights(rows, stops, forms).astype(np.float32)[:, None]
         return vectors, stops
+
+    def _whitened(self, rows: Ints, composed: list[str]) -> Floats:
+        vectors = self._plain(rows, composed)
+        if self.whitening is None:
+            return vectors
+        return multiply(vectors - self.whitening.centre, self._whitening_table)
+
+    @cached_property
+    def _typical_size(self) -> float:
+        """The root mean square of a word's columns, by which unknown numbers are sized."""
+        rows = np.flatnonzero(self.embeddings.store.norms)
+        return float(np.sqrt(np.square(self._whitened(rows[:: len(rows) // _SIZED_WORDS + 1], [])).mean()))
 
     def _plain(self, rows: Ints, composed: list[str]) -> Floats:
         """The vectors as they are in the file, or for `auto` at unit length."""
@@ -177,18 +196,21 @@ class Recipe:
         return as_table(self.remover)
 
 
-def _add_spelling(vectors: Floats, words: list[str]) -> None:
+def _add_spelling(vectors: Floats, words: list[str], scale: float | None = None) -> None:
     """Add to each vector a direction that a hash of its word's first letters picks, or of a whole number.
 
     Words that occur in the same contexts have alike vectors, though "3" is not "30" and Syria is not Iraq.
     This sets them apart, and draws the forms of one word together. Few dimensions have less room for it.
+    With `scale`, the words are unknown numbers, and that stands for the size of the vectors that they lack.
     """
     dimensions = vectors.shape[1]
-    numeric = [word[:1].isdigit() for word in words]
+    numeric = [scale is not None or word[:1].isdigit() for word in words]
     stems = (word if number else word[:_STEM_LETTERS] for word, number in zip(words, numeric, strict=True))
     size = -(-dimensions // 8)
     digests = b"".join([hashlib.shake_128(stem.encode(errors="replace")).digest(size) for stem in stems])
     bits = np.unpackbits(np.frombuffer(digests, np.uint8).reshape(len(words), size), axis=1, count=dimensions)
     strengths = np.where(numeric, _NUMBER_STRENGTH, _STEM_STRENGTH) * min(dimensions / _ROOMY_DIMENSIONS, 1)
-    steps = (strengths * np.sqrt(np.square(vectors).mean(axis=1))).astype(np.float32)
+    steps = (strengths * (np.sqrt(np.square(vectors).mean(axis=1)) if scale is None else scale)).astype(
+        np.float32
+    )
     vectors += (2 * bits.view(np.int8) - 1) * steps[:, None]

@@ -73,7 +73,7 @@ class Settings:
 
 
 def stop_form(word: str) -> str:
-    return word.lower() if word.isascii() else fold(normal_form(word))
+    return word.lower() if word.isascii() and "`" not in word else fold(normal_form(word))
 
 
 def _weight(name: str, value: Any) -> float:

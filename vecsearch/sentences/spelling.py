@@ -17,6 +17,7 @@ UNKNOWN = -1
 _MOST_CUTS = 5
 _LONGEST_COMPOSED = 100
 _CONTRACTION = re.compile(r"(.+?)(n't|'(?:s|m|re|ve|ll|d))", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)+")
 # Tried in turn, so that "U.S.-led" keeps its "U.S." and "don't," its contraction.
 _CUTS = re.compile(r"""[\s!-&(-\-/:-@\[-`{-~“”„«»…–—·\u200c\u200d]+"""), re.compile(r"\.+")
@@ -25,9 +26,10 @@ _BEFORE_NOT = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 
 
 class Speller:
-    """Finds the rows for distinct words. It numbers those that need subwords on from the last row."""
+    """Finds the rows for distinct words. It numbers those that need subwords or a hash on from the last row."""
 
-    def __init__(self, embeddings: Embeddings) -> None:
+    def __init__(self, embeddings: Embeddings, hash_numbers: bool) -> None:
+        self.hashes_numbers = hash_numbers and embeddings.subwords is None
         self.composed: list[str] = []
         self._vocabulary, self._norms = embeddings.vocabulary, embeddings.store.norms
         self._subwords = embeddings.subwords
@@ -99,11 +101,14 @@ class Speller:
         return word.split("'") if "'" in word else []
 
     def _compose(self, words: list[str], places: list[int], rows: Ints) -> None:
-        if self._subwords is None:
+        if self._subwords is None and not self.hashes_numbers:
             return
         places = [place for place in places if len(words[place]) <= _LONGEST_COMPOSED]
         forms = [normal_form(words[place]) for place in places]
-        usable = np.count_nonzero(self._subwords.vectors(forms), axis=1) if forms else ()
+        if self._subwords is None or not forms:
+            usable = [_DIGIT.search(form) is not None for form in forms]
+        else:
+            usable = [bool(vector.any()) for vector in self._subwords.vectors(forms)]
         for place, form, has_vector in zip(places, forms, usable, strict=True):
             if has_vector:
                 rows[place] = len(self._norms) + len(self.composed)

@@ -1,18 +1,21 @@
 """Text files of one sentence a line, and .npy files that are written as their rows arrive."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from vecsearch.arrays import Floats
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike, open_text, replacing
+from vecsearch.files import PathLike, replacing
+from vecsearch.formats.streams import locate
+from vecsearch.formats.unpacking import check_corpus_path, open_unpacked
 from vecsearch.parallel import Progress
+from vecsearch.sentences.batches import Sentences
 
 MAX_LINE = 200_000_000
 _PIECE = 2**20
@@ -20,7 +23,7 @@ _PIECE = 2**20
 
 @dataclass(frozen=True)
 class Lines:
-    """A file's lines, blank ones too, which are read anew on each pass. The path "-" is standard input."""
+    """A plain or compressed file's lines, blank ones too, read anew on each pass. "-" is standard input."""
 
     path: PathLike
     encoding: str = "utf-8"
@@ -29,15 +32,14 @@ class Lines:
     @property
     def repeats(self) -> bool:
         """Whether a second pass would find the lines again, as it would not in a pipe."""
-        return self.path != "-" and Path(self.path).is_file()
+        return str(self.path) != "-" and locate(self.path)[0].is_file()
 
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(self._pieces())
 
     def _pieces(self) -> Iterator[list[str]]:
         done = 0
-        with open_text(self.path, self.encoding) as file:
-            size = Path(self.path).stat().st_size if self.repeats else 0
+        with open_unpacked(self.path, self.encoding, self.progress) as file:
             while text := file.read(_PIECE):
                 rest = "" if text.endswith("\n") else file.readline(MAX_LINE)
                 text += rest
@@ -54,8 +56,17 @@ class Lines:
                         f"{self.path}, line {done}: longer than {MAX_LINE:,} characters. Cut it up."
                     )
                 yield lines
-                if self.progress is not None:
-                    self.progress(file.buffer.tell() if size else done, size)
+                if self.progress is not None and str(self.path) == "-":
+                    self.progress(done, 0)
+
+
+def as_corpus(corpus: Sentences | PathLike) -> Sentences:
+    """Where a whole corpus is expected, a bare string or a path stands for that file's lines."""
+    if not isinstance(corpus, str | os.PathLike):
+        return corpus
+    check_corpus_path(corpus)
+    lines = Lines(corpus)
+    return lines if lines.repeats else iter(lines)
 
 
 def write_npy(path: PathLike, blocks: Iterable[Floats], dimensions: int) -> int:

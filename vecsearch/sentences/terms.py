@@ -21,13 +21,15 @@ class Terms(NamedTuple):
     offsets: Ints
     unknown: int
     """How many more words had no vector."""
+    hashed: int = 0
+    """How many of the terms are unknown numbers, which have only a hashed direction."""
 
 
 class Reader(Protocol):
     """Finds the terms of sentences. Any number of threads may call it at once."""
 
     composed: list[str]
-    """The words outside the vocabulary that it has met, whose vectors come from subwords."""
+    """The words outside the vocabulary that it has met, whose vectors come from subwords or a hash."""
 
     @property
     def is_full(self) -> bool:
