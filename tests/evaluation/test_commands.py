@@ -118,7 +118,7 @@ def test_many_models_one_at_a_time_and_a_broken_one(cli, monkeypatch):
     assert (one["model"], two["model"], one["comparison"]["common"]) == ("one.txt", "two.txt", 2)
     assert two["comparison"]["versus"]["one.txt"]["value"] == 0.5
     table = cli(*arguments).stdout
-    assert "no clear gap" in table and "royal" not in table
+    assert "Too few word pairs" in table and "royal" not in table
     assert cli(*arguments, "--sections").stdout.count("royal") == 2
 
 

@@ -1,5 +1,6 @@
 """`vecsearch report`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,19 +9,26 @@ from vecsearch.cli.analogies import analogy_contests, protocol_options
 from vecsearch.cli.options import Source, many_vectors_option, refuse_overwrite
 from vecsearch.cli.output import note, say
 from vecsearch.cli.pairs import pair_contests
-from vecsearch.cli.scoring import Contest, finish, inputs_of, run_contests
+from vecsearch.cli.scoring import Contest, finish, inputs_of, run_contests, short_names
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport
 
 
 def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
-    from vecsearch.evaluation.sts import score_sts
+    from vecsearch.evaluation.sts import score_sentence_pairs
     from vecsearch.evaluation.sts_sets import read_sentence_pairs
     from vecsearch.sentences.encoder import SentenceEncoder
 
-    files = read_sentence_pairs(path, encoding).files
-    return Contest(path, files, lambda index: score_sts(SentenceEncoder(index), path, encoding=encoding))
+    pairs = read_sentence_pairs(path, encoding)
+    return Contest(path, pairs.files, lambda index: score_sentence_pairs(SentenceEncoder(index), pairs))
+
+
+def _without_folders(message: str, paths: list[str]) -> str:
+    """A page gets shared, and should not show where its files lay."""
+    for path, short in sorted(short_names(paths).items(), key=lambda item: -len(item[0])):
+        message = message.replace(path, short).replace(str(Path(path)), short)
+    return message
 
 
 @click.command()
@@ -59,9 +67,17 @@ def report(
         note("The built-in word pairs are left out: they come with gensim, which is not installed.")
     sentences = [_sts_contest(path, options["encoding"]) for path in sts]
     contests: list[Contest[Any]] = [*analogies, *word_pairs, *sentences]
+    for defaults in ([] if sets else analogies, [] if pairs else word_pairs):
+        for contest in defaults:
+            contest.is_default = True
+    paths = [*(one.name for one in contests), *(source.path for source in sources if source.path)]
+    paths += filter(None, [sources[0].keywords["word_list"]])
     refuse_overwrite(output, *inputs_of(sources, contests))
     with replacing(output) as file:
         failures = run_contests(sources, contests)
-        file.write(render_page(analogies, word_pairs, sentences, failures).encode("utf-8", "replace"))
+        notes = [f"Not scored: {failure}" for failure in failures]
+        notes += [line for contest in contests for line in contest.skipped]
+        notes = [_without_folders(line, paths) for line in notes]
+        file.write(render_page(analogies, word_pairs, sentences, notes).encode("utf-8", "replace"))
     say(f"Wrote {output}")
     finish(failures)

@@ -18,6 +18,7 @@ from vecsearch.cli.pairs import pair_summary
 from vecsearch.cli.scoring import (
     Contest,
     Grid,
+    comparison_caveats,
     comparison_grid,
     comparison_title,
     percent,
@@ -54,10 +55,11 @@ def render_page(
     analogies: Sequence[Contest[AnalogyReport]],
     pairs: Sequence[Contest[PairReport]],
     sentences: "Sequence[Contest[StsReport]]",
-    failures: Sequence[str],
+    notes: Sequence[str],
 ) -> str:
     analogies, pairs, sentences = _scored(analogies), _scored(pairs), _scored(sentences)
     models = short_names(model for one in (*analogies, *pairs, *sentences) for model in one.reports)
+    sets = short_names(contest.name for contest in analogies)
     protocols, parts = [], []
     if analogies:
         protocol = _first(analogies).protocol
@@ -67,7 +69,9 @@ def render_page(
             _table(analogy_summary(analogies, protocol.k)),
             _comparisons(analogies),
         ]
-        parts += [_chart(number, contest, models) for number, contest in enumerate(analogies)]
+        parts += [
+            _chart(number, contest, sets[contest.name], models) for number, contest in enumerate(analogies)
+        ]
     if pairs:
         protocols.append(f"Word pairs: {_first(pairs).protocol}. Pairs with an unknown word are left out.")
         parts += ["<h2>Word pairs</h2>", _table(pair_summary(pairs)), _comparisons(pairs)]
@@ -77,13 +81,15 @@ def render_page(
         )
         grid = summary_grid(sentences, ["Weighting", "Pearson", "Spearman", "Pairs", "Coverage"], _sts_cells)
         parts += ["<h2>Sentence similarity (STS)</h2>", _table(grid)]
-    warnings = [f"Not scored: {failure}" for failure in failures]
+    warnings = list(notes)
     if any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values()):
         warnings.append(SAMPLE_NOTE)
 
     folder = files("vecsearch.cli")
     script = (folder / "report.js").read_text("utf-8")
-    data = json.dumps([_wrong_answers(contest, models) for contest in analogies], separators=(",", ":"))
+    data = json.dumps(
+        [_wrong_answers(one, sets[one.name], models) for one in analogies], separators=(",", ":")
+    )
     return Template((folder / "report.html").read_text("utf-8")).substitute(
         protocol="".join(_tag("li", line) for line in protocols),
         warnings="".join(_tag("p", line, 'class="warning"') for line in warnings),
@@ -126,19 +132,32 @@ def _table(grid: Grid) -> str:
 
 def _comparisons(contests: Sequence[Contest[Any]]) -> str:
     comparisons = [contest.comparison for contest in contests if contest.comparison]
-    tables = "".join(_tag("h3", comparison_title(one)) + _table(comparison_grid(one)) for one in comparisons)
+    sets = short_names(contest.name for contest in contests)
+    tables = "".join(
+        _tag("h3", comparison_title(one, sets[one.name]))
+        + _table(comparison_grid(one))
+        + "".join(_tag("p", line, 'class="warning"') for line in comparison_caveats(one))
+        for one in comparisons
+    )
     is_accuracy = any(one.measure == "accuracy" for one in comparisons)
     return tables + _tag("p", _COMPARISON_NOTE, 'class="note"') * is_accuracy
 
 
-def _chart(number: int, contest: Contest[AnalogyReport], models: dict[str, str]) -> str:
+def _colour(number: int) -> str:
+    """Past the palette, hues a golden angle apart, light and dark in turn."""
+    if number < len(_COLOURS):
+        return _COLOURS[number]
+    return f"hsl({number * 137.5 % 360:g} 80% {(72, 32)[number % 2]}%)"
+
+
+def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: dict[str, str]) -> str:
     """Bars of accuracy: a cluster for each section and group, a bar for each model."""
-    colours = {model: _COLOURS[list(models).index(model) % len(_COLOURS)] for model in contest.reports}
+    colours = {model: _colour(list(models).index(model)) for model in contest.reports}
 
     def cluster(label: str, tallies: list[Tally]) -> str:
         bars = []
         for model, tally in zip(contest.reports, tallies, strict=True):
-            title = escape(printable(f"{model}: {tally.correct:,} of {tally.answered:,} answered"))
+            title = escape(printable(f"{models[model]}: {tally.correct:,} of {tally.answered:,} answered"))
             style = f"width:{tally.accuracy or 0:.2%};background:{colours[model]}"
             figure = "none answered" if tally.accuracy is None else f"{tally.accuracy:.1%}"
             bars.append(f'<div class="bar" title="{title}"><i style="{style}"></i>{figure}</div>')
@@ -157,16 +176,16 @@ def _chart(number: int, contest: Contest[AnalogyReport], models: dict[str, str])
     ]
     totals.append(cluster("<b>overall</b>", [*reports]))
     legend = "".join(
-        f'<i style="background:{colour}"></i>{_tag("span", models[model])}'
+        f'<span><i style="background:{colour}"></i>{escape(printable(models[model]))}</span>'
         for model, colour in colours.items()
     )
     return (
-        _tag("h3", f"{contest.name}: accuracy by section")
+        _tag("h3", f"{heading}: accuracy by section")
         + f'<p class="legend">{legend}</p><div class="chart">{"".join(clusters + totals)}</div>'
     )
 
 
-def _wrong_answers(contest: Contest[AnalogyReport], names: dict[str, str]) -> dict[str, Any]:
+def _wrong_answers(contest: Contest[AnalogyReport], name: str, names: dict[str, str]) -> dict[str, Any]:
     """As columns of numbers, since ten models get half a million BATS questions wrong. See report.js."""
     questions = _first([contest]).predictions.questions
     models = []
@@ -191,7 +210,7 @@ def _wrong_answers(contest: Contest[AnalogyReport], names: dict[str, str]) -> di
             }
         )
     return {
-        "name": contest.name,
+        "name": name,
         "words": questions.words,
         "answers": questions.answer_words,
         "sectionNames": questions.section_names,

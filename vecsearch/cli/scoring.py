@@ -13,7 +13,7 @@ from vecsearch.cli.output import note, print_json, print_table, say
 from vecsearch.errors import VecsearchError
 
 if TYPE_CHECKING:
-    from vecsearch.evaluation.comparison import Comparison
+    from vecsearch.evaluation.comparison import Comparison, Estimate
     from vecsearch.index import Index
 
 R = TypeVar("R")
@@ -48,6 +48,9 @@ class Contest(Generic[R]):
     compare: Callable[[Mapping[str, R]], "Comparison"] | None = None
     reports: dict[str, R] = field(default_factory=dict)
     comparison: "Comparison | None" = None
+    is_default: bool = False
+    """Nobody asked for this set, so a model that cannot answer it has not failed."""
+    skipped: list[str] = field(default_factory=list)
 
 
 def without_repeats(contests: Iterable[Contest[R]]) -> list[Contest[R]]:
@@ -81,7 +84,11 @@ def run_contests(sources: Sequence[Source], contests: Sequence[Contest[Any]]) ->
             try:
                 contest.reports[model] = contest.score(index)
             except VecsearchError as error:
-                fail(str(error))
+                if contest.is_default:
+                    contest.skipped.append(f"The default set {contest.name} is skipped: {error}")
+                    note(contest.skipped[-1])
+                else:
+                    fail(str(error))
 
     names = distinct_names(source.path or "sample" for source in sources)
     for place, (source, model) in enumerate(zip(sources, names, strict=True)):
@@ -94,6 +101,8 @@ def run_contests(sources: Sequence[Source], contests: Sequence[Contest[Any]]) ->
         except MemoryError:
             fail(f"{model} does not fit in memory. --limit reads only its first words.")
     if not any(contest.reports for contest in contests):
+        if not failures:
+            fail("no default set can be scored. Name a set in the language of the vectors.")
         raise click.exceptions.Exit(FAILED)
     for contest in contests:
         if contest.compare is not None and len(contest.reports) > 1:
@@ -117,7 +126,11 @@ def print_records(contests: Sequence[Contest[Any]]) -> None:
         for model, report in contest.reports.items():
             records.append({**report.to_dict(), "model": model})
             if comparison := contest.comparison:
-                facts = {"measure": comparison.measure, "common": comparison.common}
+                facts = {
+                    "measure": comparison.measure,
+                    "common": comparison.common,
+                    "caveats": comparison.caveats(),
+                }
                 records[-1]["comparison"] = {**facts, **comparison.for_model(model)}
     print_json(records)
 
@@ -150,9 +163,12 @@ def summary_grid(
     return Grid(["Set", "Model", *header], groups if len(models) > 1 else [[row for [row] in groups]], 2)
 
 
-def comparison_title(comparison: "Comparison") -> str:
-    items = "questions" if comparison.measure == "accuracy" else "pairs"
-    return f"{comparison.name}, on the {comparison.common:,} {items} that every model can answer"
+def comparison_title(comparison: "Comparison", name: str) -> str:
+    return f"{name}, on the {comparison.common:,} {comparison.items} that every model can answer"
+
+
+def comparison_caveats(comparison: "Comparison") -> list[str]:
+    return comparison.caveats(short_names(comparison.scores))
 
 
 def comparison_grid(comparison: "Comparison") -> Grid:
@@ -163,23 +179,23 @@ def comparison_grid(comparison: "Comparison") -> Grid:
     def figure(value: float, sign: str = "") -> str:
         return f"{value * scale:{sign}.{digits}f}"
 
+    def interval(estimate: "Estimate", sign: str = "") -> str:
+        low, high = estimate.low, estimate.high
+        return "" if low is None or high is None else f"{figure(low, sign)} to {figure(high, sign)}"
+
     best, names, rows = comparison.ranking[0], short_names(comparison.scores), []
     for model in comparison.ranking:
-        score = comparison.scores[model]
-        rows.append([names[model], figure(score.value), f"{figure(score.low)} to {figure(score.high)}"])
-        if model == best:
+        score, gap = comparison.scores[model], comparison.differences[model].get(best)
+        rows.append([names[model], figure(score.value), interval(score)])
+        if gap is None or gap.adjusted_p_value is None:
             rows[-1] += ["", "", "", "best"]
             continue
-        gap = comparison.differences[model][best]
         p_value = "< 0.001" if gap.adjusted_p_value < 0.001 else f"{gap.adjusted_p_value:.3f}"
         verdict = "worse" if gap.is_significant else "no clear gap"
-        rows[-1] += [
-            figure(gap.value, "+"),
-            f"{figure(gap.low, '+')} to {figure(gap.high, '+')}",
-            p_value,
-            verdict,
-        ]
+        rows[-1] += [figure(gap.value, "+"), interval(gap, "+"), p_value, verdict]
     measure = "Accuracy %" if is_accuracy else "Spearman"
+    if comparison.scores[best].low is None:
+        return Grid(["Model", measure], [[row[:2] for row in rows]])
     return Grid(["Model", measure, "95% interval", "Gap to best", "95% interval", "p", "Verdict"], [rows])
 
 
@@ -187,5 +203,7 @@ def print_comparisons(contests: Sequence[Contest[Any]]) -> None:
     for contest in contests:
         if contest.comparison:
             say()
-            say(comparison_title(contest.comparison) + ":")
+            say(comparison_title(contest.comparison, contest.name) + ":")
             comparison_grid(contest.comparison).show()
+            for caveat in comparison_caveats(contest.comparison):
+                say(caveat)

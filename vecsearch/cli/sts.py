@@ -46,13 +46,15 @@ def sts(
 
     Each FILE is SemEval's STS.input.* file, the STS Benchmark, SICK, or a table of a score and two sentences.
     """
-    from vecsearch.evaluation.sts import score_sentence_pairs
+    from vecsearch.evaluation.sts import score_sentence_pairs, warn_about_scale
     from vecsearch.evaluation.sts_sets import read_sentence_pairs
 
     if gold is not None and len(files) > 1:
         raise click.UsageError("--gold goes with one FILE.")
     sets = [read_sentence_pairs(path, design.encoding, gold) for path in files]
     training = None if calibrate is None else read_sentence_pairs(calibrate, design.encoding)
+    for pairs in sets:
+        warn_about_scale(pairs, training)
     groups: list[list[StsReport]] = [[] for _ in sets]
     failures = []
     for source in sources:

@@ -76,6 +76,7 @@ def score_analogies(
         model=index.embeddings.name,
         is_sample=index.embeddings.is_sample,
         protocol=protocol,
+        candidates=stop,
         engine=engine,
         seconds=time.perf_counter() - started,
         predictions=predictions,

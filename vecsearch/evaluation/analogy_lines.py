@@ -15,6 +15,8 @@ from vecsearch.evaluation.tables import (
     Row,
     Table,
     excerpt,
+    has_title_word,
+    is_title,
     line_error,
     note_title,
 )
@@ -28,7 +30,6 @@ _COLUMNS = {
 }
 _SECTION_COLUMN = {"section": "section|relation|subcategory|category|type|group"}
 _SYNTACTIC = re.compile(r"gram\d")
-_TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions|(data|test)set|title|copyright", re.IGNORECASE)
 _ENOUGH_TO_TELL = 100
 _ENOUGH_AFTER_A_GAP = 3
 
@@ -163,8 +164,8 @@ def _is_title(lines: Lines, place: int, is_question: Mask, first_heading: int, s
     if 2 * lines.recurring(place) >= len(cells) > 2:
         return False
     if len(cells) != 4:
-        return len(cells) < 3 or separator == SPACES or first_heading < len(lines)
-    if first_heading == place + 1 or any(map(_TITLE_WORD.fullmatch, cells)):
+        return first_heading < len(lines) or is_title(cells, 4)
+    if first_heading == place + 1 or has_title_word(cells):
         return True
     if Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):
         return True

@@ -173,6 +173,8 @@ class AnalogyReport(Tally):
     model: str
     is_sample: bool
     protocol: Protocol
+    candidates: int
+    """How many words the answers were chosen from."""
     engine: str
     seconds: float
     predictions: Predictions

@@ -1,6 +1,8 @@
 """Finds an analogy set's layout, and reads the layouts that span several files: BATS and MSR."""
 
+import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,8 +16,19 @@ from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.analogy_lines import parse_questions
 from vecsearch.evaluation.lines import Lines
 from vecsearch.evaluation.questions import UNNAMED, AnalogySet, check_size, numbered
-from vecsearch.evaluation.tables import SPACES, Row, Table, excerpt, find_separator, read_table, read_text
+from vecsearch.evaluation.tables import (
+    SPACES,
+    Row,
+    Table,
+    excerpt,
+    find_separator,
+    note_title,
+    read_table,
+    read_text,
+)
 from vecsearch.files import PathLike
+
+log = logging.getLogger(__name__)
 
 AnalogySource: TypeAlias = PathLike | AnalogySet | Iterable[Sequence[str]]
 
@@ -23,6 +36,11 @@ BUILT_IN = {"google": Path(__file__).parents[1] / "data" / "questions-words.txt"
 
 _MSR_GROUPS = {"JJ": "adjectives", "NN": "nouns", "VB": "verbs"}
 _PAIR_COLUMNS = {"word": "word(1|a)?|source", "answers": "word(2|b)|targets?|answers"}
+_KIND_OF_WORD = re.compile(
+    r"(?i)(country|capital|city|state|currency|language|nationality|demonym|singular|plural|base|lemma|stem|form"
+    r"|infinitive|present|past|participle|gerund|comparative|superlative|noun|verb|adjective|adverb|word"
+    r"|synonym|antonym|opposite|hypernym|hyponym|masculine|feminine)([ _-]?(name|city|form|tense))?"
+)
 _NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
 _FIRST_CHARACTERS = 4096
 
@@ -74,7 +92,14 @@ def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
     )
     widths = [len(row.cells) for row in sample.rows if not row.cells[0].startswith(":")]
     if 2 * widths.count(2) >= len(widths) > 0 and 4 not in widths:
-        questions = _from_relations(name, {Path(path).stem: _pairs(Table.parse(name, text, separator))})
+        pairs = _pairs(Table.parse(name, text, separator))
+        questions = _from_relations(name, {Path(path).stem: pairs})
+        log.warning(
+            "%s has two columns, so it is read as a list of %d pairs, from %s on. Each two make a question.",
+            name,
+            len(pairs),
+            excerpt(pairs[0]),
+        )
     elif Path(path).suffix == ".questions" and set(widths) == {3}:
         raise MissingFileError(
             f"{name} has three words a line, but {Path(path).with_suffix('.answers')} is missing"
@@ -118,7 +143,10 @@ def _pairs(table: Table) -> list[list[str]]:
             )  # Below any title, a line that was typed with a space is still a pair.
         rows.append(Row(line, [cell for cell in cells if cell]))
     pairs = []
-    for place in Lines.of_rows(rows).below_titles(table.path, "\t", ("a word", "its answers")).tolist():
+    places = Lines.of_rows(rows).below_titles(table.path, "\t", ("a word", "its answers")).tolist()
+    if not headed and len(places) > 2 and _heads_pairs([rows[place].cells for place in places]):
+        note_title(table.path, rows[places.pop(0)])
+    for place in places:
         word, listed = rows[place].cells
         answers = [answer for part in listed.split("/") if (answer := part.strip())]
         if not answers:
@@ -127,6 +155,16 @@ def _pairs(table: Table) -> list[list[str]]:
     if len(pairs) < 2:
         raise InputError(f"{table.path}: a relation needs at least two pairs to make a question")
     return pairs
+
+
+def _heads_pairs(rows: list[list[str]]) -> bool:
+    """Whether the first row names kinds of words, or differs in case from all the others in both columns."""
+    first, *others = rows
+    return all(map(_KIND_OF_WORD.fullmatch, first)) or all(
+        cell[0].isupper() != name[0].isupper()
+        for row in others
+        for cell, name in zip(row, first, strict=True)
+    )
 
 
 def _read_folder(name: str, folder: Path, encoding: str) -> AnalogySet:

@@ -20,16 +20,19 @@ from vecsearch.search.blas import single_threaded_blas
 R = TypeVar("R", AnalogyReport, PairReport)
 
 RESAMPLES = 2000
+LEAST_PAIRS = 20
+"""Resampling fewer word pairs than this gives intervals that are far too narrow."""
+_UNEVEN = 1.5
 _WEIGHTS_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its 95% confidence interval."""
+    """A value and its 95% confidence interval, if there are enough word pairs for one."""
 
     value: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -39,14 +42,14 @@ class Estimate:
 class Difference(Estimate):
     """One model's score minus another's."""
 
-    p_value: float
+    p_value: float | None
     """Two-sided, for this difference alone."""
-    adjusted_p_value: float
+    adjusted_p_value: float | None
     """Corrected, by Holm's method, for testing every two of the models."""
 
     @property
     def is_significant(self) -> bool:
-        return self.adjusted_p_value < 0.05
+        return self.adjusted_p_value is not None and self.adjusted_p_value < 0.05
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,37 @@ class Comparison:
     """By model, in the order given."""
     differences: dict[str, dict[str, Difference]]
     """`differences[a][b]` is a's score minus b's."""
+    answered: dict[str, int]
+    """How many items each model can answer by itself."""
+    candidates: dict[str, int]
+    """For analogies, how many words each model chose its answers from."""
+
+    @property
+    def items(self) -> str:
+        return "questions" if self.measure == "accuracy" else "pairs"
+
+    def caveats(self, names: Mapping[str, str] | None = None) -> list[str]:
+        """What would make the ranking mislead. `names` gives the models other names."""
+        names, found = names or {model: model for model in self.scores}, []
+        most = max(self.answered.values())
+        for model, count in self.answered.items():
+            if 2 * count < most:
+                found.append(
+                    f"{names[model]} shrinks the shared {self.items}: it can answer {count:,}, where another "
+                    f"model can answer {most:,}. Leave it out to compare the others on more."
+                )
+        if self.word_pairs < LEAST_PAIRS:
+            found.append(
+                f"Too few word pairs for intervals or a verdict: {self.word_pairs}, where it takes {LEAST_PAIRS}."
+            )
+        sizes = sorted((size, names[model]) for model, size in self.candidates.items())
+        if sizes and sizes[-1][0] >= _UNEVEN * sizes[0][0]:
+            (fewest, small), (largest, large) = sizes[0], sizes[-1]
+            found.append(
+                f"{small} picks its answers from {fewest:,} words and {large} from {largest:,}. Fewer candidates "
+                f"make the questions easier. For a fair comparison, use --restrict-vocab {fewest}."
+            )
+        return found
 
     @property
     def ranking(self) -> list[str]:
@@ -75,7 +109,7 @@ class Comparison:
     def for_model(self, model: str) -> dict[str, Any]:
         """One model's part of `to_dict`."""
         versus = {other: difference.to_dict() for other, difference in self.differences[model].items()}
-        return {**self.scores[model].to_dict(), "versus": versus}
+        return {**self.scores[model].to_dict(), "candidates": self.candidates.get(model), "versus": versus}
 
     def to_dict(self) -> dict[str, Any]:
         facts = {
@@ -83,6 +117,7 @@ class Comparison:
             "measure": self.measure,
             "common": self.common,
             "word_pairs": self.word_pairs,
+            "caveats": self.caveats(),
         }
         return {**facts, "models": {model: self.for_model(model) for model in self.scores}}
 
@@ -104,8 +139,10 @@ def compare_analogies(
     for other in (outcome.questions for outcome in outcomes[1:]):
         _check_same(questions.name, other.name, questions.words == other.words, questions.quads, other.quads)
     common = np.logical_and.reduce([outcome.answered for outcome in outcomes])
+    answered = {model: report.answered for model, report in named.items()}
     if not common.any():
-        raise InputError(f"No question of {questions.name} can be answered by all of {', '.join(named)}")
+        counts = ", ".join(f"{model} (which answers {count:,})" for model, count in answered.items())
+        raise InputError(f"No question of {questions.name} can be answered by all of {counts}")
     first, second, units = _word_pairs(questions.quads[common])
     right = np.array([*(outcome.ranks[common] > 0 for outcome in outcomes), np.ones(len(first))], np.float32)
 
@@ -121,8 +158,11 @@ def compare_analogies(
         accuracies = totals[:-1] / totals[-1]
     observed = right[:-1].mean(axis=1, dtype=np.float64)
     # As in McNemar's test, the spread under "no difference" is that of the uncentred count of disagreements.
-    scores, differences = _summarize(list(named), observed, accuracies, totals[:-1] / len(first))
-    return Comparison(questions.name, "accuracy", len(first), units, scores, differences)
+    scores, differences = _summarize(list(named), observed, accuracies, totals[:-1] / len(first), units)
+    candidates = {model: report.candidates for model, report in named.items()}
+    return Comparison(
+        questions.name, "accuracy", len(first), units, scores, differences, answered, candidates
+    )
 
 
 def compare_pairs(
@@ -146,8 +186,9 @@ def compare_pairs(
         return np.array([weighted_pearson(ranks, weighted_ranks(side, weights), weights) for side in sides])
 
     correlations = _resample(correlate, len(gold), resamples, seed)
-    scores, differences = _summarize(list(named), observed, correlations, correlations)
-    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences)
+    scores, differences = _summarize(list(named), observed, correlations, correlations, len(gold))
+    answered = {model: report.answered for model, report in named.items()}
+    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered, {})
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -210,8 +251,18 @@ def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:
 
 
 def _summarize(
-    names: list[str], observed: Doubles, draws: Doubles, null_draws: Doubles
+    names: list[str], observed: Doubles, draws: Doubles, null_draws: Doubles, units: int
 ) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
+    if units < LEAST_PAIRS:
+        values = dict(zip(names, observed.tolist(), strict=True))
+        return {name: Estimate(value, None, None) for name, value in values.items()}, {
+            one: {
+                other: Difference(values[one] - values[other], None, None, None, None)
+                for other in names
+                if other != one
+            }
+            for one in names
+        }
     scores = {name: Estimate(*_interval(observed[n], draws[n])) for n, name in enumerate(names)}
     p_values = {}
     for a, b in combinations(range(len(names)), 2):

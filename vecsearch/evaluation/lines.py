@@ -16,6 +16,7 @@ from vecsearch.evaluation.tables import (
     Row,
     excerpt,
     is_comment,
+    is_title,
     line_error,
     note_title,
 )
@@ -116,6 +117,7 @@ class Lines:
         places = np.flatnonzero(~self.comments(separator))
         fits = self.cells.lengths[places] == len(form)
         first = int(fits[: MAX_TITLE_ROWS + 1].argmax()) if len(fits) else 0
+        first = next((n for n in range(first) if not is_title(self.row(places[n]).cells, len(form))), first)
         if not fits[first:].all():
             row = self.row(places[first + fits[first:].argmin()])
             raise line_error(path, row.line, f"expected {' and '.join(form)}, not {excerpt(row.cells)}")

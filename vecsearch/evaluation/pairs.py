@@ -17,7 +17,7 @@ from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
 from vecsearch.evaluation.questions import numbered
-from vecsearch.evaluation.tables import MAX_TITLE_ROWS, SPACES, Row, Table, excerpt, read_table
+from vecsearch.evaluation.tables import MAX_TITLE_ROWS, SPACES, Row, Table, excerpt, is_title, read_table
 from vecsearch.files import PathLike
 from vecsearch.index import Index
 from vecsearch.parallel import spans
@@ -214,7 +214,7 @@ def _below_titles(table: Table) -> Table:
     for row in reversed(table.rows[: MAX_TITLE_ROWS + 1]):
         has_number = any(map(_MEANT_AS_NUMBER.fullmatch, row.cells))
         is_unscored = len(row.cells) == 2 and row.line + 1 in data_lines and table.separator != SPACES
-        if len(row.cells) >= 3 if has_number else is_unscored:
+        if (len(row.cells) >= 3 if has_number else is_unscored) or not is_title(row.cells, 3):
             data_lines.add(row.line)
     return table.below_titles(lambda row: row.line in data_lines)
 

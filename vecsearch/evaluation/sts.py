@@ -1,5 +1,6 @@
 """`score_sts`: how well the cosines of sentence pairs follow people's scores."""
 
+import logging
 import numbers
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,14 +9,17 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
-from vecsearch.evaluation.sts_sets import SentencePairs, read_sentence_pairs
+from vecsearch.evaluation.sts_sets import SentencePairs, StsSource, read_sentence_pairs
 from vecsearch.files import PathLike
 from vecsearch.vocabulary import fold
 
 if TYPE_CHECKING:
     from vecsearch.sentences.encoder import SentenceEncoder
 
+log = logging.getLogger(__name__)
+
 SCALE = 5
+TOLERANCE = 0.2
 _LEAST_TRAINING_PAIRS = 10
 
 
@@ -63,23 +67,42 @@ class StsReport:
 
 def score_sts(
     encoder: "SentenceEncoder",
-    path: PathLike,
+    path: StsSource,
     *,
     gold: PathLike | None = None,
-    tolerance: float = 0.2,
-    calibrate: PathLike | None = None,
+    tolerance: float = TOLERANCE,
+    calibrate: StsSource | None = None,
     encoding: str = "utf-8",
 ) -> StsReport:
-    """Score a set of sentence pairs. For SemEval's input file, the gold one is found beside it.
+    """Score a file of sentence pairs, or rows of (score, sentence, sentence).
 
+    For SemEval's input file, the gold one is found beside it.
     With `calibrate`, another set, the predicted scores are cosines mapped by a curve fitted on that.
     """
     training = None if calibrate is None else read_sentence_pairs(calibrate, encoding)
-    return score_sentence_pairs(encoder, read_sentence_pairs(path, encoding, gold), tolerance, training)
+    pairs = read_sentence_pairs(path, encoding, gold)
+    warn_about_scale(pairs, training)
+    return score_sentence_pairs(encoder, pairs, tolerance, training)
+
+
+def warn_about_scale(pairs: SentencePairs, training: SentencePairs | None) -> None:
+    """The share within the tolerance takes scores from 0 to 5, or else on the scale of `training`."""
+    low, high = pairs.gold.min(), pairs.gold.max()
+    top = SCALE if training is None else training.gold.max()
+    if not top / 2 <= high <= top * 1.1 or (training is None and low < 0):
+        log.warning(
+            "%s has scores from %g to %g, but the predicted ones go up to %g, so the share within the tolerance "
+            "means nothing. Use --calibrate (calibrate= in Python) with another set on the same scale, and a "
+            "--tolerance to suit it. The correlations hold on any scale.",
+            *(pairs.name, low, high, top),
+        )
 
 
 def score_sentence_pairs(
-    encoder: "SentenceEncoder", pairs: SentencePairs, tolerance: float, training: SentencePairs | None
+    encoder: "SentenceEncoder",
+    pairs: SentencePairs,
+    tolerance: float = TOLERANCE,
+    training: SentencePairs | None = None,
 ) -> StsReport:
     if not hasattr(encoder, "compare"):
         raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")

@@ -1,11 +1,15 @@
 """Reads sets of sentence pairs: SemEval's two files, the STS Benchmark, SICK, and plain tables."""
 
+import math
+import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,11 +22,13 @@ from vecsearch.evaluation.tables import (
     find_separator,
     is_comment,
     line_error,
+    names_columns,
     read_text,
 )
 from vecsearch.files import PathLike
 
 Entry: TypeAlias = tuple[float | None, str, str]
+StsSource: TypeAlias = PathLike | Iterable[Sequence[str | float]]
 
 _HEADER = {
     "score": r"(?:relatedness|similarity|gold|human|sts)score|score|similarity|sim|relatedness|gold|gs|"
@@ -52,9 +58,13 @@ class SentencePairs:
 
 
 def read_sentence_pairs(
-    path: PathLike, encoding: str = "utf-8", gold: PathLike | None = None
+    path: StsSource, encoding: str = "utf-8", gold: PathLike | None = None
 ) -> SentencePairs:
-    """A set in any of the layouts. `gold` names the file of scores for a file of sentences alone."""
+    """A file in any of the layouts, or rows. `gold` names the file of scores for a file of sentences alone."""
+    if not isinstance(path, str | os.PathLike):
+        if gold is not None:
+            raise InputError("gold goes with a file of sentences. Rows in memory hold their own scores.")
+        return _from_memory(path)
     text = read_text(path, encoding)
     if not text.strip():
         raise InputError(f"{path} is empty")
@@ -72,6 +82,30 @@ def read_sentence_pairs(
     scores, left, right = map(list, zip(*scored, strict=True))
     files = tuple(Path(file) for file in (path, gold) if file is not None)
     return SentencePairs(str(path), left, right, np.array(scores), len(entries) - len(scored), files)
+
+
+def _from_memory(rows: Iterable[Sequence[str | float]]) -> SentencePairs:
+    """Each row is two sentences, with their score before or after them."""
+    if not isinstance(rows, Iterable):
+        raise InputError(
+            f"The pairs must be a path or a list of (score, sentence, sentence), not {rows!r:.80}"
+        )
+    scores, left, right = [], [], []
+    for place, row in enumerate(rows):
+        cells: list[Any] = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else []
+        score = cells.pop(-isinstance(cells[0], str)) if len(cells) == 3 else None
+        match cells:
+            case [str(one), str(other)] if isinstance(score, Real) and math.isfinite(score):
+                scores.append(float(score))
+                left.append(one)
+                right.append(other)
+            case _:
+                raise InputError(
+                    f"A pair is a finite score and two sentences, but item {place} is {row!r:.80}"
+                )
+    if not scores:
+        raise InputError("There are no pairs. Each is (score, sentence, sentence).")
+    return SentencePairs("pairs", left, right, np.array(scores), 0, ())
 
 
 def _renamed(path: PathLike, old: re.Pattern[str], new: str) -> Path | None:
@@ -156,7 +190,9 @@ def _entry(table: Table, row: Row, columns: tuple[int, int, int], width: int) ->
 def _is_pair(row: Row, columns: tuple[int, int, int]) -> bool:
     """Whether a row is data. One with whole sentences is no header, whatever stands for its score."""
     score, wordy = row.cell(columns[0]), all(len(row.cell(column).split()) > 2 for column in columns[1:])
-    return len(row.cells) > max(columns[1:]) and (wordy or not score or Table.number(score) is not None)
+    is_score = not score or Table.number(score) is not None
+    is_mistyped = any(map(str.isdigit, score)) and not names_columns(row.cells)
+    return len(row.cells) > max(columns[1:]) and (wordy or is_score or is_mistyped)
 
 
 def _find_columns(table: Table) -> tuple[int, int, int]:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike, open_text
+from vecsearch.files import HOLDS_VECTORS, PathLike, open_text
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,15 @@ _FILLED_LINE = re.compile(r"\S[^\n]*")
 _NOT_DATA = re.compile(r"(?:#+|//+)(?: |$)|```\w*$|sep=.$")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _WORD = re.compile(r"\S+", re.ASCII)
+_TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions|(data|test)set|title|copyright", re.IGNORECASE)
+_PROSE = re.compile(
+    r"(?i)(?:^| )(?:of|the|for|by|from|my|our|export(?:ed)?|generated|created|report|version|pairs|sheet\d*"
+    r"|v\d[\d.]*|(?:19|20)\d\d\S*|[-\u2013\u2014=*]+)(?: |$)|\w: |\w[:!)]$"
+)
+_COLUMN_NAME = re.compile(
+    r"(?i)(?:words?|w|terms?|items?|source|target|col(?:umn)?|scores?|sim(?:ilarity)?|relatedness|rating|gold"
+    r"|human|mean|label|value)(?![a-z]).*|[a-z]"
+)
 
 
 class Row(NamedTuple):
@@ -52,14 +61,34 @@ def note_title(path: PathLike, row: Row) -> None:
     log.warning("%s, line %d: read %s as a title or a header.", path, row.line, excerpt(row.cells))
 
 
+def has_title_word(cells: list[str]) -> bool:
+    return any(map(_TITLE_WORD.fullmatch, cells))
+
+
+def names_columns(cells: list[str]) -> bool:
+    """Like `left right score`, or `Wort A;Wort B;Wert`."""
+    stems = {re.sub(r"(?i)[ _]?\d+$|[ _][a-d]$", "", cell) for cell in cells}
+    return len(stems) < len(set(cells)) or any(map(_COLUMN_NAME.fullmatch, cells))
+
+
+def is_title(cells: list[str], width: int) -> bool:
+    """Whether a leading row that does not fit rows of `width` cells shows itself a title or a header.
+
+    Without such evidence it is a faulty row. One that is a cell off needs more than a capital letter.
+    """
+    text = " ".join(cells)
+    if has_title_word(text.split()) or _PROSE.search(text) or names_columns(cells):
+        return True
+    is_far = abs(len(cells) - width) > 1 or len(cells) == 1
+    return is_far and not (text.islower() and text.replace(" ", "").isalpha())
+
+
 def read_text(path: PathLike, encoding: str = "utf-8") -> str:
     """The whole of a test set's file."""
     with open_text(path, encoding) as file:
         text = file.read(_FIRST_CHARACTERS)
         if _VECTOR.search(text):
-            raise InputError(
-                f"{path} seems to hold vectors, and is no test set. Pass vectors with --vectors."
-            )
+            raise InputError(f"{path} {HOLDS_VECTORS}.")
         text += file.read(MAX_CHARACTERS + 1 - len(text))
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is too long for a test set: the limit is {MAX_CHARACTERS:,} characters")
@@ -163,10 +192,13 @@ class Table:
         return None
 
     def _is_among_data(self, place: int) -> bool:
-        """Words such as `source` and `first` are data too. A header has no number, and no full row above it."""
+        """Words such as `source` and `first` are data too. A header has no full row above it, and no
+        numbers, unless they count its columns, as those of WordSim-353's raters do.
+        """
         cells = self.rows[place].cells
         is_full = (len(set(row.cells) - {""}) >= len(cells) for row in self.rows[:place])
-        return any(is_full) or any(self.number(cell) is not None for cell in cells)
+        numbers = [number for cell in cells if (number := self.number(cell)) is not None]
+        return any(is_full) or len(numbers) == 1 or numbers != list(range(1, len(numbers) + 1))
 
     def below_titles(self, is_data: Callable[[Row], bool]) -> "Table":
         """The table from its first row of data on. Each row above that gets a warning."""
