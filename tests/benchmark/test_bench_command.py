@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from vecsearch import Index
 from vecsearch.benchmark import tasks
+from vecsearch.benchmark.report import Figure, Report
 from vecsearch.cli import bench
 from vecsearch.cli.main import main
 
@@ -95,3 +96,11 @@ def test_bad_input_is_refused_before_any_timing(cli, tmp_path, monkeypatch, argu
     result = cli("bench", *arguments)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_the_advice_quotes_the_tables_speed_up():
+    exact = Figure("approximate", "1 query a call", "vecsearch", 3.15, 100, "queries")
+    tuned = Figure(
+        "approximate", exact.job, "vecsearch ivf 0.95", 1, 317, "queries", recall=0.96, speed_up=3.15
+    )
+    assert "3.15 times" in Report("vectors", 9, 9, None, [exact, tuned]).advice()[0]

@@ -103,6 +103,7 @@ def test_a_wrong_blas_kernel_is_pointed_out():
         measure_process(python(code), 1, 0, {"OPENBLAS_CORETYPE": name}) for name in ("Nehalem", fitting)
     )
     assert f"OPENBLAS_CORETYPE={fitting}" in wrong.answer
+    assert "the FAISS peer" in wrong.answer and "already set, to Nehalem" in wrong.answer
     assert right.answer == "[]\n"
 
 

@@ -175,3 +175,8 @@ def test_without_matplotlib_the_message_names_the_extra(cli, tmp_path, monkeypat
     result = cli("plot", "house", "-o", tmp_path / "a.png")
     assert result.exit_code == 2
     assert "vecsearch[plot]" in result.stderr
+
+
+def test_k_with_pairs_alone_is_refused(cli, tmp_path):
+    result = cli("plot", "-p", "man", "woman", "-k", 5, "-o", tmp_path / "plot.svg")
+    assert result.exit_code == 2 and "-k adds neighbours" in result.stderr

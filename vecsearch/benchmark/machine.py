@@ -1,5 +1,6 @@
 """What a figure was measured on."""
 
+import os
 import platform
 import re
 from contextlib import suppress
@@ -17,6 +18,7 @@ from vecsearch.search.instructions import instruction_path
 
 _PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
 _AVX2 = ("Haswell", "Zen")
+_PEERS = {"faiss": "the FAISS peer", "numpy": "the NumPy and gensim peers", "scipy": "SciPy"}
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,10 @@ class Machine:
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
         libraries = [one for one in threadpool_info() if one["user_api"] == "blas"]
-        blas, warnings = sorted(map(_describe_blas, libraries)), misjudged_blas()
-        if fitting_blas_kernels() == "SkylakeX" and any(
-            one.get("architecture") in _AVX2 for one in libraries
-        ):
-            warnings.append(
-                "An OpenBLAS runs its AVX2 kernels, but this processor has AVX-512. "
-                "Set OPENBLAS_CORETYPE=SkylakeX in the environment before starting Python."
-            )
+        blas, warnings = (
+            sorted(map(_describe_blas, libraries)),
+            sorted(filter(None, map(_warning, libraries))),
+        )
         return cls(_processor(), instruction_path(), thread_count(threads), blas, versions, warnings)
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,10 +61,29 @@ def fitting_blas_kernels() -> str | None:
     return "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell" if CPU_FEATURES.get("AVX2") else None
 
 
+def _owner(library: dict[str, Any]) -> str:
+    return re.split(r"[._]", Path(library["filepath"]).parent.name)[0]
+
+
 def _describe_blas(library: dict[str, Any]) -> str:
-    owner = re.split(r"[._]", Path(library["filepath"]).parent.name)[0]
     kernels = f", {library['architecture']} kernels" if library.get("architecture") else ""
-    return f"{owner}: {library['internal_api']} {library['version']}{kernels}"
+    return f"{_owner(library)}: {library['internal_api']} {library['version']}{kernels}"
+
+
+def _warning(library: dict[str, Any]) -> str | None:
+    """Which peer a BLAS holds back, if any, and what to do about it."""
+    fitting, kernels = fitting_blas_kernels(), library.get("architecture")
+    if not (misjudged_blas(library["filepath"]) or (fitting == "SkylakeX" and kernels in _AVX2)):
+        return None
+    problem = (
+        f"The OpenBLAS of {_PEERS.get(_owner(library), 'the peers')} runs its {kernels} kernels, "
+        "which are slower than this processor allows, so speed-ups over it are overstated."
+    )
+    setting = os.environ.get("OPENBLAS_CORETYPE", "")
+    if setting.lower() == str(fitting).lower():
+        return f"{problem} It ignores OPENBLAS_CORETYPE={setting}, or was loaded before that was set."
+    cause = f" OPENBLAS_CORETYPE is already set, to {setting}." * bool(setting)
+    return f"{problem}{cause} Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
 
 
 def _processor() -> str:

@@ -64,8 +64,8 @@ class Report:
         figures = [one for one in self.figures if one.task == "approximate"]
         for exact in (one for one in figures if one.engine == OURS):
             tuned = [one for one in figures if one.job == exact.job and one.engine.endswith(" 0.95")]
-            best = max(tuned, key=lambda one: one.throughput)
-            gain = best.throughput / exact.throughput
+            best = max(tuned, key=lambda one: one.speed_up or 0)
+            gain = best.speed_up or 0
             if gain < _WORTH_A_SWITCH:
                 lines.append(
                     f"At {exact.job}, keep the default exact engine: the others gain little or nothing."

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from vecsearch.cli.options import Source, json_option, refuse_overwrite, restrict_vocab_option, vectors_option
 from vecsearch.cli.output import note, print_json, print_table
@@ -60,6 +61,10 @@ def plot(
         raise click.UsageError("The output's name must end in .png or .svg.")
     if not words and not pairs:
         raise click.UsageError("Name the words to draw, or give --pair A B.")
+    if k and not words and click.get_current_context().get_parameter_source("k") != ParameterSource.DEFAULT:
+        raise click.UsageError(
+            "-k adds neighbours to each WORD, not to a --pair. Name its words as WORDs too."
+        )
     refuse_overwrite(output, source.path)
     from vecsearch.cli.meaning_drawing import write_picture
     from vecsearch.files import replacing
