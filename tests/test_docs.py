@@ -16,7 +16,7 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     code = "\n".join(examples(page))
-    if "gensim" in code or "word2vec" in code:
+    if re.search("gensim|word2vec|simlex999|wordsim353", code):
         pytest.importorskip("gensim")
     script = tmp_path / "examples.py"
     script.write_text(code, encoding="utf-8")

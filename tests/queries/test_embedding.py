@@ -162,14 +162,23 @@ def test_threads_and_affinity_are_honoured(saved, tmp_path):
             return sum(time > sum(used) / 50 for time in used)
 
         index = vecsearch.load(sys.argv[1])
-        print(*(busy_threads(engine, threads=1) for engine in {ENGINES}))
-        print(*(busy_threads(engine, threads=3) > 1 for engine in {ENGINES}))
+        engines = [engine for engine in {ENGINES} if engine != "faiss"]  # Its threads end with each call.
+        print(*(busy_threads(engine, threads=1) for engine in engines))
+        print(*(busy_threads(engine, threads=3) > 1 for engine in engines))
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         print(busy_threads("auto"))
     """
     if not Path("/proc/self/schedstat").exists():
         pytest.skip("the kernel keeps no scheduler statistics")
-    assert run_script(tmp_path, code, saved) == "1 1 1 1 1\nTrue True True True True\n1\n"
+    assert run_script(tmp_path, code, saved) == "1 1 1 1\nTrue True True True\n1\n"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_faiss_engine_gives_faiss_the_threads_asked_for(sample, monkeypatch, threads):
+    seen, knn = set(), faiss.knn
+    monkeypatch.setattr(faiss, "knn", lambda *given: seen.add(faiss.omp_get_max_threads()) or knn(*given))
+    sample.nearest(["king", "cat"], engine="faiss", threads=threads)
+    assert seen == {threads}
 
 
 def test_searching_leaves_the_processs_settings_alone(saved):
