@@ -95,13 +95,18 @@ def test_a_list_of_pairs_and_its_header(caplog, header, spell):
 )
 def test_a_faulty_first_question_is_no_title(first):
     with pytest.raises(VecsearchError, match="line 1: a question has four words"):
-        read_analogies(written(f"{first}\nboy girl son daughter\nhe she his her\n"))
+        read_analogies(written(f"{first}\nboy girl son daughter\nhe she his her\n: more\na b c d\n"))
 
 
 @pytest.mark.parametrize("read", [read_pairs, read_sentence_pairs])
 def test_a_faulty_first_score_is_no_header(read):
     with pytest.raises(VecsearchError, match="line 1: the score 'x7'"):
-        read(written("cat,dog,x7\ncat,car,1\nbig,large,9\nhot,cold,2\n"))
+        read(written("cat,human,x7\ncat,car,1\nbig,large,9\nhot,cold,2\n"))
+
+
+def test_a_cut_first_pair_of_sentences_is_no_title():
+    with pytest.raises(VecsearchError, match="line 1: expected a score and two sentences"):
+        read_sentence_pairs(written("4.8\tA man plays\n" + "3.5\ta b c\td e f\n" * 3))
 
 
 def test_a_header_may_number_its_raters():

@@ -144,10 +144,10 @@ def _comparisons(contests: Sequence[Contest[Any]]) -> str:
 
 
 def _colour(number: int) -> str:
-    """Past the palette, hues a golden angle apart, light and dark in turn."""
+    """Past the palette, hues a golden angle apart, darker and lighter than it in turn."""
     if number < len(_COLOURS):
         return _COLOURS[number]
-    return f"hsl({number * 137.5 % 360:g} 80% {(72, 32)[number % 2]}%)"
+    return f"hsl({number * 137.5 % 360:g} 80% {(22, 80)[number % 2]}%)"
 
 
 def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: dict[str, str]) -> str:

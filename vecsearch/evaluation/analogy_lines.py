@@ -164,7 +164,8 @@ def _is_title(lines: Lines, place: int, is_question: Mask, first_heading: int, s
     if 2 * lines.recurring(place) >= len(cells) > 2:
         return False
     if len(cells) != 4:
-        return first_heading < len(lines) or is_title(cells, 4)
+        between = lines.cells.lengths[place:first_heading][is_question[place:first_heading]]
+        return (first_heading < len(lines) and 4 not in between) or is_title(cells, 4)
     if first_heading == place + 1 or has_title_word(cells):
         return True
     if Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):

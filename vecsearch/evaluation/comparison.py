@@ -82,7 +82,9 @@ class Comparison:
             if 2 * count < most:
                 found.append(
                     f"{names[model]} shrinks the shared {self.items}: it can answer {count:,}, where another "
-                    f"model can answer {most:,}. Leave it out to compare the others on more."
+                    f"model can answer {most:,}."
+                    + " Leave it out to compare the others on more."
+                    * (len(names) > 2)
                 )
         if self.word_pairs < LEAST_PAIRS:
             found.append(

@@ -190,6 +190,8 @@ def _entry(table: Table, row: Row, columns: tuple[int, int, int], width: int) ->
 def _is_pair(row: Row, columns: tuple[int, int, int]) -> bool:
     """Whether a row is data. One with whole sentences is no header, whatever stands for its score."""
     score, wordy = row.cell(columns[0]), all(len(row.cell(column).split()) > 2 for column in columns[1:])
+    if Table.number(score) is not None and any(len(cell.split()) > 2 for cell in row.cells):
+        return True
     is_score = not score or Table.number(score) is not None
     is_mistyped = any(map(str.isdigit, score)) and not names_columns(row.cells)
     return len(row.cells) > max(columns[1:]) and (wordy or is_score or is_mistyped)

@@ -68,7 +68,8 @@ def has_title_word(cells: list[str]) -> bool:
 def names_columns(cells: list[str]) -> bool:
     """Like `left right score`, or `Wort A;Wort B;Wert`."""
     stems = {re.sub(r"(?i)[ _]?\d+$|[ _][a-d]$", "", cell) for cell in cells}
-    return len(stems) < len(set(cells)) or any(map(_COLUMN_NAME.fullmatch, cells))
+    names = [_COLUMN_NAME.fullmatch(cell) is not None for cell in cells]
+    return len(stems) < len(set(cells)) or names[-1] or sum(names) > 1
 
 
 def is_title(cells: list[str], width: int) -> bool:
