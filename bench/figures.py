@@ -20,8 +20,9 @@ import click
 from parts import kept_result, markdown, result_file
 
 from vecsearch.benchmark.charts import draw
-from vecsearch.benchmark.machine import Machine, fitting_blas_kernels
+from vecsearch.benchmark.machine import Machine
 from vecsearch.files import replacing
+from vecsearch.search.blas import fitting_blas_kernels
 
 BENCH = Path(__file__).resolve().parent
 REGION = re.compile(r"(<!-- figures (\S+) -->\n).*?(<!-- /figures -->)", re.DOTALL)

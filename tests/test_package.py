@@ -31,7 +31,7 @@ def imported_parts(path):
         if isinstance(node, ast.ImportFrom | ast.Import):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from ((name + ["__init__"])[1] for name in names if name[0] == "vecsearch")
+            yield from ([*name, "__init__"][1] for name in names if name[0] == "vecsearch")
 
 
 def test_imports_point_down():

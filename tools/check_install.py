@@ -31,10 +31,14 @@ def main() -> None:
             run("pip", "wheel", "--quiet", "--no-deps", PROJECT)
             package = str(next(folder.glob("vecsearch-*.whl")))
         run("pip", "install", "--quiet", "--no-compile", package)
-        screen, faiss = (json.loads(run("vecsearch", "analogies", "--json", "--engine", e)) for e in ("screen", "faiss"))
+        screen, faiss = (
+            json.loads(run("vecsearch", "analogies", "--json", "--engine", e)) for e in ("screen", "faiss")
+        )
     if not (screen["total"] == 19_544 and screen["correct"] == faiss["correct"] > screen["answered"] / 2):
         sys.exit(f"The installed {source} gave {screen} and {faiss}")
-    print(f"The {source} install answers {screen['correct']:,} of {screen['answered']:,} correctly, by both engines.")
+    print(
+        f"The {source} install answers {screen['correct']:,} of {screen['answered']:,} correctly, by both engines."
+    )
 
 
 if __name__ == "__main__":

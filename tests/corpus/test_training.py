@@ -5,6 +5,7 @@ import json
 import random
 import zipfile
 from collections import Counter
+from importlib.util import find_spec
 from itertools import chain
 
 import numpy as np
@@ -14,7 +15,8 @@ import vecsearch
 from vecsearch import VecsearchError, train
 from vecsearch.corpus import prediction
 
-METHODS = ["svd", "word2vec", "fasttext"]
+needs_gensim = pytest.mark.skipif(not find_spec("gensim"), reason="gensim is not installed")
+METHODS = ["svd", *(pytest.param(method, marks=needs_gensim) for method in ("word2vec", "fasttext"))]
 TOPICS = [[f"{topic}{letter}" for letter in "abcdefghijklmnopqrst"] for topic in ("river", "music", "glass")]
 SMALL = {"dimensions": 3, "threads": 1}
 
@@ -37,8 +39,7 @@ def corpus(tmp_path, lines):
 @pytest.fixture
 def seen_by_gensim(monkeypatch):
     """The sentences that reach gensim's inner loop."""
-    from gensim.models import Word2Vec
-
+    Word2Vec = pytest.importorskip("gensim.models").Word2Vec
     seen, real = [], Word2Vec._do_train_job
     monkeypatch.setattr(
         Word2Vec, "_do_train_job", lambda m, job, *more: seen.extend(job) or real(m, job, *more)
@@ -97,6 +98,8 @@ def test_gensim_is_given_all_of_a_long_line(monkeypatch, seen_by_gensim, block):
     ],
 )
 def test_each_option_changes_the_vectors(cli, corpus, tmp_path, method, option):
+    if method != "svd":
+        pytest.importorskip("gensim")
     usual = ("train", corpus, "--method", method, "--dimensions=5", "--threads=1")
     assert (
         cli(*usual, "-o", tmp_path / "a").exit_code

@@ -164,3 +164,8 @@ def test_no_command_overwrites_its_input(cli, write, tmp_path):
         result = cli(*arguments)
         assert (result.exit_code, "is an input of this command" in result.stderr) == (2, True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_saved_index_under_another_format_s_name_gets_a_note(cli, tmp_path):
+    assert "despite its name" in cli("index", "--limit", 50, "-o", tmp_path / "vectors.txt").stderr
+    assert "despite its name" not in cli("index", "--limit", 50, "-o", tmp_path / "vectors.vecsearch").stderr

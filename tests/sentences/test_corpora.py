@@ -58,8 +58,6 @@ def test_a_tar_archive_is_no_text(cli, text, command):
 
 
 def test_train_writes_no_index_under_another_formats_name(cli, text):
-    assert "vecsearch export vec.vecsearch -o vec.txt" in cli("train", text, "-o", "vec.txt").stderr
-    assert not text.with_name("vec.txt").exists()
 
 
 def test_unknown_numbers_tell_lines_apart(sample):

@@ -9,11 +9,10 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from numpy._core._multiarray_umath import __cpu_features__ as CPU_FEATURES
 from threadpoolctl import threadpool_info
 
 from vecsearch.parallel import thread_count
-from vecsearch.search.blas import misjudged_blas
+from vecsearch.search.blas import fitting_blas_kernels, misjudged_blas
 from vecsearch.search.instructions import instruction_path
 
 _PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
@@ -54,11 +53,6 @@ class Machine:
             f"BLAS: {'; '.join(self.blas) or 'not recognized'}",
             "Versions: " + ", ".join(f"{name} {version}" for name, version in self.versions.items()),
         ]
-
-
-def fitting_blas_kernels() -> str | None:
-    """The OPENBLAS_CORETYPE that suits this processor, if it is an x86 with AVX2."""
-    return "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell" if CPU_FEATURES.get("AVX2") else None
 
 
 def _owner(library: dict[str, Any]) -> str:

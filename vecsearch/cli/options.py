@@ -150,3 +150,9 @@ def refuse_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
             with suppress(OSError):
                 if path.samefile(output):
                     raise InputError(f"{output} is an input of this command. Choose another output file.")
+
+
+def note_misleading_name(output: str | Path) -> None:
+    """Say so if a saved index is about to get the name of another format."""
+    if Path(output).suffix.lower() in (".txt", ".vec", ".bin", ".npy", ".faiss", ".gz"):
+        note(f"{output} will be a saved index, despite its name. vecsearch export writes other formats.")

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vecsearch.cli.options import Command, Source, json_option, refuse_overwrite, vectors_option
+from vecsearch.cli.options import (
+    Command,
+    Source,
+    json_option,
+    note_misleading_name,
+    refuse_overwrite,
+    vectors_option,
+)
 from vecsearch.cli.output import note, print_json, print_table, progress_bar
 from vecsearch.errors import InputError
 
@@ -58,6 +65,7 @@ def index(
     if (recall or k) and not approximate:
         raise click.UsageError("--recall and -k need --approximate.")
     refuse_overwrite(output, source.path)
+    note_misleading_name(output)
     loaded = source.load()
     tunings = []
     for kind in dict.fromkeys(approximate):

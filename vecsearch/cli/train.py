@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from vecsearch.cli.options import encoding_option, json_option, refuse_overwrite
+from vecsearch.cli.options import encoding_option, json_option, note_misleading_name, refuse_overwrite
 from vecsearch.cli.output import print_json, progress_bar, say
 from vecsearch.errors import FileError, InputError, file_error
 
@@ -62,7 +62,6 @@ def train(corpus: tuple[str, ...], output: str, method: str, as_json: bool, **op
 
 def _check_paths(corpus: tuple[str, ...], output: Path) -> None:
     """Find a mistyped path now, not after an hour of training."""
-    from vecsearch.formats.export import format_of
     from vecsearch.formats.streams import locate
 
     for path in corpus:
@@ -76,12 +75,4 @@ def _check_paths(corpus: tuple[str, ...], output: Path) -> None:
         raise InputError(f"{output} is a folder. Name the file to write.")
     if (output.is_file() or not output.exists()) and not os.access(output.resolve().parent, os.W_OK):
         raise FileError(f"Cannot write {output}: its folder is missing or read-only")
-    try:
-        kind = format_of(output)
-    except InputError:
-        return
-    saved = output.with_suffix(".vecsearch")
-    raise InputError(
-        f"{output} is named like the {kind} format, but train writes a saved index. "
-        f"Use -o {saved}, and then: vecsearch export {saved} -o {output}"
-    )
+    note_misleading_name(output)

@@ -101,7 +101,7 @@ def _writing(path: PathLike) -> Iterator[Any]:
             case ".bz2":
                 writer = bz2.BZ2File(file, "wb")
             case ".xz":
-                writer = lzma.LZMAFile(file, "wb")
+                writer = lzma.LZMAFile(file, "wb")  # noqa: SIM115
             case _:
                 writer = nullcontext(file)
         with writer as opened:

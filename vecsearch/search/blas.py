@@ -15,11 +15,15 @@ from threadpoolctl import ThreadpoolController, threadpool_info
 _OLD_KERNELS = {"katmai", "prescott", "core2", "penryn", "nehalem", "opteron", "barcelona", "sandybridge"}
 
 
+def fitting_blas_kernels() -> str | None:
+    """The OPENBLAS_CORETYPE that suits this processor, if it is an x86 with AVX2."""
+    return "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell" if CPU_FEATURES.get("AVX2") else None
+
+
 def misjudged_blas(owner: str = "") -> list[str]:
     """A message for each loaded OpenBLAS, with `owner` in its path, whose kernels are too old for the processor."""
-    if not CPU_FEATURES.get("AVX2"):
+    if (fitting := fitting_blas_kernels()) is None:
         return []
-    fitting = "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell"
     return [
         f"The OpenBLAS {library['version']} in {Path(library['filepath']).parent.name} runs its "
         f"{library['architecture']} kernels, which are several times slower than this processor allows. "

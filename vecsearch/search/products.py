@@ -187,7 +187,7 @@ def multiply_coarse(
     lines: Any,
     ahead: Any,
 ) -> None:
-    """The same for one query and COARSE_ROWS rows of four-bit codes. A line holds eight dimensions, each n for 2n - 15."""
+    """The same for one query and COARSE_ROWS rows of four-bit codes: eight dimensions a line, n for 2n - 15."""
     product = _Product(builder, 1, COARSE_ROWS, codes, lines, words)
     product.begin(excess)
     one, three, doubled = (_BYTES([value] * 4 * _ROWS) for value in (1, 3, 30))

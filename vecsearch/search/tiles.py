@@ -144,7 +144,7 @@ class Tiles(Engine):
         queries, lengths = self.job.queries, self.job.lengths
         if lengths is None or not queries.fit_table or 2 * len(queries.basis) > len(queries):
             return None
-        return *queries.analogy_terms(), 1 / np.maximum(lengths, 1e-30)
+        return *queries.analogy_terms(), np.reciprocal(np.maximum(lengths, np.float32(1e-30)))
 
     def _screen(self, start: int, stop: int) -> Pairs:
         job, width = self.job, self.job.store.dimensions
@@ -166,5 +166,5 @@ class Tiles(Engine):
             scores, spread = scores.T, 3 * factors
         else:
             scores = rows @ self._columns
-        slack = (error * spread + scorer_error(width)) * job.largest_norm(start, stop)
+        slack = np.asarray((error * spread + scorer_error(width)) * job.largest_norm(start, stop), np.float32)
         return _survivors(job, job.masked(scores, start), job.floor, slack)
