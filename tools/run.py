@@ -13,7 +13,7 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = PROJECT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"pytest": "test", "ruff": "lint", "mypy": "lint,test"}
+EXTRAS = {"pytest": "test", "ruff": "lint,test", "mypy": "lint,test"}
 
 
 def install(extras: str) -> None:

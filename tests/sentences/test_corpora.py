@@ -57,7 +57,8 @@ def test_a_tar_archive_is_no_text(cli, text, command):
     assert result.exit_code == 2 and "is an archive" in result.stderr
 
 
-def test_train_writes_no_index_under_another_formats_name(cli, text):
+def test_train_notes_an_output_with_another_formats_name(cli, text):
+    assert "despite its name" in cli("train", text, "-o", "vec.txt").stderr
 
 
 def test_unknown_numbers_tell_lines_apart(sample):
