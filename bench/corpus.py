@@ -31,12 +31,12 @@ PEER = "import sys, corpus_peers; corpus_peers.tuned(sys.argv[1], 4, 5)"
 
 @contextmanager
 def gcide():
-    """A temporary file with one paragraph a line, in ASCII, without pronunciations, source tags, + or #."""
+    """A temporary file with one paragraph a line, in ASCII, without pronunciations, source tags, +, # or `."""
     source = Path(os.environ.get("VECSEARCH_GCIDE", "/usr/share/dictd/gcide.dict.dz"))
     if not source.is_file():
         raise click.ClickException(f"{source} is missing. Install dict-gcide, or set VECSEARCH_GCIDE.")
     text = gzip.decompress(source.read_bytes()).decode("ascii", "ignore")
-    text = re.sub(r"\\[^\\\n]*\\|\[1913 Webster\]|[+#]", " ", text)
+    text = re.sub(r"\\[^\\\n]*\\|\[1913 Webster\]|[+#`]", " ", text)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "gcide.txt")
         path.write_text("".join(" ".join(paragraph.split()) + "\n" for paragraph in text.split("\n\n")))

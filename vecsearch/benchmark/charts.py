@@ -73,7 +73,7 @@ def _draw_bars(axes: Axes, bars: Sequence[Bar]) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:,g}×"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_title("Times as fast as the fastest peer", loc="left", weight="bold")
+    axes.set_title("Times as fast as the peer named", loc="left", weight="bold")
 
 
 def _draw_curves(axes: Axes, title: str, curves: Curves) -> None:

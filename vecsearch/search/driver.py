@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from operator import length_hint
 from typing import NamedTuple
 
 from vecsearch.parallel import Progress, run_tasks, spans
@@ -36,6 +37,29 @@ def _even(total: int, most: int, ways: int, multiple: int) -> int:
     return -(-total // (pieces * multiple)) * multiple
 
 
+class _Chunk:
+    """One job, and the segments of rows that no thread has taken yet."""
+
+    def __init__(self, job: Job, plan: Plan, segments: list[tuple[int, int]]) -> None:
+        self.job, self.waiting = job, iter(segments)
+        with faiss_threads(1):
+            self.make_engine = plan.prepare(job)
+        self.found: list[Finalists] = []
+        self.helped = threading.Lock()
+
+    def work(self, cancel: threading.Event, advance: Callable[[int], None]) -> None:
+        finalists = Finalists(self.job)
+        with faiss_threads(1):
+            engine = self.make_engine(self.job, finalists)
+            self.found.append(finalists)
+            for first, last in self.waiting:
+                if cancel.is_set():
+                    return
+                engine.scan(first, last)
+                advance(len(self.job) * (last - first))
+            engine.finish()
+
+
 def execute(
     plan: Plan, store: Store, queries: Queries, selection: Selection, progress: Progress | None
 ) -> Hits:
@@ -44,35 +68,39 @@ def execute(
     abreast = max(
         n for n in range(1, plan.threads + 1) if plan.threads % n == 0 and (n == 1 or count >= n * plan.least)
     )
-    chunks = spans(count, _even(count, plan.chunk, abreast, 8))
+    parts = spans(count, _even(count, plan.chunk, abreast, 8))
     sharers = plan.threads // abreast
     segments = spans(stop, _even(stop, max(plan.segment, 1), sharers, BLOCK))
+    sharers = min(sharers, len(segments))
     cancel, counting, done = threading.Event(), threading.Lock(), 0
+    running: set[_Chunk] = set()
 
-    def run_chunk(span: tuple[int, int]) -> Hits:
-        whole = len(chunks) == 1
-        job = Job(store, queries.part(*span), selection if whole else selection.part(*span), sharers)
-        with faiss_threads(1):
-            make_engine = plan.prepare(job)
-        waiting = iter(segments)
+    def advance(pairs: int) -> None:
+        nonlocal done
+        if progress is not None:
+            with counting:
+                done += pairs
+                progress(done // stop, count)
 
-        def run_segments(_: int) -> Finalists:
-            nonlocal done
-            finalists = Finalists(job)
-            with faiss_threads(1):
-                engine = make_engine(job, finalists)
-                for first, last in waiting:
-                    if cancel.is_set():
-                        return finalists
-                    engine.scan(first, last)
-                    if progress is not None:
-                        with counting:
-                            done += len(job) * (last - first)
-                            progress(done // stop, count)
-                engine.finish()
-            return finalists
-
-        return best_of(run_tasks(run_segments, range(min(sharers, len(segments))), sharers, cancel))
+    def run(part: tuple[int, int] | None) -> Hits | None:
+        if part is None:  # No chunk is left to start, so help with those that are behind.
+            for chunk in running.copy():
+                if length_hint(chunk.waiting) and chunk.helped.acquire(blocking=False):
+                    try:
+                        chunk.work(cancel, advance)
+                    finally:
+                        chunk.helped.release()
+            return None
+        job = Job(
+            store, queries.part(*part), selection if len(parts) == 1 else selection.part(*part), sharers
+        )
+        chunk = _Chunk(job, plan, segments)
+        running.add(chunk)
+        run_tasks(lambda _: chunk.work(cancel, advance), range(sharers), sharers, cancel)
+        running.remove(chunk)
+        with chunk.helped:
+            return best_of(chunk.found)
 
     with single_threaded_blas() if count > 2 else nullcontext():
-        return Hits.join(run_tasks(run_chunk, chunks, abreast, cancel))
+        results = run_tasks(run, [*parts, *[None] * (abreast - 1)], abreast, cancel)
+    return Hits.join([hits for hits in results if hits is not None])

@@ -43,7 +43,7 @@ class Job:
 
     def __init__(self, store: Store, queries: Queries, selection: Selection, threads: int = 1) -> None:
         """`selection` comes from `Selection.for_store`, and describes just these queries."""
-        self.store, self.queries = store, queries
+        self.store, self.queries, self.threads = store, queries, threads
         self.k, self.stop = selection.k, selection.stop or 0
         self.banned, self.excluded, self.by_dot = selection.banned, selection.excluded, selection.by_dot
         self.linear = queries.formula is Formula.SUM

@@ -69,6 +69,10 @@ class Work(NamedTuple):
     floor: Floats
     best: Floats
     """Each query's best lower bounds so far, falling: k of them, rounded up to whole lanes."""
+    shares: Floats
+    """threads x queries, common to all threads: a score that each has k / threads rows for. Together they have k."""
+    thread: int
+    """This thread's line of `shares`, or -1 if it has none."""
     queries: UInts
     rows: UInts
     uppers: Floats

@@ -132,7 +132,7 @@ class _Costs:
         prepare = partial(Screen, shared=self.shared, bits=bits, threads=self.threads)
         if not self.shared:
             return self._plan(prepare, 512, self.scan_cost(bits))
-        work = self.lines / self.count + 1 / 16
+        work = 4 * self.lines / self.count + 1 / 4  # Short segments, so that two long chunks end together.
         return self._plan(prepare, self.chunk, self.scan_cost(bits), work, least=self.chunk * 3 // 4)
 
     def _plan(

@@ -108,6 +108,11 @@ def _raise_floor(asked: Asked, work: Work, query: int, lower: np.float32) -> Non
             store(work.best, place, larger(these, smaller(shifted(before, these), value)))
             before = these
         lower = work.best[query, asked.k - 1]
+        if work.thread >= 0:
+            least = work.shares[work.thread, query] = work.best[query, (asked.k - 1) // len(work.shares)]
+            for thread in range(len(work.shares)):
+                least = min(least, work.shares[thread, query])
+            lower = max(lower, least)
     work.floor[query] = max(work.floor[query], lower)
 
 

@@ -24,6 +24,8 @@ from vecsearch.store import aligned_empty
 _DIRECT_LINES = 2 * GROUP
 _MIXING_ERROR = 2 * 32**0.5 * blas_error(32)
 """What rounding adds when the codes' dimensions are rotated, 32 at a time, on both sides."""
+_REST = 2**16
+"""Rows that go through tiles after a defeat, before the screen is tried again."""
 _BLAS_TABLE = 2**20
 
 
@@ -126,6 +128,8 @@ class Screen:
             job.k if job.k and job.k <= LARGEST_K else 0,
             len(job) * BLOCK // (16 if job.linear and bits == FINE else 2),
         )
+        self.shares = np.full((job.threads, len(job)), -np.inf, np.float32)
+        self.free_shares = iter(range(job.threads if job.threads > 1 else 0))
 
     def __call__(self, job: Job, finalists: Finalists) -> Engine:
         return _Pass(job, finalists, self)
@@ -141,7 +145,7 @@ class _Pass(Engine):
         else:
             height, width = lines, min(max(_BLAS_TABLE // lines // BLOCK, 1), 64) * BLOCK
         self.fallback: Engine | None = None
-        self.scanned = self.given_up = self.rescored = 0
+        self.scanned = self.given_up = self.rescored = self.resting = 0
         capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
         best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
         best.fill(-np.inf)
@@ -154,6 +158,8 @@ class _Pass(Engine):
             np.empty(len(job), np.int64),
             job.floor.copy(),
             best,
+            screen.shares,
+            next(screen.free_shares, -1),
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.uint32),
             np.empty(capacity, np.float32),
@@ -165,19 +171,17 @@ class _Pass(Engine):
         job, work = self.job, self.work
         row, resume = start, 0
         self.scanned += stop - start
-        while row < stop:
-            row, resume = self._sift(
-                row, stop if MULTIPLIES else min(stop, row + work.table.shape[1]), resume
-            )
+        while row < stop and (resume or self.resting <= 0):
+            end = stop if MULTIPLIES else min(stop, row + work.table.shape[1])
+            row, resume = self._sift(row, end, resume)
             if work.counts[CREDIT] < 0 and not resume:
-                work.counts[CREDIT] = 0
-                if self.fallback is None:
-                    self.fallback = (Tiles if job.linear and len(job) > 2 else Exhaustive)(
-                        job, self.finalists
-                    )
-                self.fallback.scan(row, stop)
-                self.given_up += stop - row
-                return
+                work.counts[CREDIT], self.resting = 0, _REST
+        if row < stop:
+            if self.fallback is None:
+                self.fallback = (Tiles if job.linear and len(job) > 2 else Exhaustive)(job, self.finalists)
+            self.fallback.scan(row, stop)
+            self.given_up += stop - row
+            self.resting -= stop - row
 
     def _sift(self, start: int, stop: int, resume: int) -> tuple[int, int]:
         job, work, screen = self.job, self.work, self.screen
@@ -210,6 +214,8 @@ class _Pass(Engine):
         work.counts[HELD] = 0
 
     def finish(self) -> None:
+        if self.work.thread >= 0:
+            np.maximum(self.job.floor, self.screen.shares.min(axis=0), out=self.job.floor)
         self._drop_beaten()
         self._hand_over()
         # Measured against the next best way. Coarse codes save as much time as rescoring one row in 12 takes.
