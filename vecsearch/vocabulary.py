@@ -1,6 +1,7 @@
 """Words <-> rows, by exact spelling or with case folded."""
 
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -46,6 +47,18 @@ def _decode(encoded: bytes | memoryview) -> str:
 
 def _line_offsets(lines: bytes) -> Ints:
     return np.concatenate(([0], np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1))
+
+
+def _search_table(table: Table, keys: Table) -> tuple[list[int], list[int]]:
+    """The place in `keys` and the row of each entry that has one of these hashes."""
+    places = keys.argsort()  # Neighbouring searches share their way through memory.
+    keys = keys[places]
+    starts = table.searchsorted(keys)
+    counts = table.searchsorted(keys | _ROW_MASK, "right") - starts
+    if counts.min(initial=0) < 0:
+        raise InputError(_DAMAGED)
+    entries = (starts - counts.cumsum() + counts).repeat(counts)
+    return places.repeat(counts).tolist(), (table[entries + np.arange(len(entries))] & _ROW_MASK).tolist()
 
 
 class WordList(list[str]):
@@ -175,18 +188,19 @@ class Vocabulary:
         table = self._saved_table
         if table is None or not all(map(str.isascii, folded)):  # Versions of Unicode agree on ASCII.
             table = self.table
-        keys = np.fromiter(map(crc32, map(_encode, folded)), np.uint64, len(folded)) << 32
-        places = keys.argsort()  # Neighbouring searches share their way through memory.
-        keys = keys[places]
-        starts = table.searchsorted(keys)
-        counts = table.searchsorted(keys | _ROW_MASK, "right") - starts
-        if counts.min(initial=0) < 0:
-            raise InputError(_DAMAGED)
-        entries = (starts - counts.cumsum() + counts).repeat(counts)
-        rows = (table[entries + np.arange(len(entries))] & _ROW_MASK).tolist()
+        hashes = [crc32(_encode(word)) << 32 for word in folded]
+        if len(hashes) == 1:  # Several times faster than NumPy's calls for one word.
+            keys, first = table.data, hashes[0]
+            start = stop = bisect_left(keys, first)
+            while stop < self._size and 0 <= keys[stop] - first <= _ROW_MASK:
+                stop += 1
+            rows = [key - first for key in keys[start:stop]]
+            places = [0] * len(rows)
+        else:
+            places, rows = _search_table(table, np.array(hashes, np.uint64))
         if max(rows, default=0) >= self._size:
             raise InputError(_DAMAGED)
-        return zip(places.repeat(counts).tolist(), rows, self._read(rows), strict=True)
+        return zip(places, rows, self._read(rows), strict=True)
 
     def _rows_for(self, words: Iterable[str]) -> dict[str, int]:
         """Word -> row, for at least those of `words` that are in the vocabulary."""

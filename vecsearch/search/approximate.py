@@ -195,9 +195,7 @@ def _search_one(store: Store, attempt: _Pass, vector: Floats, selection: Selecti
     k, excluded = selection.k or 0, selection.excluded
     with faiss_threads(1):
         found = set(attempt.proposer.propose(vector, attempt.request).tolist()[0])
-        found.discard(-1)
-        if excluded is not None:
-            found.difference_update(excluded.values.tolist())
+        found.difference_update((-1,), () if excluded is None else excluded.values.tolist())
         listed = sorted(found)
         if len(listed) < max(k, attempt.rank) or listed[0] < 0 or listed[-1] >= len(store.norms):
             return None

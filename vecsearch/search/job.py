@@ -18,8 +18,8 @@ def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints
     """`left[left_rows[i]] . right[right_rows[i]]`, by FAISS. The rows must exist: FAISS does not check."""
     products = np.empty(len(left_rows), np.float32)
     if len(products):
-        arrays = [np.ascontiguousarray(a) for a in (left, left_rows, right, right_rows)]
-        pointers = map(faiss.swig_ptr, (*arrays, products))
+        arrays = (*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), products)
+        pointers = map(faiss.swig_ptr, arrays)
         faiss.pairwise_indexed_inner_product(left.shape[1], len(products), *pointers)
     return products
 
