@@ -14,6 +14,7 @@ from vecsearch.search.job import all_products
 from vecsearch.search.planner import ENGINES, search
 from vecsearch.search.queries import Formula, Queries, Selection
 from vecsearch.search.rounding import ULP, scorer_error
+from vecsearch.search.shortcuts import related_together
 from vecsearch.search.tiles import Exhaustive, Tiles
 from vecsearch.store import Store
 
@@ -224,3 +225,15 @@ def test_a_large_k_is_exact_whatever_the_sample_suggests(kind, make):
     for banned in None, rng.random(8000) < 0.2:
         selection = Selection(100, stop=7990, banned=banned, excluded=excluded)
         assert_exact(every_way(store, queries, selection), store, queries, selection)
+
+
+def test_shuffled_sections_are_regrouped_and_answered_in_their_own_order():
+    store, rng = make_store("clustered", 700, 12)
+    sections = rng.integers(6, size=5000)
+    rows = 100 * sections[:, None] + rng.integers(30, size=(5000, 3))
+    queries = Queries.of_rows(store.unit, rows, np.float32([-1, 1, 1]))
+    assert np.count_nonzero(np.diff(sections[related_together(queries)])) == 5
+    selection = Selection(2, excluded=Ragged.from_matrix(rows))
+    hits = search(store, queries, selection, "screen", threads=2)
+    assert_same(hits, search(store, queries, selection, "faiss"))
+    assert_exact(hits, store, queries, selection)

@@ -84,8 +84,16 @@ def _run(
     progress: Progress | None = None,
 ) -> Hits:
     selection = selection.for_store(store)
+    order = None if engine == "faiss" else shortcuts.related_together(queries)
+    if order is not None:
+        queries, selection = queries.take(order), selection.take(order)
     plan = _choose(store, _Costs(store, queries, selection, threads), engine)
-    return execute(plan, store, queries, selection, progress)
+    hits = execute(plan, store, queries, selection, progress)
+    if order is None:
+        return hits
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return hits.take(places)
 
 
 def fill_caches(store: Store, threads: int) -> None:

@@ -180,10 +180,13 @@ class Hits(NamedTuple):
 
     def replacing(self, places: Ints, others: "Hits") -> "Hits":
         """These hits, with those of the queries at `places` taken from `others`."""
-        both, order = Hits.join([self, others]), np.arange(len(self.rows.lengths))
+        order = np.arange(len(self.rows.lengths))
         order[places] = len(order) + np.arange(len(places))
-        moved = Ragged(both.rows.offsets, np.arange(len(both.scores))).take(order)
-        return Hits(Ragged(moved.offsets, both.rows.values[moved.values]), both.scores[moved.values])
+        return Hits.join([self, others]).take(order)
+
+    def take(self, queries: Ints) -> "Hits":
+        moved = Ragged(self.rows.offsets, np.arange(len(self.scores))).take(queries)
+        return Hits(Ragged(moved.offsets, self.rows.values[moved.values]), self.scores[moved.values])
 
     def only(self, keep: Mask) -> "Hits":
         """The hits for which `keep` is true."""

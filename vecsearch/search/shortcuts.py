@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vecsearch.arrays import Mask
+from vecsearch.arrays import Ints, Mask
 from vecsearch.search.job import LOWEST
 from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.store import SAMPLE_STRIDE, Store
@@ -51,3 +51,23 @@ def from_guessed_floors(
     if not len(missed):
         return hits
     return hits.replacing(missed, quietly(store, queries.take(missed), selection.take(missed)))
+
+
+def related_together(queries: Queries) -> Ints | None:
+    """An order that puts shuffled queries beside those they share words with. None if there is nothing to gain.
+
+    Chunks of them then need small tables, as the sections of an ordered set do.
+    """
+    terms, lines = queries.terms, len(queries.basis)
+    if terms is None or len(terms) < 8 * max(lines, 512):
+        return None
+    if np.count_nonzero(np.bincount(terms[: len(terms) // 2].ravel())) < 0.9 * lines:
+        return None
+    groups, columns = np.arange(lines), np.ascontiguousarray(terms.T)
+    keys = []
+    for _ in range(3):  # Each round spreads a group's least line further. Any order is correct.
+        least = groups[columns].min(axis=0)
+        for column in columns:
+            np.minimum.at(groups, column, least)
+        keys.append(groups[columns].max(axis=0).astype(np.uint16))
+    return np.lexsort(keys)
