@@ -1,5 +1,7 @@
 """The contract of every exact engine. test_instruction_paths.py runs this file again on each path."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -237,3 +239,24 @@ def test_shuffled_sections_are_regrouped_and_answered_in_their_own_order():
     hits = search(store, queries, selection, "screen", threads=2)
     assert_same(hits, search(store, queries, selection, "faiss"))
     assert_exact(hits, store, queries, selection)
+
+
+def test_an_idle_thread_takes_rows_from_a_chunk_that_is_behind():
+    store, rng = make_store("clustered", 6000, 20)
+    queries, excluded = own_neighbours(store, rng, 24)
+    selection, stalled, helped = Selection(6, excluded=excluded), threading.Event(), threading.Event()
+
+    def prepare(job):
+        make, passes = screen.Screen(job, False), []
+
+        def start(job, finalists):
+            if len(job) == 16:  # The first of the two chunks waits for help, and the other for that.
+                passes.append(finalists)
+                (stalled if len(passes) == 1 else helped).set()
+            assert (helped if len(job) == 16 else stalled).wait(30)
+            return make(job, finalists)
+
+        return start
+
+    hits = execute(Plan(prepare, 16, 8, 256, 2), store, queries, selection.for_store(store), None)
+    assert_same(hits, search(store, queries, selection, "faiss"))
