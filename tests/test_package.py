@@ -7,7 +7,7 @@ import vecsearch
 
 PACKAGE = Path(vecsearch.__file__).parent
 LAYERS = [
-    {"errors", "arrays", "jit"},
+    {"errors", "arrays", "caching", "jit"},
     {"files", "parallel"},
     {"store", "vocabulary", "subwords"},
     {"embeddings"},

@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from math import isfinite, sqrt
 from numbers import Real
 from types import MappingProxyType
@@ -13,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Floats, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, whole_number
 from vecsearch.lookup import as_list, as_matrix, unit_queries, unknown_word

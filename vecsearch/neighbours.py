@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Ints
+from vecsearch.caching import cached_property
 from vecsearch.search.queries import Hits
 
 Spelling = str | tuple[str, ...] | None

@@ -3,13 +3,13 @@
 import struct
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Bytes, Floats, Mask
+from vecsearch.caching import cached_property
 from vecsearch.errors import InputError
 from vecsearch.parallel import run_tasks, spans
 

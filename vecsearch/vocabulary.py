@@ -3,7 +3,6 @@
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self, TypeAlias
 from zlib import crc32
@@ -12,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Bytes, Ints, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.errors import InputError
 from vecsearch.parallel import spans
 

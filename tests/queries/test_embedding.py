@@ -108,11 +108,14 @@ def test_a_fork_in_the_middle_of_another_threads_search(saved, tmp_path):
         thread = threading.Thread(target=keep_asking)
         thread.start()
         statuses = set()
-        for _ in range(10):
+        sys.setswitchinterval(1e-5)
+        for _ in range(40):
             if not os.fork():
                 signal.alarm(20)
                 os._exit(ask() != expected)
             statuses.add(os.wait()[1])
+            if statuses != {{0}}:
+                break
         busy = False
         print(statuses)
     """

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from vecsearch.arrays import Floats, Ints
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.process import MemoryGrowth
 from vecsearch.benchmark.timing import Call, Timing, best_variant, measure, measure_each, measure_peer
+from vecsearch.caching import cached_property
 from vecsearch.gensim_calls import flat_index
 from vecsearch.index import Index
 

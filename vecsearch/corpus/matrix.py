@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from vecsearch.arrays import Ints, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.corpus.weighting import WEIGHTINGS, ppmi, tfidf
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, one_of, whole_number

@@ -1,7 +1,6 @@
 """Sparse rows -> dense ones, by scikit-learn's randomized SVD."""
 
 from collections.abc import Callable
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from vecsearch.arrays import Floats
+from vecsearch.caching import cached_property
 from vecsearch.corpus.weighting import row_bands
 from vecsearch.parallel import Progress, run_tasks
 

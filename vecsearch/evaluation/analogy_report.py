@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
 
 from vecsearch.arrays import Ints, Mask
+from vecsearch.caching import cached_property
 from vecsearch.evaluation.protocol import Protocol
 from vecsearch.evaluation.questions import AnalogySet
 from vecsearch.evaluation.word_forms import is_near_miss

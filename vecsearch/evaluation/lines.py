@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
 from vecsearch.arrays import Ints, Mask, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.evaluation.questions import numbered
 from vecsearch.evaluation.tables import (
     MAX_TITLE_ROWS,

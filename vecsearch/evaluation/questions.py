@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import count, pairwise
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from vecsearch.arrays import Ints, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.errors import InputError
 
 T = TypeVar("T", bound=Hashable)

@@ -61,12 +61,18 @@ class _Limit:
     def after_fork(self) -> None:
         if self.users:
             _set_threads(self.before)
-        self.lock, self.users = threading.Lock(), 0
+        self.users = 0
+        self.lock.release()
 
 
 _limit = _Limit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.after_fork)
+    os.register_at_fork(
+        before=_limit.lock.acquire, after_in_parent=_limit.lock.release, after_in_child=_limit.after_fork
+    )
+
+threaded_blas = _limit.lock
+"""Hold this around a short product on BLAS's own threads. A child that was forked during one would hang."""
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """One chunk of a search, and the one way in which its pairs are scored."""
 
-from functools import cached_property
-
 import faiss
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.search.queries import Formula, Queries, Selection, combine
 from vecsearch.search.rounding import blas_error
 from vecsearch.store import Store

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.parallel import run_tasks, spans
 from vecsearch.store import Store, normalize
 

@@ -1,14 +1,12 @@
 """The engines that need no compiling: float32 scores, a tile of rows x queries at a time, in NumPy."""
 
-from contextlib import nullcontext
-from functools import cached_property
-
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.caching import cached_property
 from vecsearch.parallel import spans
-from vecsearch.search.blas import single_threaded_blas
+from vecsearch.search.blas import single_threaded_blas, threaded_blas
 from vecsearch.search.engine import Engine
 from vecsearch.search.finalists import Finalists, best_for_one, best_of
 from vecsearch.search.job import LOWEST, Job
@@ -27,7 +25,7 @@ def search_small(job: Job, all_threads: bool) -> Hits:
     rows, slack = job.store.unit[: job.stop], 0.0
     work = rows.size * len(job)
     if job.linear and work > 2**16:
-        with nullcontext() if all_threads or work < _BLAS_THREADING else single_threaded_blas():
+        with threaded_blas if all_threads or work < _BLAS_THREADING else single_threaded_blas():
             scores = job.masked(rows.dot(job.vectors.T.copy()), 0)
         slack = job.slack(0, job.stop)
     else:

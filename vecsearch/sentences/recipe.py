@@ -7,11 +7,11 @@ since pooling is linear.
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask
+from vecsearch.caching import cached_property
 from vecsearch.embeddings import Embeddings
 from vecsearch.sentences.characters import is_word
 from vecsearch.sentences.frequencies import Doubles, Frequencies, Tally, frequencies_for
