@@ -62,6 +62,7 @@ def assert_same_pairs(found, expected):
         ("most_similar_cosmul", ["king"], {}),
         ("most_similar_cosmul", [[LOOSE[0] / np.linalg.norm(LOOSE[0]), "w3"], "man"], {}),
         ("similar_by_word", ["man", 5, 100], {}),
+        ("similar_by_key", ["man", 5, 100], {}),
         ("similar_by_key", ["man"], {"topn": 2}),
         ("similar_by_vector", [VECTORS[2]], {"restrict_vocab": 300}),
     ],
