@@ -60,3 +60,15 @@ class Ragged(NamedTuple):
     def only(self, keep: Mask) -> "Ragged":
         """The same lists with just the values for which `keep` is true."""
         return Ragged(np.concatenate(([0], keep.cumsum()))[self.offsets], self.values[keep])
+
+
+def distinct_rows(rows: Ints, stop: int) -> tuple[Ints, Ints]:
+    """The distinct values among `rows`, all below `stop`, in order, and each row's place among them."""
+    if rows.size * 100 < stop:
+        distinct, inverse = np.unique(rows, return_inverse=True)
+        return distinct, inverse.reshape(rows.shape)
+    used, places = np.zeros(stop, np.bool_), np.empty(stop, np.int64)  # Marking is faster than sorting.
+    used[rows] = True
+    distinct = used.nonzero()[0]
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[rows]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.arrays import Floats, Ints, Mask, Ragged, distinct_rows
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.lookup import Lookup, as_list, as_matrix, as_words, unit_queries
@@ -95,13 +95,11 @@ def about_triples(
 
     def batch(places: Ints) -> Batch:
         bca = abc[places][:, (1, 2, 0)]
-        distinct, terms = np.unique(bca, return_inverse=True)
+        distinct, terms = distinct_rows(bca, len(lookup.words))
         weights = np.array((1, 1, -1), np.float32) * (
             lookup.norms[bca] if by_dot else np.ones(bca.shape, np.float32)
         )
-        queries = Queries(
-            lookup.unit(distinct), np.ascontiguousarray(terms.reshape(bca.shape)), weights, formula
-        )
+        queries = Queries(lookup.unit(distinct), np.ascontiguousarray(terms), weights, formula)
         if not by_dot:
             return Batch(queries, None, spellings.take(bca))
         unit, lengths = queries.summed()

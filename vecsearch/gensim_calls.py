@@ -259,7 +259,7 @@ class GensimCalls(ABC):
             start = min(whole_number("clip_start", start, 0), stop)
             banned = np.arange(size) < start
         if topn is None:
-            return Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[0]
+            return Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[:, 0]
         if isinstance(topn, _WHOLE_TYPES) and topn < 1:
             return []
         excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None

@@ -239,11 +239,7 @@ class Index(GensimCalls):
             if summing and not parts[-1].rows.lengths.all():  # Engines give no hits to a sum that cancels.
                 asking.refuse_cancelled(places[start:stop], batch.queries.summed()[1] == 0)
         hits = Hits.join(parts)
-        if len(places) == len(questions.usable):
-            return hits
-        lengths = np.zeros(len(questions.usable), np.int64)
-        lengths[places] = hits.rows.lengths
-        return Hits(Ragged.from_lengths(lengths, hits.rows.values), hits.scores)
+        return hits if len(places) == len(questions.usable) else hits.spread(questions.usable)
 
     def _batch_hits(
         self, batch: asking.Batch, selection: Selection, options: SearchOptions, progress: Progress | None

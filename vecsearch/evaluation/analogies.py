@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Mask, Ragged
+from vecsearch.arrays import Ints, Mask, Ragged, distinct_rows
 from vecsearch.errors import InputError
 from vecsearch.evaluation.analogy_report import AnalogyReport, Predictions, tally_fields
 from vecsearch.evaluation.analogy_sets import AnalogySource, read_analogies
@@ -61,11 +61,9 @@ def score_analogies(
     unit = index.store.unit[:stop]
     hits = Solver(questions, asked, rows, spellings, protocol, unit, index.thread_count(threads), run).solve()
 
-    lengths = np.zeros(len(questions), np.int64)
-    lengths[asked] = hits.rows.lengths
-    best = Ragged.from_lengths(lengths, hits.rows.values)
+    best = hits.spread(answered).rows
     ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))
-    found, places = _distinct(best.values, stop)
+    found, places = distinct_rows(best.values, stop)
     spelled = Hits(Ragged(best.offsets, places), hits.scores)
     predictions = Predictions(
         questions, answered, self_answering, ranks, spelled, index.vocabulary.take(found)
@@ -82,16 +80,6 @@ def score_analogies(
         predictions=predictions,
         missing_words=missing,
     )
-
-
-def _distinct(rows: Ints, stop: int) -> tuple[Ints, Ints]:
-    """`np.unique` with its inverse, without sorting."""
-    seen = np.zeros(stop, np.bool_)
-    seen[rows] = True
-    distinct = np.flatnonzero(seen)
-    places = np.empty(stop, np.int64)
-    places[distinct] = np.arange(len(distinct))
-    return distinct, places[rows]
 
 
 class _AnswerKey:

@@ -84,7 +84,7 @@ class Job:
         return combine(self.queries.formula, cosines, weights[queries].T)
 
     def score_all(self, start: int, stop: int) -> Floats:
-        """The final scores of all queries (lines) with rows `start` to `stop` (columns), masked."""
+        """The final scores of rows `start` to `stop` x queries, masked."""
         rows = self.store.unit[start:stop]
         scores = (
             all_products(self.vectors, rows).T if len(self.vectors) == 1 else all_products(rows, self.vectors)
@@ -92,7 +92,7 @@ class Job:
         terms, weights = self.queries.terms, self.queries.weights
         if not (self.linear or terms is None or weights is None):
             scores = combine(self.queries.formula, scores[:, terms.T].swapaxes(0, 1), weights.T[:, None])
-        return self.masked(scores, start).T
+        return self.masked(scores, start)
 
     def masked(self, scores: Floats, start: int) -> Floats:
         """Turn rows x queries of cosines, from row `start` on, into scores. Rows that may not answer get -inf."""

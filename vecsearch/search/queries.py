@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.arrays import Floats, Ints, Mask, Ragged, distinct_rows
 from vecsearch.caching import cached_property
 from vecsearch.parallel import run_tasks, spans
 from vecsearch.store import Store, normalize
@@ -47,16 +47,9 @@ class Queries:
     @classmethod
     def of_rows(cls, unit: Floats, rows: Ints, weights: Floats, formula: Formula = Formula.SUM) -> "Queries":
         """Queries whose terms are `rows` (queries x terms) of `unit`. `weights` is broadcast to that shape."""
-        if rows.size * 100 < len(unit):
-            distinct, terms = np.unique(rows, return_inverse=True)
-        else:  # Marking is faster than sorting.
-            used, numbers = np.zeros(len(unit), np.bool_), np.empty(len(unit), np.int64)
-            used[rows] = True
-            distinct = used.nonzero()[0]
-            numbers[distinct] = np.arange(len(distinct))
-            terms = numbers[rows]
+        distinct, terms = distinct_rows(rows, len(unit))
         spread = np.broadcast_to(weights, rows.shape).astype(np.float32, order="C")
-        return cls(unit[distinct], terms.reshape(rows.shape), spread, formula)
+        return cls(unit[distinct], terms, spread, formula)
 
     def __len__(self) -> int:
         return len(self.basis if self.terms is None else self.terms)
@@ -183,6 +176,12 @@ class Hits(NamedTuple):
         order = np.arange(len(self.rows.lengths))
         order[places] = len(order) + np.arange(len(places))
         return Hits.join([self, others]).take(order)
+
+    def spread(self, asked: Mask) -> "Hits":
+        """These hits in the places where `asked` is true, with none for the queries between."""
+        lengths = np.zeros(len(asked), np.int64)
+        lengths[asked] = self.rows.lengths
+        return Hits(Ragged.from_lengths(lengths, self.rows.values), self.scores)
 
     def take(self, queries: Ints) -> "Hits":
         moved = Ragged(self.rows.offsets, np.arange(len(self.scores))).take(queries)

@@ -29,7 +29,7 @@ def search_small(job: Job, all_threads: bool) -> Hits:
             scores = job.masked(rows.dot(job.vectors.T.copy()), 0)
         slack = job.slack(0, job.stop)
     else:
-        scores = job.score_all(0, job.stop).T
+        scores = job.score_all(0, job.stop)
     if len(job) == 1:
         return _search_one(job, scores[:, 0], slack)
     if job.k is not None:
@@ -92,7 +92,7 @@ class Exhaustive(Engine):
     def scan(self, start: int, stop: int) -> None:
         job = self.job
         for first, last in spans(stop, max(_TILE_SCORES // 4 // max(len(job), len(job.vectors)), 64), start):
-            scores = job.score_all(first, last).T
+            scores = job.score_all(first, last)
             rows, queries = _survivors(job, scores, np.maximum(job.floor, self.finalists.bar), 0)
             self.finalists.add(queries, rows + first, scores[rows, queries])
 

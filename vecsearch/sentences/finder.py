@@ -84,10 +84,7 @@ class SentenceIndex:
         listed, selection = as_sentences("queries", queries), self._selection(k, threshold)
         asked, _ = self._encoded(listed, "queries")
         usable = asked.norms > 0
-        hits = self._search(asked.unit[usable], selection, engine, progress)
-        lengths = np.zeros(len(listed), np.int64)
-        lengths[usable] = hits.rows.lengths
-        hits = Hits(Ragged.from_lengths(lengths, hits.rows.values), hits.scores)
+        hits = self._search(asked.unit[usable], selection, engine, progress).spread(usable)
         texts, skipped = _texts(listed, np.arange(len(listed))), tuple(np.flatnonzero(~usable).tolist())
         return Neighbours(hits, partial(_texts, self.sentences), partial(list, texts), skipped)
 
