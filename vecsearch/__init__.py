@@ -3,6 +3,7 @@
 Names are imported on first use, so that the command line starts without NumPy, FAISS or Numba.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,7 @@ _HOMES = {
     "train": "corpus.training",
 }
 __all__ = list(_HOMES)
+_IMPORTED_AT = time.time_ns()
 
 
 def __getattr__(name: str) -> object:

@@ -1,29 +1,38 @@
-"""The decorators for Numba kernels. Importing this module imports Numba, so do it only where needed."""
+"""The decorators for Numba kernels, and their disk cache. Importing this imports Numba, so do it only where needed."""
 
-import hashlib
-import inspect
 import logging
+import os
+import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import numpy as np
+from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+from vecsearch.files import replacing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
+_PACKAGE = sys.modules["vecsearch"]
+_DIGEST_BYTES = sha256().digest_size
+
 
 @cache
-def _source_digest(folder: Path) -> str:
-    """A digest of the folder's files that hold Numba code."""
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    numba_code = (source for source in sources if b"vecsearch.jit" in source or b"from numba" in source)
-    return hashlib.sha256(b"".join(numba_code)).hexdigest()
+def _sources() -> tuple[list[Path], str]:
+    """The package's files, and their digest. A constant from any of them can be frozen into a kernel."""
+    paths = sorted(Path(_PACKAGE.__path__[0]).rglob("*.py"))
+    return paths, sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
 @cache
@@ -32,27 +41,51 @@ def _announce_compiling() -> None:
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, made to notice edits to helpers in neighbouring files, and to load sooner."""
+    """One file for each compiled kernel, named by all that shapes it, and led by a digest of its name and content.
+
+    Numba's own files notice neither damage nor an edit to another module. Its choice of folder is kept.
+    """
 
     def __init__(self, function: Callable[..., Any], variant: str) -> None:
         super().__init__(function)
-        digest = _source_digest(Path(inspect.getfile(function)).parent)
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base + variant, digest)
+        self._kernel, self._variant = f"{function.__module__}.{function.__name__}", variant
+
+    def _entry(self, signature: Any, codegen: Any) -> Path:
+        paths, digest = _sources()
+        if any(path.stat().st_ctime_ns > _PACKAGE._IMPORTED_AT for path in paths):
+            raise OSError("The package was upgraded under this process, so its files are not what runs.")
+        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+        settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+        shape = repr((str(signature), self._variant, codegen.magic_tuple(), versions, settings))
+        return Path(
+            self.cache_path, f"{self._kernel}.{digest}.{sha256(shape.encode()).hexdigest()[:16]}.kernel"
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler (0.3 s). Machine code needs only the runtime.
         rtsys.initialize(context)
-        compiled = None
         with suppress(OSError):
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _announce_compiling()
-            context.refresh()
-        return compiled
+            entry = self._entry(signature, context.codegen())
+            content = entry.read_bytes()
+            if content == _sealed(entry, content[_DIGEST_BYTES:]):
+                return self._impl.rebuild(context, pickle.loads(content[_DIGEST_BYTES:]))
+        _announce_compiling()
+        context.refresh()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next run its head start, and nothing more.
-            super().save_overload(signature, compiled)
+            entry = self._entry(signature, compiled.codegen)
+            for other in entry.parent.glob(f"{self._kernel}.*.kernel"):
+                if _sources()[1] not in other.name:
+                    other.unlink(missing_ok=True)
+            if self._impl.check_cachable(compiled):
+                with replacing(entry) as file:
+                    file.write(_sealed(entry, dumps(self._impl.reduce(compiled))))
+
+
+def _sealed(entry: Path, code: bytes) -> bytes:
+    return sha256(entry.name.encode() + code).digest() + code
 
 
 def kernel(function: F, variant: str = "") -> F:
