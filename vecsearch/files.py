@@ -18,6 +18,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 HOLDS_VECTORS = "seems to hold vectors. Pass each file of vectors with a -v of its own: -v FIRST -v SECOND"
 
+_DESCRIPTORS = "/proc/self/fd"
 _HEAD_BYTES = 512
 _NOT_TEXT = {
     rb"PK\x03\x04|PK\x05\x06": "is a zip archive, or a workbook. Unpack it first, or save the sheet as CSV",
@@ -67,6 +68,14 @@ def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
         yield file
 
 
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """A file that vanishes however the process ends, unless it is given a name. Linux has them."""
+    with suppress(OSError):
+        if sys.platform == "linux" and Path(_DESCRIPTORS).is_dir():
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once it is whole and on disk.
@@ -82,12 +91,16 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             return
         target = target.resolve()
         partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
-        with partial.open("xb") as file:
+        nameless = _nameless_file(target.parent)
+        with nameless or partial.open("xb") as file:
+            handle = Path(_DESCRIPTORS, str(file.fileno())) if nameless else partial
             if target.exists():
-                shutil.copymode(target, partial)
+                shutil.copymode(target, handle)
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:  # Only with some src_dir_fd does Python ask the system to follow the link.
+                os.link(handle, partial, src_dir_fd=file.fileno())
         partial.replace(target)
     except (VecsearchError, BrokenPipeError):
         raise

@@ -2,8 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -41,27 +45,46 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"vecsearch.cli.{COMMANDS[cmd_name]}"), cmd_name)
         return command
 
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with _plain_endings():  # --help and --version print from here.
+            return super().make_context(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> None:
         logger, handler = logging.getLogger("vecsearch"), _Notes()
         level = logger.level
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
-            super().invoke(ctx)
-            sys.stdout.flush()
-        except VecsearchError as error:
-            note(f"Error: {error}")
-            ctx.exit(2)
-        except MemoryError:
-            note("Error: out of memory. --limit reads only the first words of a file of vectors.")
-            ctx.exit(2)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
-        except KeyboardInterrupt:
-            ctx.exit(130)
+            with _plain_endings():
+                super().invoke(ctx)
+                sys.stdout.flush()
         finally:
             logger.removeHandler(handler)
             logger.setLevel(level)
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    """End with one message and a status, not a traceback. SIGTERM unwinds, so that temporary files are removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except VecsearchError as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+    except MemoryError:
+        note("Error: out of memory. --limit reads only the first words of a file of vectors.")
+        sys.exit(2)
+    except OSError as error:  # Errors about named files are ours, so this one is nearly always the output's.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
+        if isinstance(error, BrokenPipeError):
+            sys.exit(0)
+        note(f"Error: Cannot use {error.filename or 'standard input or output'}: {error.strerror or error}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class _Notes(logging.Handler):
