@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
 from vecsearch.arrays import Bytes, Ints
+from vecsearch.checking import Deferred
 from vecsearch.store import Store
 from vecsearch.subwords import Subwords
 from vecsearch.vocabulary import Vocabulary
@@ -29,7 +30,7 @@ class Embeddings:
     name: str = "vectors"
     """What to call these vectors in output: the path or name that they were loaded by."""
     is_sample: bool = False
-    counts: Ints | None = None
+    counts: Deferred[Ints | None] = Deferred()  # noqa: RUF009
     """Each word's real count in its corpus. Never invented."""
     tokenizer: str | None = None
     """For a model's token table, its tokenizer in the JSON form of the `tokenizers` library. Ids are rows."""

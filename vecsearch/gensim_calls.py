@@ -17,7 +17,7 @@ from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, whole_number
 from vecsearch.lookup import as_list, as_matrix, unit_queries, unknown_word
 from vecsearch.parallel import thread_count
-from vecsearch.search.job import Job
+from vecsearch.search.job import Job, pair_cosines
 from vecsearch.search.queries import CANCELLED, Formula, Hits, Queries, Selection
 from vecsearch.store import Store
 from vecsearch.vocabulary import Vocabulary
@@ -29,6 +29,7 @@ Key: TypeAlias = str | int | np.integer[Any]
 Term: TypeAlias = Key | npt.NDArray[Any]
 Terms: TypeAlias = Term | Iterable[Term | tuple[Term, float]] | None
 
+_FIRST = np.zeros(1, np.int64)
 _WHOLE_TYPES = (int, np.integer)
 _KEY_TYPES = (str, *_WHOLE_TYPES)
 _TERM_TYPES = (*_KEY_TYPES, np.ndarray)
@@ -62,13 +63,16 @@ class GensimCalls(ABC):
     def to_gensim(self) -> Any:
         """A `KeyedVectors` with a copy of the vectors at their original lengths, and any word counts."""
         vectors = keyed_vectors(self.vocabulary.words, self.store.unit * self.store.norms[:, None])
+        self.store.guard.check()
         if self.embeddings.counts is not None:
             vectors.expandos["count"] = np.array(self.embeddings.counts)
         return vectors
 
     def to_faiss(self) -> Any:
         """A FAISS `IndexFlatIP` with its own copy of the unit vectors. Its ids are our rows."""
-        return flat_index(self.store.unit)
+        index = flat_index(self.store.unit)
+        self.store.guard.check()
+        return index
 
     @property
     def vector_size(self) -> int:
@@ -101,7 +105,7 @@ class GensimCalls(ABC):
         row, store = self._row(key), self.store
         if row < 0:
             row, store = 0, self._composed(key)
-        vector: Floats = store.unit[row].copy() if norm else store.unit[row] * store.norms[row]
+        vector: Floats = store.rows(row) if norm else store.rows(row) * store.norms[row]
         return vector
 
     def most_similar(
@@ -162,8 +166,9 @@ class GensimCalls(ABC):
         return self.most_similar([self._as_vector(vector)], None, topn, restrict_vocab=restrict_vocab)
 
     def similarity(self, w1: Key, w2: Key) -> np.float32:
-        """The cosine between two words."""
-        cosine: np.float32 = np.dot(self.get_vector(w1, norm=True), self.get_vector(w2, norm=True))
+        """The cosine between two words, to the bit as a search scores it."""
+        left, right = (self.get_vector(word, norm=True)[None] for word in (w1, w2))
+        cosine: np.float32 = pair_cosines(left, _FIRST, right, _FIRST)[0]
         return cosine
 
     def distance(self, w1: Key, w2: Key) -> np.float32:
@@ -241,7 +246,7 @@ class GensimCalls(ABC):
                 elif (row := self._row(term)) < 0:
                     vectors.append(self._composed(term).unit[0])
                 elif self.store.zero_rows is None or self.store.norms[row]:
-                    vectors.append(self.store.unit[row])
+                    vectors.append(self.store.rows(row))
                     own.append(row)
                 else:
                     raise InputError(f"The vector of {term!r} is all zeros, so it has no neighbours")
@@ -253,13 +258,15 @@ class GensimCalls(ABC):
         self, query: Queries, own: list[int], topn: Any, start: int, stop: int | None, engine: str = "auto"
     ) -> Any:
         """gensim's result for one query, among rows `start` to `stop`."""
-        size, banned = len(self.store.norms), None
+        size, banned = len(self.store), None
         stop = min(whole_number("restrict_vocab or clip_end", stop), size) if stop else size
         if start:
             start = min(whole_number("clip_start", start, 0), stop)
             banned = np.arange(size) < start
         if topn is None:
-            return Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[:, 0]
+            scores = Job(self.store, query, Selection(None, None, stop)).score_all(start, stop)[:, 0]
+            self.store.guard.check()
+            return scores
         if isinstance(topn, _WHOLE_TYPES) and topn < 1:
             return []
         excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 APPROXIMATE_ENGINES = ("hnsw", "ivf")
 _ENGINES = planner.ENGINES + APPROXIMATE_ENGINES
 _BATCH_FLOATS = 2**23
+_RESCALING_ERROR = 2.0**-21
 _ONE_VALUE = np.array((0, 1))
 
 Terms = Iterable[str | tuple[str, float]] | Mapping[str, float]
@@ -105,7 +106,7 @@ class Index(GensimCalls):
             if row >= 0 and self.store.norms[row] > 0:
                 own = Ragged(_ONE_VALUE, np.array((row,)))
                 selection = Selection(10 if k is None else whole_number("k", k), None, None, None, own)
-                query = Queries(self.store.unit[row : row + 1])
+                query = Queries(self.store.rows(own.values))
                 hits = self.run(query, selection, options.get("engine", "auto"), options.get("threads"))
                 return Neighbours(hits, self.vocabulary.take, lambda: [listed[0]])
         return self._answer(
@@ -116,7 +117,16 @@ class Index(GensimCalls):
         self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
-        return self._answer(asking.about_vectors(self.embeddings, vectors), k, 10, options)
+        questions, selection = (
+            asking.about_vectors(self.embeddings, vectors),
+            selection_for(self.vocabulary, k, 10, options),
+        )
+        threshold = selection.floor
+        if threshold is None or threshold >= 1 or selection.by_dot:
+            return Neighbours(self._hits(questions, selection, options), self.vocabulary.take)
+        # Scaling a word's vector back to unit length rounds it, which must not cost it the word's neighbours.
+        rows, scores = self._hits(questions, replace(selection, floor=threshold - _RESCALING_ERROR), options)
+        return Neighbours(Hits(rows, np.maximum(scores, threshold)), self.vocabulary.take)
 
     def analogy(
         self,
@@ -209,10 +219,14 @@ class Index(GensimCalls):
     ) -> Hits:
         """Search in terms of rows. For the package's own use: the arrays are trusted."""
         threads = self.thread_count(threads)
+        self.store.guard.check()
         if one_of("engine", engine, _ENGINES) in APPROXIMATE_ENGINES:
             attachments = self.embeddings.attachments
-            return approximate.search(self.store, attachments, engine, queries, selection, threads, progress)
-        return planner.search(self.store, queries, selection, engine, threads, progress)
+            hits = approximate.search(self.store, attachments, engine, queries, selection, threads, progress)
+        else:
+            hits = planner.search(self.store, queries, selection, engine, threads, progress)
+        self.store.guard.check()
+        return hits
 
     def _answer(
         self, questions: asking.Questions, k: int | None, default_k: int, options: SearchOptions

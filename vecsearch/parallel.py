@@ -6,7 +6,7 @@ Numba's `parallel=True` and OpenMP are avoided: they abort under concurrent call
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeAlias, TypeVar
 
@@ -35,12 +35,20 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="vecsearch")
 
 
-_locks: dict[int, threading.Lock] = {}
+def temporarily(change: Callable[[], object], restore: Callable[[], object], work: Callable[[], R]) -> R:
+    """`work()` between a change of settings and their restoring, wherever Ctrl-C strikes. `restore` may run twice.
 
-
-def process_lock() -> threading.Lock:
-    """A lock for building a cache once. A forked child gets a new one, since its parent's may be held."""
-    return _locks.setdefault(os.getpid(), threading.Lock())
+    A `with` block cannot promise that: the interrupt can come as its `__exit__` begins.
+    """
+    try:
+        change()
+        return work()
+    finally:
+        try:
+            restore()
+        except BaseException:
+            restore()
+            raise
 
 
 def run_tasks(
@@ -84,8 +92,10 @@ def run_tasks(
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-    except BaseException:
+    except BaseException as error:
         abandon()
+        if isinstance(error, Exception):  # Nothing goes on behind the caller's back, unless it is in a hurry.
+            wait([helper for helper in helpers if not helper.cancel()])
         raise
     return [results[number] for number in range(len(tasks))]
 

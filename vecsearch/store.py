@@ -2,14 +2,16 @@
 
 import struct
 from collections import Counter
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Bytes, Floats, Mask
+from vecsearch.arrays import Bytes, Floats, Ints, Mask
 from vecsearch.caching import cached_property
+from vecsearch.checking import ALL, Deferred, Guard, Rows
 from vecsearch.errors import InputError
 from vecsearch.parallel import run_tasks, spans
 
@@ -72,9 +74,10 @@ class Store:
     """
 
     image: Bytes
-    norms: Floats
     dimensions: int
-    cache: dict[str, Bytes] = field(default_factory=dict)
+    norms: Deferred[Floats] = Deferred()  # noqa: RUF009
+    cache: MutableMapping[str, Bytes] = field(default_factory=dict)
+    guard: Guard = field(default_factory=Guard)
     tallies: Counter[str] = field(default_factory=Counter)
     """What the planner remembers of earlier searches, to tell when building a cache will pay."""
 
@@ -82,7 +85,7 @@ class Store:
     def adopt(cls, image: Bytes, norms: Floats, dimensions: int) -> "Store":
         """The store in an image from `allocate`, whose first `len(norms)` rows are now at unit length."""
         image[:HEADER_SIZE] = np.frombuffer(faiss_header(len(norms), dimensions), np.uint8)
-        return cls(image[: HEADER_SIZE + len(norms) * dimensions * 4], norms, dimensions)
+        return cls(image[: HEADER_SIZE + len(norms) * dimensions * 4], dimensions, norms)
 
     @classmethod
     def from_vectors(cls, vectors: npt.NDArray[Any], threads: int = 1) -> "Store":
@@ -99,17 +102,34 @@ class Store:
         return cls.adopt(image, norms, dimensions)
 
     def __len__(self) -> int:
-        return len(self.norms)
+        return len(self.unchecked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.unit, self.norms)
 
     @cached_property
-    def unit(self) -> Floats:
-        """The rows at unit length, read-only, so that kernels compile once for memory and files alike."""
-        unit = self.image[HEADER_SIZE:].view(np.float32).reshape(len(self), self.dimensions)
+    def unchecked(self) -> Floats:
+        """The rows at unit length, for whoever passes those that it reads to `guard`.
+
+        Read-only, so that kernels compile once for memory and files alike.
+        """
+        unit = self.image[HEADER_SIZE:].view(np.float32).reshape(-1, self.dimensions)
         unit.flags.writeable = False
         return unit
+
+    def rows(self, rows: Rows) -> Floats:
+        """Some rows at unit length. Whoever keeps reading a slice calls `guard.check()` when done."""
+        self.guard.check(rows)
+        unit: Floats = self.unchecked[rows]
+        if not isinstance(rows, slice):
+            unit = unit if unit.base is None else unit.copy()
+            self.guard.check()
+        return unit
+
+    @property
+    def unit(self) -> Floats:
+        """All the rows, which in a saved index means reading them all."""
+        return self.rows(ALL)
 
     @cached_property
     def zero_rows(self) -> Mask | None:
@@ -139,6 +159,7 @@ class Store:
         """The FAISS index over `image`, with no copy. Adding to it is not allowed."""
         import faiss
 
+        self.guard.check(ALL)
         reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self.image), len(self.image))
         index = faiss.read_index(reader)
         index.referenced_objects = [self.image, reader]
@@ -149,10 +170,12 @@ class Store:
         """A copy of every `SAMPLE_STRIDE`-th row."""
         return self.take(np.arange(0, len(self), SAMPLE_STRIDE))
 
-    def take(self, rows: npt.NDArray[np.integer[Any]]) -> "Store":
+    def take(self, rows: Ints) -> "Store":
         """A store with a copy of the given rows."""
         image, unit = allocate(len(rows), self.dimensions)
-        self.unit.take(rows, axis=0, out=unit, mode="clip")
+        self.guard.check(rows)
+        self.unchecked.take(rows, axis=0, out=unit, mode="clip")
+        self.guard.check()
         return Store.adopt(image, self.norms[rows], self.dimensions)
 
 

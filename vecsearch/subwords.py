@@ -1,11 +1,13 @@
 """fastText's vectors for character n-grams, which give a vector to any word."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Ragged
+from vecsearch.checking import ALL, Guard
 
 MAX_NGRAM = 255
 
@@ -17,6 +19,11 @@ class Subwords:
     buckets: Floats
     shortest: int
     longest: int
+    guard: Guard = field(default_factory=Guard)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.guard.check(ALL)
+        return Subwords, (self.buckets, self.shortest, self.longest)
 
     def vectors(self, words: Sequence[str]) -> Floats:
         """For each word, the mean vector of its n-grams: a zero row if it has none."""
@@ -31,7 +38,10 @@ class Subwords:
         ngrams = self._ngrams(words)
         ones = np.ones(len(ngrams.values), np.float32)
         picks = csr_array((ones, ngrams.values, ngrams.offsets), shape=(len(words), len(self.buckets)))
-        return picks @ self.buckets, ngrams.lengths
+        self.guard.check(ngrams.values)
+        sums = picks @ self.buckets
+        self.guard.check()
+        return sums, ngrams.lengths
 
     def _ngrams(self, words: Sequence[str]) -> Ragged:
         """Each word's buckets. All n-grams grow together, a byte at a time, under fastText's FNV-1a hash."""

@@ -173,6 +173,7 @@ vecsearch.formats.save(vecsearch.load().embeddings, sys.argv[1], die)
 """
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
     assert saved.read_bytes() == before
+    assert sys.platform != "linux" or list(saved.parent.iterdir()) == [saved]
 
 
 def test_pickles_as_its_path(tmp_path, monkeypatch):

@@ -140,7 +140,7 @@ def test_an_install_with_nowhere_to_write(tmp_path, sample):
     where, *words = run_script(tmp_path, code, env=os.environ | homes).splitlines()
     assert Path(where).parent == package
     assert words == sample.nearest("king").words[0]
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 @linux_only

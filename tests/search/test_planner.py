@@ -1,7 +1,6 @@
 import logging
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -93,20 +92,6 @@ def test_a_misjudged_processor_is_reported_once_with_the_remedy(
         for _ in range(2):
             search(store, Queries(store.unit[:30]), Selection(), "faiss")
     assert caplog.text.count("OPENBLAS_CORETYPE=SkylakeX") == warnings
-
-
-def test_blas_is_limited_and_restored_whichever_thread_comes_and_goes():
-    def counts():
-        return [library.num_threads for library in blas._pooled_libraries().lib_controllers]
-
-    before, first, second = counts(), blas.single_threaded_blas(), blas.single_threaded_blas()
-    with ThreadPoolExecutor(1) as other:
-        first.__enter__()
-        other.submit(second.__enter__).result()
-        first.__exit__(None, None, None)
-        assert set(counts()) <= {1}
-        other.submit(second.__exit__, None, None, None).result()
-    assert counts() == before
 
 
 def test_one_caller_s_filter_is_not_held_against_the_codes(store):

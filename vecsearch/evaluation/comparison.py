@@ -243,8 +243,8 @@ def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int
     random = np.random.default_rng(whole_number("seed", seed, 0))
     blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
     draws = (random.poisson(1, (units, stop - start)).astype(np.float32) for start, stop in blocks)
-    with single_threaded_blas():  # On a busy machine, BLAS threads make many small products far slower.
-        return np.hstack([statistic(block) for block in draws])
+    # On a busy machine, BLAS threads make many small products far slower.
+    return np.hstack([single_threaded_blas(statistic)(block) for block in draws])
 
 
 def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:

@@ -166,8 +166,7 @@ class Solver:
                 np.float32
             )
 
-        with single_threaded_blas():
-            fits = np.concatenate(run_tasks(fit, relations, self.threads))
+        fits = np.concatenate(single_threaded_blas(run_tasks)(fit, relations, self.threads))
         normals = np.empty((len(fits), self.unit.shape[1]), np.float32)
         weights = np.column_stack((normalize(fits[:, :-1], normals), fits[:, -1]))
         cues, cue_of = np.unique(

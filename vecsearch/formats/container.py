@@ -2,14 +2,18 @@
 
 import json
 import mmap
+import os
 import struct
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 from zlib import crc32 as small_crc32
 
 import numpy as np
 
 from vecsearch.arrays import Bytes
+from vecsearch.checking import NONE, Guard, Rows
 from vecsearch.errors import InputError, file_error
 from vecsearch.files import PathLike, replacing
 from vecsearch.parallel import Progress, run_tasks, spans, thread_count
@@ -21,6 +25,8 @@ ALIGNMENT = 64
 _PRELUDE = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")
 _PIECE = 2**23
+_PART_BYTES = 4096
+CHECKS = "checks/"
 
 
 class Section(NamedTuple):
@@ -30,13 +36,29 @@ class Section(NamedTuple):
     crc32: int
 
 
-def checksum(data: Bytes) -> int:
+def checksum(data: Bytes | memoryview, start: int = 0) -> int:
     from isal.isal_zlib import crc32
 
-    value = 0
-    for start, stop in spans(len(data), _PIECE):
-        value = crc32(data[start:stop].data, value)
-    return value
+    for first, last in spans(len(data), _PIECE):
+        start = crc32(data[first:last], start)
+    return start
+
+
+def running_checksums(matrix: Bytes, lead: int, row_bytes: int) -> Bytes:
+    """The checksum of a section's first `lead` bytes, and of all up to the end of each part after them.
+
+    Any run of parts can then be checked in one call, from the value before it to the value after it.
+    """
+    from isal.isal_zlib import crc32
+
+    data, size = matrix.data, _part_rows(row_bytes) * row_bytes
+    parts = (data[start : start + size] for start in range(lead, len(data), size))
+    sums = accumulate(parts, lambda before, part: crc32(part, before), initial=crc32(data[:lead]))
+    return np.fromiter(sums, "<u4").view(np.uint8)
+
+
+def _part_rows(row_bytes: int) -> int:
+    return max(_PART_BYTES // row_bytes, 1)
 
 
 def _padded(size: int) -> int:
@@ -49,8 +71,12 @@ def write(
     sections: Mapping[str, Bytes],
     leads: Mapping[str, int],
     progress: Progress | None,
+    confirm: Callable[[], None],
 ) -> None:
-    """Write `sections` so that the byte at `leads[name]`, by default the first, of each is aligned."""
+    """Write `sections` so that the byte at `leads[name]`, by default the first, of each is aligned.
+
+    `confirm` raises if their source changed meanwhile.
+    """
     checksums = run_tasks(checksum, list(sections.values()), thread_count(None))
     places, end = {}, 0
     for (name, data), crc32 in zip(sections.items(), checksums, strict=True):
@@ -72,14 +98,18 @@ def write(
                 if progress is not None:
                     progress(places[name].offset + stop, end)
             written = places[name].offset + len(data)
+        confirm()
 
 
 class Container:
-    """A mapped file with a sound header. Its sections lie inside it, and are read only when asked for."""
+    """A mapped file with a sound header. Its sections lie inside it, and are read and checked when asked for."""
 
     def __init__(self, descriptor: int, name: str) -> None:
         self.name = name
         try:
+            self._descriptor = os.dup(descriptor)
+            weakref.finalize(self, os.close, self._descriptor)
+            self._stamp, self._changed = self._stamp_now(), False
             self.data = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
         except OSError as error:
             raise file_error(error, name, "map") from None
@@ -98,6 +128,7 @@ class Container:
         self._header_end = stop + _CHECKSUM.size
         if self.data[stop : self._header_end].tobytes() != _CHECKSUM.pack(small_crc32(self.data[:stop].data)):
             raise self.damaged("its header does not match its checksum")
+        self._header = self.data[: self._header_end].tobytes()
         self._body = end = _padded(self._header_end)
         try:
             self.fields: dict[str, Any] = json.loads(self.data[_PRELUDE.size : stop].tobytes())
@@ -132,16 +163,87 @@ class Container:
     def _bytes(self, place: Section) -> Bytes:
         return self.data[self._body + place.offset :][: place.size]
 
-    def check(self, key: str) -> None:
-        """Read a section, and compare it with its checksum."""
-        if checksum(self._bytes(self.sections[key])) != self.sections[key].crc32:
-            raise self.damaged(f"its section {key!r} does not match its checksum")
+    def _stamp_now(self) -> tuple[int, int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def confirm_unchanged(self) -> None:
+        """Raise, from now on, if the file was written to since it was opened. A mere `touch` or rename does no harm."""
+        stamp = self._stamp_now()
+        # Reading past the end of a shortened file would kill the process. The header shows what a coarse clock hides.
+        if stamp[0] != len(self.data) or self.data[: self._header_end].tobytes() != self._header:
+            self._changed = True
+        elif stamp != self._stamp and not self._changed:
+            self._changed = not all(
+                self._is_sound(key, self._bytes(place)) for key, place in self.sections.items()
+            )
+            self._stamp = stamp
+        if self._changed:
+            raise InputError(f"{self.name} was written over while it was open. Load it again.")
+
+    def _is_sound(self, key: str, data: Bytes) -> bool:
+        return checksum(data) == self.sections[key].crc32
+
+    def mismatch(self, key: str) -> InputError:
+        self.confirm_unchanged()
+        return self.damaged(f"its section {key!r} does not match its checksum")
+
+    def checked(self, key: str, copy: bool = False) -> Bytes:
+        """A section that matches its checksum. A copy stays so, whatever then happens to the file."""
+        self.confirm_unchanged()
+        data = self._bytes(self.sections[key])
+        if not self._is_sound(key, data := data.copy() if copy else data):
+            raise self.mismatch(key)
+        return data
 
     def verify(self) -> None:
         """Check every byte that opening the file did not."""
-        run_tasks(self.check, list(self.sections), thread_count(None))
+        run_tasks(self.checked, list(self.sections), thread_count(None))
         end = self._header_end
         for key, place in self.sections.items():
             if self.data[end : self._body + place.offset].any():
                 raise self.damaged(f"the padding before its section {key!r} is not zero")
             end = self._body + place.offset + place.size
+
+
+class SectionGuard(Guard):
+    """Checks a section's rows a part at a time, each part once. Without running checksums, it is all one part."""
+
+    def __init__(self, file: Container, key: str, rows: int, row_bytes: int, lead: int = 0) -> None:
+        self._file, self._key, self._rows, self.checked_all = file, key, rows, False
+        section = file.section(key, lead + rows * row_bytes, lead)
+        self._part_rows = _part_rows(row_bytes) if CHECKS + key in file.sections else rows
+        self._unchecked = np.ones(-(-rows // self._part_rows), np.bool_)
+        self._data, self._part_bytes = section[lead:].data, self._part_rows * row_bytes
+        if CHECKS + key in file.sections:  # Damage to these can only raise an alarm, so they need no check.
+            self._sums = file.section(CHECKS + key, 4 * len(self._unchecked) + 4).view("<u4")
+        else:
+            self._sums = np.array((small_crc32(section[:lead].data), file.sections[key].crc32))
+
+    def check(self, rows: Rows = NONE) -> None:
+        self._file.confirm_unchanged()
+        if self.checked_all or rows is NONE:
+            return
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self._rows)
+            first = start // self._part_rows
+            parts = first + self._unchecked[first : -(-stop // self._part_rows)].nonzero()[0]
+        else:
+            parts = np.ravel(rows) % self._rows // self._part_rows
+            parts = np.sort(parts[self._unchecked[parts]])
+        if not len(parts):
+            return
+        ends = np.flatnonzero(np.diff(parts) > 1)
+        starts, stops = parts[np.append(0, ends + 1)], parts[np.append(ends, -1)] + 1
+        runs = zip(
+            (starts * self._part_bytes).tolist(),
+            (stops * self._part_bytes).tolist(),
+            self._sums[starts].tolist(),
+            strict=True,
+        )
+        if [checksum(self._data[start:stop], before) for start, stop, before in runs] != self._sums[
+            stops
+        ].tolist():
+            raise self._file.mismatch(self._key)
+        self._unchecked[parts] = False
+        self.checked_all = not self._unchecked.any()

@@ -1,6 +1,6 @@
 """The saved index: embeddings as the sections of one mapped file."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,19 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch import store
-from vecsearch.arrays import Bytes
+from vecsearch.arrays import Bytes, Ints
+from vecsearch.caching import cached_property
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.files import PathLike
 from vecsearch.formats import container
-from vecsearch.formats.container import Container
+from vecsearch.formats.container import CHECKS, Container, SectionGuard
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import Stream, open_stream
 from vecsearch.parallel import Progress
 from vecsearch.store import Store
 from vecsearch.subwords import MAX_NGRAM, Subwords
-from vecsearch.vocabulary import UNICODE_VERSION, Vocabulary
+from vecsearch.vocabulary import UNICODE_VERSION, Table, Vocabulary
 
 _CACHE, _ATTACHMENT = "cache/", "attachment/"
 _CONTENT = ("words", "offsets", "norms", "vectors", "counts", "tokenizer", "subwords")
@@ -64,7 +65,12 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
         sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
     for prefix, named in ((_ATTACHMENT, embeddings.attachments), (_CACHE, vectors.cache)):
         sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
-    container.write(path, fields, sections, {"vectors": store.HEADER_SIZE}, progress)
+    leads = {"vectors": store.HEADER_SIZE, "subwords": 0}
+    for key in sorted(leads.keys() & sections.keys()):
+        sections[CHECKS + key] = container.running_checksums(
+            sections[key], leads[key], 4 * vectors.dimensions
+        )
+    container.write(path, fields, sections, leads, progress, vectors.guard.check)
 
 
 def read(stream: Stream, request: Request) -> Embeddings:
@@ -91,26 +97,28 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
     image = file.section("vectors", store.HEADER_SIZE + rows * dimensions * 4, store.HEADER_SIZE)
     if image[: store.HEADER_SIZE].tobytes() != store.faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
-    caches = {key.removeprefix(_CACHE): file.section(key) for key in file.sections if key.startswith(_CACHE)}
-    vectors = Store(image, file.section("norms", rows * 4).view(np.float32), dimensions, caches)
-    offsets, table = file.section("offsets", rows * 8 + 8).view(np.int64), file.section("table", rows * 8)
-    unicode = str(file.fields.get("unicode"))
-    vocabulary = Vocabulary.from_blob(file.section("words"), offsets, table.view(np.uint64), unicode)
-    attachments = _Attachments(file)
 
-    wanted, counts, tokenizer, subwords = request.wanted(rows), None, None, None
+    def deferred(key: str, kind: type, count: int) -> Callable[[], Any]:
+        file.section(key, count * np.dtype(kind).itemsize)
+        return lambda: file.checked(key, copy=True).view(kind)
+
+    guard = SectionGuard(file, "vectors", rows, 4 * dimensions, store.HEADER_SIZE)
+    vectors = Store(image, dimensions, deferred("norms", np.float32, rows), _Named(file, _CACHE), guard)
+    vocabulary: Vocabulary = _SavedVocabulary(file, rows)
+    attachments = _Named(file, _ATTACHMENT)
+
+    wanted, tokenizer, subwords = request.wanted(rows), None, None
+    counts: Any = deferred("counts", np.int64, rows) if "counts" in file.sections else None
     if wanted < rows:
         vocabulary, vectors = vocabulary.head(wanted), vectors.take(np.arange(wanted))
+        counts = counts and counts()[:wanted]
         attachments.in_file.clear()
-    if "counts" in file.sections:
-        counts = file.section("counts", rows * 8).view(np.int64)[:wanted]
     if "tokenizer" in file.sections:
-        file.check("tokenizer")
-        tokenizer = file.section("tokenizer").tobytes().decode(errors="replace")
+        tokenizer = file.checked("tokenizer", copy=True).tobytes().decode(errors="replace")
     if "subwords" in file.sections:
-        buckets = file.section("subwords", number("buckets", 1, store.MAX_ROWS) * dimensions * 4)
-        sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
-        subwords = Subwords(buckets.view(np.float32).reshape(-1, dimensions), *sizes)
+        guard = SectionGuard(file, "subwords", number("buckets", 1, store.MAX_ROWS), 4 * dimensions)
+        buckets = file.section("subwords").view(np.float32).reshape(-1, dimensions)
+        subwords = Subwords(buckets, number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM), guard)
     is_sample = file.fields.get("sample") is True
     embeddings = Embeddings(
         vocabulary,
@@ -128,21 +136,47 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
     return embeddings
 
 
-class _Attachments(MutableMapping[str, Bytes]):
-    """Attachments go to parsers that trust their input, so each is checked when it is first asked for."""
+class _SavedVocabulary(Vocabulary):
+    """Its arrays are copied and checked when they are first needed."""
 
-    def __init__(self, file: Container) -> None:
+    def __init__(self, file: Container, rows: int) -> None:
+        for key, size in ("words", None), ("offsets", rows * 8 + 8), ("table", rows * 8):
+            file.section(key, size)
+        self._start(rows)
         self._file = file
-        self.in_file = {key.removeprefix(_ATTACHMENT) for key in file.sections if key.startswith(_ATTACHMENT)}
+        del self._saved_table
+
+    @cached_property
+    def _packed(self) -> tuple[Bytes, Ints]:
+        blob = self._file.checked("words", copy=True)
+        blob.flags.writeable = False
+        return blob, self._file.checked("offsets", copy=True).view(np.int64)
+
+    @cached_property
+    def _saved_table(self) -> Table:  # type: ignore[override]
+        return self._file.checked("table", copy=True).view(np.uint64)
+
+    @cached_property
+    def table(self) -> Table:
+        return self._saved_table if self._file.fields.get("unicode") == UNICODE_VERSION else super().table
+
+
+class _Named(MutableMapping[str, Bytes]):
+    """The sections whose names have a prefix, each checked when it is first asked for, and any that are added."""
+
+    def __init__(self, file: Container, prefix: str) -> None:
+        self._file, self._prefix = file, prefix
+        self.in_file = {key.removeprefix(prefix) for key in file.sections if key.startswith(prefix)}
         self._checked: dict[str, Bytes] = {}
         self.added: dict[str, Bytes] = {}
+        for name in self.in_file:
+            file.section(prefix + name)
 
     def __getitem__(self, name: str) -> Bytes:
         if name not in self.in_file:
             return self.added[name]
         if name not in self._checked:
-            self._file.check(_ATTACHMENT + name)
-            self._checked[name] = self._file.section(_ATTACHMENT + name)
+            self._checked.setdefault(name, self._file.checked(self._prefix + name))
         return self._checked[name]
 
     def __setitem__(self, name: str, data: Bytes) -> None:
@@ -172,7 +206,7 @@ class _Attachments(MutableMapping[str, Bytes]):
 class _Origin:
     file: Container
     path: Path | None
-    attachments: _Attachments
+    attachments: _Named
 
     @property
     def fingerprint(self) -> list[tuple[str, int, int]]:

@@ -22,8 +22,7 @@ from vecsearch.search.approximate_indexes import KINDS, Proposer, Request
 from vecsearch.search.approximate_tuning import Setting, tune
 from vecsearch.search.approximate_tuning import Tuning as Tuning
 from vecsearch.search.finalists import Finalists, best_for_one, best_of
-from vecsearch.search.job import Job, pair_products
-from vecsearch.search.openmp import faiss_threads
+from vecsearch.search.job import Job, pair_cosines
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
 from vecsearch.store import Store
 
@@ -121,6 +120,7 @@ def build(
         log.warning(
             "No sample can assure a recall of %s, so the %s engine will search exactly.", recall, kind
         )
+    store.guard.check()
     header = json.dumps({"version": _VERSION, "tuning": tuning.to_dict()}).encode()
     header += b" " * (-(len(header) + 4) % 64)
     attachments[kind] = np.concatenate(
@@ -158,7 +158,7 @@ def _are_words(store: Store, queries: Queries, selection: Selection) -> bool:
     if queries.terms is not None or selection.excluded is None:
         return False
     own = selection.excluded.values
-    return len(own) == len(queries.basis) and store.unit.take(own, 0).tobytes() == queries.basis.tobytes()
+    return len(own) == len(queries.basis) and store.rows(own).tobytes() == queries.basis.tobytes()
 
 
 def _search(
@@ -193,14 +193,14 @@ def _search(
 def _search_one(store: Store, attempt: _Pass, vector: Floats, selection: Selection) -> Hits | None:
     """One query without filters, in few NumPy calls, since the index has just emptied the processor's caches."""
     k, excluded = selection.k or 0, selection.excluded
-    with faiss_threads(1):
-        found = set(attempt.proposer.propose(vector, attempt.request).tolist()[0])
-        found.difference_update((-1,), () if excluded is None else excluded.values.tolist())
-        listed = sorted(found)
-        if len(listed) < max(k, attempt.rank) or listed[0] < 0 or listed[-1] >= len(store.norms):
-            return None
-        rows = np.array(listed)
-        scores = pair_products(vector, np.zeros(len(rows), np.int64), store.unit, rows)
+    found = set(attempt.proposer.propose(vector, attempt.request).tolist()[0])
+    found.difference_update((-1,), () if excluded is None else excluded.values.tolist())
+    listed = sorted(found)
+    if len(listed) < max(k, attempt.rank) or listed[0] < 0 or listed[-1] >= len(store):
+        return None
+    rows = np.array(listed)
+    store.guard.check(rows)
+    scores = pair_cosines(vector, np.zeros(len(rows), np.int64), store.unchecked, rows)
     hits = best_for_one(rows, scores, max(k, attempt.rank))
     # Zero rows score 0 but are not allowed.
     if not hits.scores.item(attempt.rank - 1) > attempt.cut or not hits.scores.item(-1) > 0:
@@ -223,8 +223,7 @@ def _search_many(
 
     def answer(span: tuple[int, int]) -> Hits:
         job = Job(store, queries.part(*span), selection.part(*span))
-        with faiss_threads(1):
-            rows, scores = _scored_proposals(job, attempt)
+        rows, scores = _scored_proposals(job, attempt)
         sure = (scores > -np.inf).sum(axis=1) >= (job.k or 0)
         sure &= np.partition(scores, -attempt.rank)[:, -attempt.rank] > np.float32(attempt.cut)
         doubtful[slice(*span)] = ~sure & (job.floor < np.inf)

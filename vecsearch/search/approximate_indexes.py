@@ -10,7 +10,7 @@ from vecsearch.arrays import Bytes, Floats, Ints
 from vecsearch.parallel import Progress, spans
 from vecsearch.search import planner
 from vecsearch.search.job import pair_products
-from vecsearch.search.openmp import openmp_team
+from vecsearch.search.openmp import on_this_thread, openmp_team
 from vecsearch.search.queries import Queries, Selection
 from vecsearch.store import Store
 
@@ -68,9 +68,8 @@ class Proposer(ABC):
         """A line of rows for each vector. It may repeat rows, and is filled up with -1."""
         vectors, shape = np.ascontiguousarray(vectors, np.float32), (len(vectors), request.rows)
         scores, rows, pointer = np.empty(shape, np.float32), np.empty(shape, np.int64), faiss.swig_ptr
-        self.index.search_c(
-            shape[0], pointer(vectors), shape[1], pointer(scores), pointer(rows), request.parameters
-        )
+        arguments = shape[0], pointer(vectors), shape[1], pointer(scores), pointer(rows), request.parameters
+        on_this_thread(self.index.search_c, *arguments)
         return rows
 
 

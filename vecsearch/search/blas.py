@@ -1,15 +1,19 @@
 """The BLAS libraries in this process: how many threads they use, and whether they fit the processor."""
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from numpy._core._multiarray_umath import __cpu_features__ as CPU_FEATURES
 from threadpoolctl import ThreadpoolController, threadpool_info
+
+from vecsearch.locks import new_lock
+from vecsearch.parallel import temporarily
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # OpenBLAS's x86 kernels without AVX2, to which it falls back on a processor that it does not know.
 _OLD_KERNELS = {"katmai", "prescott", "core2", "penryn", "nehalem", "opteron", "barcelona", "sandybridge"}
@@ -21,72 +25,67 @@ def fitting_blas_kernels() -> str | None:
 
 
 def misjudged_blas(owner: str = "") -> list[str]:
-    """A message for each loaded OpenBLAS, with `owner` in its path, whose kernels are too old for the processor."""
+    """A message for each loaded OpenBLAS, in a folder that starts with `owner`, whose kernels are too old."""
     if (fitting := fitting_blas_kernels()) is None:
         return []
     return [
-        f"The OpenBLAS {library['version']} in {Path(library['filepath']).parent.name} runs its "
-        f"{library['architecture']} kernels, which are several times slower than this processor allows. "
+        f"The OpenBLAS {library['version']} in {folder} runs its {library['architecture']} kernels, "
+        "which are several times slower than this processor allows. "
         f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
         for library in threadpool_info()
-        if owner in library["filepath"] and str(library.get("architecture")).lower() in _OLD_KERNELS
+        if (folder := Path(library["filepath"]).parent.name).startswith(owner)
+        and str(library.get("architecture")).lower() in _OLD_KERNELS
     ]
 
 
 @cache
-def _pooled_libraries() -> Any:
+def _pooled_libraries() -> list[Any]:
     """The BLAS libraries with one thread count for the process. FAISS's follows OpenMP, thread by thread."""
-    controller = ThreadpoolController().select(user_api="blas")
-    return controller.select(
-        filepath=[one["filepath"] for one in controller.info() if "faiss" not in one["filepath"]]
-    )
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [library for library in libraries if getattr(library, "threading_layer", None) != "openmp"]
 
 
 def _set_threads(counts: list[int]) -> None:
-    for library, count in zip(_pooled_libraries().lib_controllers, counts, strict=True):
+    for library, count in zip(_pooled_libraries(), counts, strict=True):
         library.set_num_threads(count)
         # threadpoolctl lets only the first thread that sets a limit change it, until that thread gives way.
         if hasattr(library, "clear_controlling_thread"):
             library.clear_controlling_thread()
 
 
-class _Limit:
-    """Counts the searches that need BLAS on one thread. The last to leave restores the user's setting."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.before: list[int] = []
-
-    def after_fork(self) -> None:
-        if self.users:
-            _set_threads(self.before)
-        self.users = 0
-        self.lock.release()
-
-
-_limit = _Limit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_limit.lock.acquire, after_in_parent=_limit.lock.release, after_in_child=_limit.after_fork
-    )
-
-threaded_blas = _limit.lock
+threaded_blas = new_lock()
 """Hold this around a short product on BLAS's own threads. A child that was forked during one would hang."""
 
+_calls: set[object] = set()
+_users_counts: list[int] = []
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Keep NumPy's products on the thread that calls them, so that `threads` means what it says."""
-    with _limit.lock:
-        if not _limit.users:
-            _limit.before = [library.num_threads for library in _pooled_libraries().lib_controllers]
-            _set_threads([1] * len(_limit.before))
-        _limit.users += 1
-    try:
-        yield
-    finally:
-        with _limit.lock:
-            _limit.users -= 1
-            if not _limit.users:
-                _set_threads(_limit.before)
+
+def _limit(call: object) -> None:
+    with threaded_blas:
+        _calls.add(call)
+        if not _users_counts:
+            _users_counts.extend([library.num_threads for library in _pooled_libraries()])
+            _set_threads([1] * len(_users_counts))
+
+
+def _lift_limit(*calls: object) -> None:
+    """The last call to leave restores the user's setting."""
+    with threaded_blas:
+        _calls.difference_update(calls)
+        if _users_counts and not _calls:
+            _set_threads(_users_counts)
+            _users_counts.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _lift_limit(*_calls))
+
+
+def single_threaded_blas(function: Callable[P, R]) -> Callable[P, R]:
+    """`function` with NumPy's products kept on the thread that calls them, so that `threads` means what it says."""
+
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> R:
+        work = partial(function, *arguments, **keywords)
+        return temporarily(partial(_limit, work), partial(_lift_limit, work), work)
+
+    return limited

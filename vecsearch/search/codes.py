@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Bytes, Floats
-from vecsearch.parallel import process_lock, run_tasks, spans
+from vecsearch.locks import new_lock
+from vecsearch.parallel import run_tasks, spans
 from vecsearch.search.blas import single_threaded_blas
 from vecsearch.store import Store, aligned_empty
 
@@ -22,6 +23,8 @@ FINE, COARSE = 7, 4
 """Bits a number. Seven leave room to add two codes in a byte. Four halve the memory that a query reads."""
 
 _TAGS = {FINE: "codes7.1", COARSE: "codes4.1"}
+
+_building = new_lock()
 
 Int32s = npt.NDArray[np.int32]
 
@@ -141,19 +144,20 @@ def _shape(store: Store, bits: int) -> tuple[int, int]:
 
 
 def has_codes(store: Store, bits: int) -> bool:
-    height, size = _shape(store, bits)
-    return len(store.cache.get(_TAGS[bits], ())) == height * (size + 12)
+    return _TAGS[bits] in store.cache
 
 
 def row_codes(store: Store, bits: int, threads: int) -> RowCodes:
     """The store's codes, read-only. They are built on first use and kept in its cache."""
-    if not has_codes(store, bits):
-        with process_lock():
-            if not has_codes(store, bits):
+    height, size = _shape(store, bits)
+    ready = store.cache.get(_TAGS[bits])
+    if ready is None or len(ready) != height * (size + 12):
+        with _building:
+            if store.cache.get(_TAGS[bits]) is ready:
                 store.cache[_TAGS[bits]] = _encode_rows(store, bits, threads)
     buffer = store.cache[_TAGS[bits]].view()
     buffer.flags.writeable = False
-    return _layout(buffer, _shape(store, bits)[0])
+    return _layout(buffer, height)
 
 
 def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
@@ -165,7 +169,7 @@ def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
     def fill(span: tuple[int, int]) -> None:
         part, count = slice(*span), span[1] - span[0]
         width = _width(store.dimensions, bits)
-        integers, codes.scales[part], remainders = _quantize(store.unit[part], count, width, bits)
+        integers, codes.scales[part], remainders = _quantize(store.rows(part), count, width, bits)
         codes.errors[part] = np.sqrt(np.vecdot(remainders, remainders))
         small = integers.astype(np.int8)
         if bits == FINE:
@@ -181,6 +185,7 @@ def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
             words = words[:, 0::2] | (words[:, 1::2] << np.uint32(4))
         strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, size // 4).transpose(0, 2, 1)
 
-    with single_threaded_blas():
-        run_tasks(fill, spans(height, max(1, 2**17 // store.dimensions // STRIP) * STRIP), threads)
+    single_threaded_blas(run_tasks)(
+        fill, spans(height, max(1, 2**17 // store.dimensions // STRIP) * STRIP), threads
+    )
     return buffer

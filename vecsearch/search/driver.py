@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
 from operator import length_hint
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from vecsearch.search.codes import BLOCK
 from vecsearch.search.engine import Engine
 from vecsearch.search.finalists import Finalists, best_of
 from vecsearch.search.job import Job
-from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.store import Store
 
@@ -42,22 +40,20 @@ class _Chunk:
 
     def __init__(self, job: Job, plan: Plan, segments: list[tuple[int, int]]) -> None:
         self.job, self.waiting = job, iter(segments)
-        with faiss_threads(1):
-            self.make_engine = plan.prepare(job)
+        self.make_engine = plan.prepare(job)
         self.found: list[Finalists] = []
         self.helped = threading.Lock()
 
     def work(self, cancel: threading.Event, advance: Callable[[int], None]) -> None:
         finalists = Finalists(self.job)
-        with faiss_threads(1):
-            engine = self.make_engine(self.job, finalists)
-            self.found.append(finalists)
-            for first, last in self.waiting:
-                if cancel.is_set():
-                    return
-                engine.scan(first, last)
-                advance(len(self.job) * (last - first))
-            engine.finish()
+        engine = self.make_engine(self.job, finalists)
+        self.found.append(finalists)
+        for first, last in self.waiting:
+            if cancel.is_set():
+                return
+            engine.scan(first, last)
+            advance(len(self.job) * (last - first))
+        engine.finish()
 
 
 def execute(
@@ -101,6 +97,6 @@ def execute(
         with chunk.helped:
             return best_of(chunk.found)
 
-    with single_threaded_blas() if count > 2 else nullcontext():
-        results = run_tasks(run, [*parts, *[None] * (abreast - 1)], abreast, cancel)
+    spread = single_threaded_blas(run_tasks) if count > 2 else run_tasks
+    results = spread(run, [*parts, *[None] * (abreast - 1)], abreast, cancel)
     return Hits.join([hits for hits in results if hits is not None])

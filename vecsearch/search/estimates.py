@@ -104,4 +104,6 @@ def cosine(rows: Rows, asked: Asked, work: Work, line: int, place: int, row: int
             sums = sums + load(asked.basis, left + j) * load(rows.unit, right + j)
         work.cosines[place, i] = total(sums) * rows.norms[row] if len(rows.norms) else total(sums)
         work.known[place, i >> 6] |= bit
+        if len(work.read):
+            work.read[row] = True
     return splat(work.cosines[place, i])

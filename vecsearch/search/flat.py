@@ -56,7 +56,7 @@ class Flat(Engine):
             self._ask(some[unfinished], count * 16, start, stop)
 
     def _nearest(self, vectors: Floats, count: int, start: int, stop: int) -> tuple[Floats, Ints]:
-        store, rows = self.job.store, self.job.store.unit[start:stop]
+        store, rows = self.job.store, self.job.store.rows(slice(start, stop))
         with openmp_team(self.threads) as run:
             # For batches too small for BLAS, a selector would also cost FAISS its other fast path.
             if not self.job.by_dot and vectors.size >= faiss.cvar.distance_compute_blas_threshold:

@@ -1,25 +1,34 @@
 """One chunk of a search, and the one way in which its pairs are scored."""
 
+from typing import Any
+
 import faiss
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.caching import cached_property
+from vecsearch.search.openmp import on_this_thread
 from vecsearch.search.queries import Formula, Queries, Selection, combine
-from vecsearch.search.rounding import blas_error
+from vecsearch.search.rounding import blas_error, nearly_one
 from vecsearch.store import Store
 
 LOWEST = float(np.finfo(np.float32).min)
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""
 
 
-def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+def pair_products(
+    left: Floats,
+    left_rows: Ints,
+    right: Floats,
+    right_rows: Ints,
+    measure: Any = faiss.pairwise_indexed_inner_product,
+) -> Floats:
     """`left[left_rows[i]] . right[right_rows[i]]`, by FAISS. The rows must exist: FAISS does not check."""
     products = np.empty(len(left_rows), np.float32)
     if len(products):
         arrays = (*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), products)
         pointers = map(faiss.swig_ptr, arrays)
-        faiss.pairwise_indexed_inner_product(left.shape[1], len(products), *pointers)
+        on_this_thread(measure, left.shape[1], len(products), *pointers)
     return products
 
 
@@ -29,8 +38,20 @@ def all_products(left: Floats, right: Floats) -> Floats:
     rows = np.empty(products.shape, np.int64)
     rows[:] = np.arange(len(right))
     pointers = map(faiss.swig_ptr, (products, left, right, rows))
-    faiss.fvec_inner_products_by_idx(*pointers, left.shape[1], *products.shape)
+    on_this_thread(faiss.fvec_inner_products_by_idx, *pointers, left.shape[1], *products.shape)
     return products
+
+
+def pair_cosines(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    """`pair_products` of unit vectors as cosines: never outside -1 to 1, and exactly 1 for a vector and its copy.
+
+    Near 1 a product is blurred by the rounding of the lengths, so there the cosine comes from the distance.
+    """
+    cosines = np.maximum(pair_products(left, left_rows, right, right_rows), -1)
+    if len(near := (cosines > nearly_one(left.shape[1])).nonzero()[0]):
+        squares = pair_products(left, left_rows[near], right, right_rows[near], faiss.pairwise_indexed_L2sqr)
+        cosines[near] = 1 - squares / 2
+    return cosines
 
 
 class Job:
@@ -76,22 +97,30 @@ class Job:
 
     def score(self, queries: Ints, rows: Ints) -> Floats:
         """The final score of each (query, row) pair."""
-        unit, terms, weights = self.store.unit, self.queries.terms, self.queries.weights
+        self.store.guard.check(rows)
+        unit, terms, weights = self.store.unchecked, self.queries.terms, self.queries.weights
+        if self.by_dot:
+            return pair_products(self.vectors, queries, unit, rows) * self.store.norms[rows]
         if self.linear or terms is None or weights is None:
-            scores = pair_products(self.vectors, queries, unit, rows)
-            return scores * self.store.norms[rows] if self.by_dot else scores
+            return pair_cosines(self.vectors, queries, unit, rows)
         cosines = np.stack([pair_products(self.vectors, term, unit, rows) for term in terms[queries].T])
         return combine(self.queries.formula, cosines, weights[queries].T)
 
     def score_all(self, start: int, stop: int) -> Floats:
         """The final scores of rows `start` to `stop` x queries, masked."""
-        rows = self.store.unit[start:stop]
+        rows = self.store.rows(slice(start, stop))
         scores = (
             all_products(self.vectors, rows).T if len(self.vectors) == 1 else all_products(rows, self.vectors)
         )
         terms, weights = self.queries.terms, self.queries.weights
         if not (self.linear or terms is None or weights is None):
             scores = combine(self.queries.formula, scores[:, terms.T].swapaxes(0, 1), weights.T[:, None])
+        elif not self.by_dot:
+            scores = self.masked(np.maximum(scores, -1, out=scores), start)
+            if scores.max(initial=0) > nearly_one(rows.shape[1]):
+                lines, queries = (scores > nearly_one(rows.shape[1])).nonzero()
+                scores[lines, queries] = self.score(queries, lines + start)
+            return scores
         return self.masked(scores, start)
 
     def masked(self, scores: Floats, start: int) -> Floats:

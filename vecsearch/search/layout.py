@@ -63,6 +63,8 @@ class Work(NamedTuple):
     cosines: Floats
     """lines x BLOCK: float32 cosines, where `known` has the bit set."""
     known: npt.NDArray[np.uint64]
+    read: Mask
+    """The rows whose floats were read, for the caller to check. Empty if there is no need."""
     block: Floats
     """4 x BLOCK: each row's scale, the margin of its estimates as `[1] + [2] x the query's error`, and scratch."""
     suspects: Ints

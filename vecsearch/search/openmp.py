@@ -3,23 +3,18 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import faiss
 
+from vecsearch.parallel import temporarily
 
-class faiss_threads:
-    """Limits the OpenMP threads of FAISS calls made by this thread, and restores the setting afterwards."""
 
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
-
-    def __enter__(self) -> None:
-        self.before = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(self.count)
-
-    def __exit__(self, *error: object) -> None:
-        faiss.omp_set_num_threads(self.before)
+def on_this_thread(call: Callable[..., Any], *arguments: Any) -> None:
+    """Make a FAISS call without OpenMP threads, and leave this thread's setting as it was."""
+    setting = faiss.omp_set_num_threads
+    temporarily(partial(setting, 1), partial(setting, faiss.omp_get_max_threads()), partial(call, *arguments))
 
 
 @contextmanager

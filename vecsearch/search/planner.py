@@ -15,7 +15,6 @@ from vecsearch.search.flat import Flat, warn_of_misjudged_blas
 from vecsearch.search.instructions import instruction_path
 from vecsearch.search.job import Job
 from vecsearch.search.layout import LARGEST_K
-from vecsearch.search.openmp import faiss_threads
 from vecsearch.search.queries import Formula, Hits, Queries, Selection
 from vecsearch.search.tiles import Exhaustive, Tiles, search_small
 from vecsearch.store import Store
@@ -51,8 +50,7 @@ def search(
     if not count or not stop:
         return Hits.none(count)
     if engine == "auto" and progress is None and _is_small(queries, stop, store.dimensions):
-        with faiss_threads(1):
-            return search_small(Job(store, queries, selection), threads >= _PROCESSORS)
+        return search_small(Job(store, queries, selection), threads >= _PROCESSORS)
     banned, k = selection.banned, selection.k or 0
     if banned is not None and stop - np.count_nonzero(banned[:stop]) < stop // (4 if count > 32 else 32):
         again = partial(search, engine=engine, threads=threads, progress=progress)

@@ -19,6 +19,11 @@ def blas_error(width: int) -> float:
     return (1.01 * width + _SPARE) * ULP
 
 
+def nearly_one(width: int) -> float:
+    """The least product that a vector can have with itself, after rounding its length and then the product."""
+    return 1 - 2 * blas_error(width)
+
+
 @cache
 def scorer_error(width: int) -> float:
     """For FAISS's scorer, which keeps one running sum in each lane of a vector register.

@@ -110,7 +110,7 @@ class Screen:
             codes,
             bits == COARSE,
             steps,
-            store.unit,
+            store.unchecked,
             _frozen(store.norms) if job.by_dot else _NO_FLOATS,
             _NO_MASK if job.banned is None else _frozen(job.banned),
             rounding,
@@ -154,6 +154,7 @@ class _Pass(Engine):
             _aligned(height + len(asked.pairs), LANES),
             np.empty((height, BLOCK), np.float32),
             np.empty((height, BLOCK // 64), np.uint64),
+            np.zeros(0 if job.store.guard.checked_all else job.stop, np.bool_),
             _aligned(4, BLOCK),
             np.empty(len(job), np.int64),
             job.floor.copy(),
@@ -187,12 +188,14 @@ class _Pass(Engine):
         job, work, screen = self.job, self.work, self.screen
         if not MULTIPLIES:
             table = work.table[:, : stop - start]
-            np.matmul(screen.asked.basis, job.store.unit[start:stop].T, out=table)
+            np.matmul(screen.asked.basis, job.store.rows(slice(start, stop)).T, out=table)
             if job.by_dot:
                 table *= job.store.norms[start:stop]
             work.table[:, stop - start : -(-(stop - start) // BLOCK) * BLOCK] = 0
         np.maximum(work.floor, job.floor, out=work.floor)
         row, resume = scan(screen.rows, screen.asked, work, start, stop, resume)
+        if len(work.read):
+            job.store.guard.check(start + work.read[start:stop].nonzero()[0])
         np.maximum(work.floor, job.floor, out=job.floor)
         if row < stop:
             self._drop_beaten()

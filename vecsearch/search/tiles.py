@@ -11,7 +11,7 @@ from vecsearch.search.engine import Engine
 from vecsearch.search.finalists import Finalists, best_for_one, best_of
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.queries import Hits
-from vecsearch.search.rounding import ULP, blas_error, scorer_error
+from vecsearch.search.rounding import ULP, blas_error, nearly_one, scorer_error
 
 _TILE_SCORES = 2**18
 _BLAS_THREADING = 2**18 + 2**17
@@ -22,12 +22,13 @@ Pairs = tuple[Ints, Ints]
 
 def search_small(job: Job, all_threads: bool) -> Hits:
     """A job that fits one tile, in as few NumPy calls as it takes."""
-    rows, slack = job.store.unit[: job.stop], 0.0
+    rows, slack = job.store.rows(slice(job.stop)), 0.0
     work = rows.size * len(job)
     if job.linear and work > 2**16:
-        with threaded_blas if all_threads or work < _BLAS_THREADING else single_threaded_blas():
-            scores = job.masked(rows.dot(job.vectors.T.copy()), 0)
-        slack = job.slack(0, job.stop)
+        product = rows.dot if all_threads or work < _BLAS_THREADING else single_threaded_blas(rows.dot)
+        with threaded_blas:
+            scores = product(job.vectors.T.copy())
+        scores, slack = job.masked(scores, 0), job.slack(0, job.stop)
     else:
         scores = job.score_all(0, job.stop)
     if len(job) == 1:
@@ -146,14 +147,17 @@ class Tiles(Engine):
 
     def _screen(self, start: int, stop: int) -> Pairs:
         job, width = self.job, self.job.store.dimensions
-        rows, error = job.store.unit[start:stop], blas_error(width)
+        rows, error = job.store.rows(slice(start, stop)), blas_error(width)
         spread: float | Floats = 1.0
+        final_error = error
         if self._crowded and len(job) >= 32 and (rows[::16] @ rows[0]).min() > 0.99:
             # BLAS errs in proportion to the lengths that it multiplies, and these offsets are short.
             offsets = rows - rows[0]
             scores = offsets @ self._columns
             scores += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
             error = error * float(np.vecdot(offsets, offsets).max()) ** 0.5 + 4 * ULP
+            if scores.max() < nearly_one(width) - final_error:
+                final_error = scorer_error(width)
         elif self._analogies is not None and not self._crowded:
             b, a, c, factors = self._analogies
             table = job.queries.basis @ rows.T
@@ -164,5 +168,5 @@ class Tiles(Engine):
             scores, spread = scores.T, 3 * factors
         else:
             scores = rows @ self._columns
-        slack = np.asarray((error * spread + scorer_error(width)) * job.largest_norm(start, stop), np.float32)
+        slack = np.asarray((error * spread + final_error) * job.largest_norm(start, stop), np.float32)
         return _survivors(job, job.masked(scores, start), job.floor, slack)

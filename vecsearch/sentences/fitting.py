@@ -65,9 +65,8 @@ def moment(blocks: Iterable[Floats], components: int) -> Doubles | None:
     """The sum of v vᵀ over sentence vectors, or None if they are too few to tell that many components."""
     total, count = np.zeros(()), 0
     for vectors in blocks:
-        with single_threaded_blas():
-            wide = vectors.astype(np.float64)
-            total = total + wide.T @ wide
+        wide = vectors.astype(np.float64)
+        total = total + single_threaded_blas(np.matmul)(wide.T, wide)
         count += int(np.count_nonzero(vectors.any(axis=1)))
     if not count:
         raise InputError(_NO_WORDS)

@@ -22,6 +22,7 @@ class Whitening(NamedTuple):
     matrix: Floats
 
 
+@single_threaded_blas
 def fit_whitening(vectors: Floats, shares: Doubles) -> Whitening:
     """What gives words, drawn by these shares, mean 0 and identity covariance (Yokoi et al. 2024).
 
@@ -34,25 +35,25 @@ def fit_whitening(vectors: Floats, shares: Doubles) -> Whitening:
     shrinkage = max((dimensions / max(count, 1)) ** 2, _LEAST_SHRINKAGE)
     typical = variances.mean() if variances.sum() > 1e-10 * (centre @ centre) else 1  # Or all words are one.
     spreads = np.sqrt((variances + shrinkage * typical) / (1 + shrinkage))
-    with single_threaded_blas():
-        matrix = (axes / spreads) @ axes.T
+    matrix = (axes / spreads) @ axes.T
     trust = count**2 / (count**2 + 100)
     return Whitening(_rounded(centre * trust), _rounded(matrix))
 
 
+@single_threaded_blas
 def sentence_moment(vectors: Floats, shares: Doubles, length: float) -> Doubles:
     """The expected v vᵀ, where v is the mean of `length` words that are drawn by these shares."""
     centre, covariance = _moments(vectors, shares)
     return np.outer(centre, centre) + covariance / length
 
 
+@single_threaded_blas
 def component_remover(moment: Doubles, count: int, partly: bool) -> Floats:
     """The matrix that removes the first principal axes of `moment`: `partly`, each by its share."""
     variances, axes = _eigen(moment)
     variances, axes = variances[-count:], axes[:, -count:]
     shares = variances / (variances.sum() or 1) if partly else np.ones(count)
-    with single_threaded_blas():
-        return _rounded(np.eye(len(moment)) - (axes * shares) @ axes.T)
+    return _rounded(np.eye(len(moment)) - (axes * shares) @ axes.T)
 
 
 def _rounded(values: Doubles) -> Floats:
@@ -66,17 +67,15 @@ def _moments(vectors: Floats, shares: Doubles) -> tuple[Doubles, Doubles]:
     """The weighted mean and covariance, where the shares add up to 1."""
     dimensions, roots = vectors.shape[1], np.sqrt(shares)
     centre, moment = np.zeros(dimensions), np.zeros((dimensions, dimensions))
-    with single_threaded_blas():
-        for start, stop in spans(len(vectors), _ROWS_AT_ONCE):
-            weighted = vectors[start:stop] * roots[start:stop, None]
-            centre += roots[start:stop] @ weighted
-            moment += weighted.T @ weighted
+    for start, stop in spans(len(vectors), _ROWS_AT_ONCE):
+        weighted = vectors[start:stop] * roots[start:stop, None]
+        centre += roots[start:stop] @ weighted
+        moment += weighted.T @ weighted
     return centre, moment - np.outer(centre, centre)
 
 
 def _eigen(symmetric: Doubles) -> tuple[Doubles, Doubles]:
     if not np.isfinite(symmetric).all():
         raise InputError("The vectors hold NaN or infinity. If they are a saved index, build it again.")
-    with single_threaded_blas():
-        values, axes = np.linalg.eigh(symmetric)
+    values, axes = np.linalg.eigh(symmetric)
     return np.maximum(values, 0), axes
