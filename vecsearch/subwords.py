@@ -17,6 +17,8 @@ class Subwords:
     buckets: Floats
     shortest: int
     longest: int
+    encoding: str = "utf-8"
+    """That of the training text: fastText hashes bytes."""
 
     def vectors(self, words: Sequence[str]) -> Floats:
         """For each word, the mean vector of its n-grams: a zero row if it has none."""
@@ -24,7 +26,7 @@ class Subwords:
         sums /= np.maximum(counts, 1).astype(np.float32)[:, None]
         return sums
 
-    def sums(self, words: Sequence[str]) -> tuple[Floats, Ints]:
+    def sums(self, words: Sequence[str | bytes]) -> tuple[Floats, Ints]:
         """For each word, the sum of its n-grams' vectors, and their number."""
         from scipy.sparse import csr_array
 
@@ -33,15 +35,25 @@ class Subwords:
         picks = csr_array((ones, ngrams.values, ngrams.offsets), shape=(len(words), len(self.buckets)))
         return picks @ self.buckets, ngrams.lengths
 
-    def _ngrams(self, words: Sequence[str]) -> Ragged:
+    def _marked(self, word: str | bytes) -> bytes:
+        """The bytes of "<word>". There are none for a word that the encoding cannot spell."""
+        try:
+            spelled = word.encode(self.encoding, "surrogatepass") if isinstance(word, str) else word
+        except UnicodeError:
+            return b""
+        return spelled and b"<%s>" % spelled
+
+    def _ngrams(self, words: Sequence[str | bytes]) -> Ragged:
         """Each word's buckets. All n-grams grow together, a byte at a time, under fastText's FNV-1a hash."""
-        marked = [f"<{word}>" if word else "" for word in words]
-        text = np.frombuffer("".join(marked).encode("utf-8", "surrogatepass"), np.int8)
-        starts = np.flatnonzero(text >= -64)  # Signed, as in fastText. Lower bytes continue a character.
+        marked = list(map(self._marked, words))
+        text = np.frombuffer(b"".join(marked), np.int8)
+        starts = np.flatnonzero(
+            text >= -64
+        )  # fastText takes lower bytes to continue a character, as in UTF-8.
         widths = np.diff(starts, append=len(text))
         signed = text.astype(np.uint32)
-        lengths = np.array([len(word) for word in marked], np.int64)
-        ends = lengths.cumsum()
+        ends = starts.searchsorted(np.array([len(word) for word in marked], np.int64).cumsum())
+        lengths = np.diff(ends, prepend=0)
         room = ends.repeat(lengths) - np.arange(len(starts))
 
         sizes = range(max(self.shortest, 1), min(self.longest, int(lengths.max(initial=0))) + 1)
@@ -52,9 +64,11 @@ class Subwords:
             firsts, hashes = firsts[fits], hashes[fits]
             lasts = firsts + (size - 1)
             hashes = (hashes ^ signed[starts[lasts]]) * np.uint32(16777619)
-            for byte in range(1, int(widths.max())):
-                wide = np.flatnonzero(widths[lasts] > byte)
+            wide, byte = np.flatnonzero(widths[lasts] > 1), 1
+            while len(wide):
                 hashes[wide] = (hashes[wide] ^ signed[starts[lasts[wide]] + byte]) * np.uint32(16777619)
+                byte += 1
+                wide = wide[widths[lasts[wide]] > byte]
             if size in sizes:
                 found[firsts, size - sizes.start] = hashes % np.int64(len(self.buckets))
         if 1 in sizes:  # A marker alone is no n-gram.

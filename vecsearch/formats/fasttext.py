@@ -63,15 +63,14 @@ def read(stream: Stream, request: Request) -> Embeddings:
             raise InputError(
                 f"{request.name} has NaN or infinity in its subword vectors. Its training diverged."
             )
-        subwords = Subwords(table, shortest, longest)
+        subwords = Subwords(table, shortest, longest, request.encoding.partition(":")[0].removesuffix("-sig"))
     norms = np.empty(wanted, np.float32)
 
     def compose(span: tuple[int, int]) -> None:
         """A word's vector is the mean of its own row and its n-grams'. The end-of-line token has none."""
         block = vectors[slice(*span)]
         if subwords is not None:
-            spelled = vocabulary.take(np.arange(*span))
-            sums, ngrams = subwords.sums(["" if word == "</s>" else word for word in spelled])
+            sums, ngrams = subwords.sums([b"" if word == b"</s>" else word for word in words[slice(*span)]])
             with np.errstate(all="ignore"):
                 block += sums
                 block /= (ngrams + 1).astype(np.float32)[:, None]
