@@ -61,6 +61,8 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
             "shortest": subwords.shortest,
             "longest": subwords.longest,
         }
+        if subwords.encoding != "utf-8":
+            fields["encoding"] = subwords.encoding
         sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
     for prefix, named in ((_ATTACHMENT, embeddings.attachments), (_CACHE, vectors.cache)):
         sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
@@ -110,7 +112,8 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
     if "subwords" in file.sections:
         buckets = file.section("subwords", number("buckets", 1, store.MAX_ROWS) * dimensions * 4)
         sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
-        subwords = Subwords(buckets.view(np.float32).reshape(-1, dimensions), *sizes)
+        encoding = str(file.fields.get("encoding", "utf-8"))
+        subwords = Subwords(buckets.view(np.float32).reshape(-1, dimensions), *sizes, encoding)
     is_sample = file.fields.get("sample") is True
     embeddings = Embeddings(
         vocabulary,
