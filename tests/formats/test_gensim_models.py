@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import re
 import struct
 
 import numpy as np
@@ -59,18 +60,44 @@ def test_fasttext_bin_compressed_and_limited(fasttext, fasttext_file, write):
         np.testing.assert_allclose(index.vector(word), fasttext.wv[word], rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["lee_fasttext_new.bin", "crime-and-punishment.bin", "lee_fasttext.bin"])
+def test_models_that_fasttext_itself_wrote(name):
+    assert_like(load(datapath(name)), models.fasttext.load_facebook_vectors(datapath(name)), UNKNOWN[:3])
+
+
 @pytest.mark.parametrize(
-    ("name", "encoding"),
+    ("encoding", "known", "unknown"),
     [
-        ("lee_fasttext_new.bin", "utf-8"),
-        ("crime-and-punishment.bin", "utf-8"),
-        ("lee_fasttext.bin", "utf-8"),
-        ("cp852_fasttext.bin", "cp852"),
+        ("cp1251", ["король", "ёж", "ещё"], "королёк"),
+        ("cp866", ["король", "я"], "короли"),
+        ("shift_jis", ["日本語"], "日本"),
+        ("utf-8-sig", ["größe"], "größer"),
     ],
 )
-def test_models_that_fasttext_itself_wrote(name, encoding):
-    keyed = models.fasttext.load_facebook_vectors(datapath(name), encoding=encoding)
-    assert_like(load(datapath(name), encoding=encoding), keyed, UNKNOWN[:3])
+def test_subwords_are_hashed_from_the_files_bytes(write, tmp_path, encoding, known, unknown):
+    def spelled(word):
+        return word.encode(encoding.removesuffix("-sig"))
+
+    def ngrams(word):
+        letters = re.findall(rb"[^\x80-\xbf][\x80-\xbf]*", b"<%s>" % spelled(word))
+        runs = [letters[at : at + size] for size in (2, 3, 4) for at in range(len(letters) - size + 1)]
+        return [len(known) + models.fasttext.ft_hash_bytes(b"".join(run)) % 97 for run in runs]
+
+    matrix = np.random.default_rng(0).normal(size=(len(known) + 97, 4)).astype(np.float32)
+    settings = 793712314, 12, 4, 5, 5, 1, 5, 1, 2, 2, 97, 2, 4, 100, 1e-4, len(known), len(known), 0, 50, -1
+    file = struct.pack("<14id3i2q", *settings)
+    file += b"".join(spelled(word) + b"\0" + struct.pack("<qb", 10, 0) for word in known)
+    index = load(
+        write(file + struct.pack("<?qq", False, *matrix.shape) + matrix.tobytes()), encoding=encoding
+    )
+    index.save(tmp_path / "saved")
+    for one in (index, load(tmp_path / "saved"), pickle.loads(pickle.dumps(index))):
+        for row, word in enumerate(known):
+            np.testing.assert_allclose(one.vector(word), matrix[[row, *ngrams(word)]].mean(0), atol=1e-6)
+        np.testing.assert_allclose(one.vector(unknown), matrix[ngrams(unknown)].mean(0), atol=1e-6)
+        if encoding != "utf-8-sig":
+            with pytest.raises(KeyError):
+                one.vector("🙂")
 
 
 def test_fasttext_bin_matches_the_vec_file_that_fasttext_wrote():
