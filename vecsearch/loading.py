@@ -28,7 +28,7 @@ def load(
     Only those two kinds of name use the network.
 
     `limit` reads only the first rows. `threads` serves the reading, and is the index's default afterwards.
-    `encoding` is that of the words. `word_list` names the rows of a .npy matrix. `documents` picks the
+    `encoding` is that of the words. `word_list` names the rows of a bare matrix. `documents` picks the
     document vectors of a Doc2Vec model. gensim's own files need `allow_pickle`: loading them runs code.
     """
     name = None if source is None else _path("source", source)

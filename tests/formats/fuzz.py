@@ -80,7 +80,13 @@ def seeds(kind, folder):
             (path, Path(__file__).with_name("version-1.vecsearch").read_bytes()),
         ]
     contents = {
-        "text": [TEXT, b"5 4\n" + TEXT, TEXT.replace(b"\n", b" \r\n")],
+        "text": [
+            TEXT,
+            b"5 4\n" + TEXT,
+            TEXT.replace(b"\n", b" \r\n"),
+            TEXT.replace(b" ", b"\t"),
+            b'"word",0,1,2,3\n' + TEXT.replace(b" ", b","),
+        ],
         "binary": [BINARY],
         "compressed": [
             gzip.compress(BINARY),
@@ -135,11 +141,11 @@ def guarded(parse):
     region = np.frombuffer(mmap.mmap(-1, 2**20 + mmap.PAGESIZE), np.uint8)
     assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(region.ctypes.data + 2**20), mmap.PAGESIZE, 0)
 
-    def call(data, at, end, vectors, row, lines, words):
+    def call(data, at, end, vectors, row, lines, words, *mode):
         copy = region[2**20 - end - 16 : 2**20]
         copy[:] = data[: end + 16]
         fenced = np.full((len(vectors) + 1, vectors.shape[1]), 7, np.float32)
-        result = parse(copy, at, end, fenced[:-1], row, lines, words)
+        result = parse(copy, at, end, fenced[:-1], row, lines, words, *mode)
         assert (fenced[-1] == 7).all() and result[3] <= len(words)
         vectors[row : result[1]] = fenced[row : result[1]]
         return result

@@ -114,7 +114,6 @@ def test_a_zip_of_several_files(write, assert_holds):
         (zipped({"v": GLOVE})[:-50], "cut download"),
         (zipped({}), "empty zip"),
         (b'{"king": [0.1, 0.2]}', "JSON"),
-        (GLOVE.replace(b" ", b","), "separated by spaces or tabs"),
         (b"It was a bright day\nin the year 1984\nand then it rained\n", "text without vectors"),
         (b"0.5\t-1.5\t2.5\n" * 9, "matrix without words"),
         (bytes(range(256)), "binary data"),

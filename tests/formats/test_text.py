@@ -241,3 +241,28 @@ def test_numbers_equal_numpys(write):
 )
 def test_any_spelling_of_a_number_equals_numpys(write, numbers):
     np.testing.assert_array_equal(parsed(write, numbers), [np.float32(number) for number in numbers])
+
+
+@pytest.mark.parametrize("header", ["", "3 3\n"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_an_empty_word(read, assert_holds, header, place):
+    words = [*WORDS[:place], "", *WORDS[place + 1 :]]
+    assert_holds(read(header + BODY.replace(WORDS[place], "")), words, VECTORS)
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_gloves_header_leaves_out_its_unk(read, assert_holds, tiny_chunks, end):
+    file = "2 3\n" + BODY.replace("queen", "<unk>").rstrip() + end
+    for limit in (None, 1, 2, 3):
+        assert_holds(read(file, limit=limit), ["the", "king", "<unk>"][:limit], VECTORS[:limit])
+    with pytest.raises(VecsearchError, match="3 rows, but its header says 1"):
+        read("1" + file[1:])
+
+
+@pytest.mark.parametrize("header", ["", "3 5\n"])
+@pytest.mark.parametrize("limit", [None, 2])
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_sparse_rows_are_refused_by_name(read, header, limit, encoding):
+    file = header + "山 0:0.5 3:0.25\n水 1:0.75 2:-5e-1 4:0.1 \n火 2:0.3\n"
+    with pytest.raises(VecsearchError, match="sparse index:value"):
+        read(file.encode(encoding), limit=limit, encoding=encoding)

@@ -52,7 +52,7 @@ _LOAD_OPTIONS = {
     ),
     "documents": click.option("--documents", is_flag=True, help="Read a Doc2Vec model's document vectors."),
     "word_list": click.option(
-        "--word-list", metavar="FILE", help="The words of a .npy matrix.  [default: NAME.words.txt]"
+        "--word-list", metavar="FILE", help="The words of a bare matrix.  [default: NAME.words.txt]"
     ),
     "vectors_encoding": click.option(
         "--vectors-encoding",

@@ -144,8 +144,12 @@ def assemble(
     return Embeddings(vocabulary, Store.adopt(image, norms, dimensions), request.name, counts=counts, **more)
 
 
+def named(word: str | bytes) -> str:
+    return quoted(word) if word else "this row"
+
+
 def not_finite(word: str | bytes) -> str:
-    return f"the vector of {quoted(word)} holds NaN or infinity as float32."
+    return f"the vector of {named(word)} holds NaN or infinity as float32."
 
 
 def block_rows(dimensions: int) -> int:

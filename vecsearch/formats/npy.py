@@ -15,6 +15,7 @@ from vecsearch.formats.assembly import assemble, check_shape, decode_words
 from vecsearch.formats.matrices import collect, read_blocks, slice_blocks
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import Stream, open_stream
+from vecsearch.vocabulary import Vocabulary
 
 MAGIC = b"\x93NUMPY"
 
@@ -31,8 +32,7 @@ def read(stream: Stream, request: Request) -> Embeddings:
     (rows, dimensions), by_column, dtype = _read_header(stream)
     wanted = request.wanted(rows)
     check_shape(request.name, wanted, dimensions)
-    lines = _read_words(request.word_list or word_list_of(stream.name), request, rows)
-    vocabulary = decode_words(b"\n".join([*lines[:wanted], b""]), request, cut_from=2**62)
+    vocabulary = WordList(request.word_list or word_list_of(stream.name), request).vocabulary(rows)
     if by_column:
         columns = [block[:, :wanted].copy() for block in read_blocks(stream, dimensions, rows, dtype)]
         blocks = slice_blocks(np.concatenate(columns).T)
@@ -63,7 +63,24 @@ def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, by_column, dtype
 
 
-def _read_words(path: PathLike, request: Request, rows: int) -> list[bytes]:
+class WordList:
+    """The words of a matrix, one a line."""
+
+    def __init__(self, path: PathLike, request: Request) -> None:
+        self._path, self._request, self._lines = path, request, _read_lines(path, request)
+
+    def vocabulary(self, rows: int) -> Vocabulary:
+        """The wanted words of a matrix that has `rows` in all."""
+        lines, request = self._lines, self._request
+        if len(lines) == rows + 1 and b"\t" in lines[0].strip():  # TensorBoard's columns, under their names.
+            lines = [line.partition(b"\t")[0] for line in lines[1:]]
+        if len(lines) != rows:
+            raise InputError(f"{self._path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
+        words = [line.strip(b" \t") for line in lines[: request.wanted(rows)]]
+        return decode_words(b"\n".join([*words, b""]), request, cut_from=2**62)
+
+
+def _read_lines(path: PathLike, request: Request) -> list[bytes]:
     try:
         with open_stream(path) as stream:
             text = b"".join(iter(lambda: stream.read(2**18), b""))
@@ -75,8 +92,4 @@ def _read_words(path: PathLike, request: Request, rows: int) -> list[bytes]:
         ) from None
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path} is UTF-16 text. Save it as UTF-8.")
-    lines = text.removeprefix(codecs.BOM_UTF8).splitlines()
-    lines = [word for line in lines if (word := line.strip(b" \t"))]
-    if len(lines) != rows:
-        raise InputError(f"{path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
-    return lines
+    return [line for line in text.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b" \t")]

@@ -11,6 +11,7 @@ from vecsearch.arrays import Floats
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import GrowingMatrix, assemble, check_shape, decode_words
+from vecsearch.formats.npy import WordList
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import CUT_SHORT, Stream
 from vecsearch.parallel import run_tasks
@@ -107,13 +108,21 @@ class _Rows:
         self.next_place, self.found = layout.first_place, 0
         self.words: list[bytes] = []
         self.norms: list[Floats] = []
-        self.most = request.wanted(2**62 if layout.promised is None else layout.promised)
-        check_shape(request.name, 1 if layout.promised is None else self.most, layout.dimensions)
-        self.limited = self.most != layout.promised
+        self.listed = None if request.word_list is None else WordList(request.word_list, request)
+        check_shape(
+            request.name, 1 if self.promised is None else request.wanted(self.promised), layout.dimensions
+        )
+        # GloVe's header does not count the <unk> at the end.
+        self.most, self.ends_in_unk = (
+            request.wanted(2**62 if self.promised is None else self.promised + 1),
+            False,
+        )
+        # Only the count of all rows shows that a list of words belongs to them.
+        self.limited = self.listed is None and self.most < (self.promised or 2**62)
         if layout.promised is None:
             expected = min(self.most, int(1.3 * (stream.size or 0) / layout.typical_row_bytes))
         else:
-            expected = self.most if self.most * layout.least_row_bytes <= stream.plausible_size else 0
+            expected = self.most if (self.most - 1) * layout.least_row_bytes <= stream.plausible_size else 0
         self.matrix = GrowingMatrix(layout.dimensions, expected)
 
     @property
@@ -130,6 +139,8 @@ class _Rows:
             )  # The last number may have lost digits.
         kept = max(0, min(whole, self.most - self.found))
         self.found += whole
+        if whole:
+            self.ends_in_unk = (b"\n" + batch.words[-7:]).endswith(b"\n<unk>\n")
         self.next_place += batch.places
         if fault is not None and not self.enough:
             raise InputError(f"{self.request.name}, {self.place} {self.next_place:,}: {fault}")
@@ -143,12 +154,17 @@ class _Rows:
     def finish(self) -> Embeddings:
         if not self.enough:
             self._check_count()
-        vocabulary = decode_words(b"".join(self.words), self.request, self.cut_from)
+        if self.listed is None:
+            vocabulary = decode_words(b"".join(self.words), self.request, self.cut_from)
+        else:
+            vocabulary = self.listed.vocabulary(self.found)
         image, norms = self.matrix.finish(), np.concatenate(self.norms)
         return assemble(self.request, vocabulary, image, norms, self.matrix.dimensions, format=self.format)
 
     def _check_count(self) -> None:
         name, failure, found, promised = self.request.name, self.stream.failure, self.found, self.promised
+        if self.ends_in_unk and found - 1 == promised:
+            promised = found
         if promised is not None and found > promised:
             raise InputError(
                 f"{name} has {found:,} rows, but its header says {promised:,}. Correct the header."

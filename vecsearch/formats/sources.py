@@ -8,7 +8,7 @@ from pathlib import Path
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.formats import container, fasttext, gensim_models, npy, saved
-from vecsearch.formats.detection import choose_layout
+from vecsearch.formats.detection import OWN_WORDS, choose_layout
 from vecsearch.formats.records import read_records
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import locate, open_stream
@@ -38,23 +38,22 @@ def _read_file(path: str | Path, request: Request) -> Embeddings:
     with open_stream(path, request.progress) as stream:
         magic = stream.peek(32)
         is_matrix, is_pickle = magic.startswith(npy.MAGIC), magic.startswith(gensim_models.PICKLE_MAGIC)
-        _refuse_foreign_options(request, is_matrix, is_pickle)
-        if magic.startswith(container.MAGIC):
+        is_saved, is_model = magic.startswith(container.MAGIC), fasttext.is_model(magic)
+        _refuse_foreign_options(request, not (is_saved or is_pickle or is_model), is_pickle)
+        if is_saved:
             return saved.read(stream, request)
         if is_matrix:
             return npy.read(stream, request)
         if is_pickle:
             return gensim_models.read_pickle(stream, request)
-        if fasttext.is_model(magic):
+        if is_model:
             return fasttext.read(stream, request)
         return read_records(stream, choose_layout(stream, request), request)
 
 
-def _refuse_foreign_options(request: Request, is_matrix: bool = False, is_pickle: bool = False) -> None:
-    if request.word_list is not None and not is_matrix:
-        raise InputError(
-            f"{request.name} has its own words. --word-list (word_list= in Python) is for a .npy matrix."
-        )
+def _refuse_foreign_options(request: Request, may_be_matrix: bool = False, is_pickle: bool = False) -> None:
+    if request.word_list is not None and not may_be_matrix:
+        raise InputError(f"{request.name} {OWN_WORDS}")
     if request.documents and not is_pickle:
         raise InputError(
             f"{request.name} is not a Doc2Vec model, so --documents (documents=True) does not apply."

@@ -1,8 +1,9 @@
-"""word2vec text, fastText .vec and GloVe: each line is a word and its numbers.
+"""word2vec text, fastText .vec, GloVe and tables: each line is a word and its numbers.
 
 `parse_line` defines the format. In large files a kernel takes the ordinary lines, and leaves the rest to it.
 """
 
+import csv
 import re
 import sys
 from collections import Counter
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.arrays import Floats
-from vecsearch.formats.assembly import not_finite, quoted
+from vecsearch.formats.assembly import named, not_finite, quoted
 from vecsearch.formats.records import CHUNK_BYTES, Batch
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import Stream
@@ -29,6 +30,7 @@ NUMBER_LIKE = re.compile(rb"[-+]?(?:[.,]?\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf|infini
 
 _NUMBER = re.compile(rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _INTEGER = re.compile(rb"[-+]?\d+")
+_NO_WORD = re.compile(rb"[ \t][-+.\d]")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _PADDING = 16  # The kernel reads eight bytes at a time.
 
@@ -42,18 +44,40 @@ def fields_of(line: bytes) -> list[bytes]:
     return fields if all(fields) else [field for field in fields if field]
 
 
-def parse_line(line: bytes, vector: Floats) -> bytes | None:
-    """Write a line's numbers to `vector` and return its word, or None if the line is blank."""
-    fields, dimensions = fields_of(line), len(vector)
+def untabled(line: bytes, delimiter: str) -> bytes:
+    """A table's row with tabs between its cells, and without their quotes."""
+    if b'"' in line:
+        with suppress(csv.Error):  # A lone quote is a word.
+            cells = next(csv.reader([line.decode("latin-1")], delimiter=delimiter, strict=True))
+            return "\t".join(cells).encode("latin-1")
+    return line if delimiter == " " else line.replace(delimiter.encode(), b"\t")
+
+
+def cut_at_tab(line: bytes) -> tuple[bytes, list[bytes]]:
+    """What stands before the first tab inside a line, and the fields after it."""
+    word, _, rest = line.lstrip(b" \t").partition(b"\t")
+    return word.rstrip(b" "), fields_of(rest)
+
+
+def parse_line(line: bytes, vector: Floats, tabbed: bool = False, wordless: bool = False) -> bytes | None:
+    """Write a line's numbers to `vector` and return its word, or None if the line is blank.
+
+    In a `tabbed` file, the first tab ends the word. A `wordless` one has only numbers.
+    """
+    dimensions = len(vector)
+    word, fields = cut_at_tab(line) if tabbed else (b"", [])
+    fields = [word, *fields] if fields else fields_of(line)
     if not fields:
         return None
+    if wordless or (len(fields) == dimensions and _NO_WORD.match(line)):
+        fields.insert(0, b"")
     parts, numbers = fields[:-dimensions], fields[-dimensions:]
     if parts and not b"".join(numbers).translate(None, b"0123456789+-.eE"):
         with suppress(ValueError):
             vector[:] = list(map(float, numbers))
             if len(parts) == 1:
                 return parts[0]
-            if not _runs_into_numbers(parts, numbers):
+            if not (wordless or (tabbed and b"\t" in line.strip()) or _runs_into_numbers(parts, numbers)):
                 stop = 0
                 for part in parts:
                     stop = line.index(part, stop) + len(part)
@@ -82,37 +106,42 @@ def _runs_into_numbers(parts: list[bytes], numbers: list[bytes]) -> bool:
 def _diagnose(fields: list[bytes], dimensions: int) -> str:
     numbers = _trailing_numbers(fields)
     word = b" ".join(fields[: len(fields) - len(numbers)])
+    whole, first = named(word), named(fields[0])
     for field in numbers[-dimensions:]:
         if b"," in field:
-            return f"{quoted(word)} has {quoted(field)} for a number. Use decimal points and no commas."
+            return f"{whole} has {quoted(field)} for a number. Use decimal points and no commas."
         if not _NUMBER.fullmatch(field):
-            return (
-                not_finite(word)
-                if field[-1:].isalpha()
-                else f"{quoted(word)} has {quoted(field)} for a number."
-            )
+            return not_finite(word) if field[-1:].isalpha() else f"{whole} has {quoted(field)} for a number."
     if len(numbers) == dimensions:
-        return (
-            f"{quoted(fields[0])} has {len(fields) - 1:,} fields after it where {dimensions:,} are expected."
-        )
+        return f"{first} has {len(fields) - 1:,} fields after it where {dimensions:,} are expected."
     if len(numbers) < dimensions < len(fields) and (numbers or _NUMBER.fullmatch(fields[1])):
-        return f"{quoted(fields[0])} has {quoted(fields[-len(numbers) - 1])} for a number."
-    return f"{quoted(word)} has {len(numbers):,} number(s) where {dimensions:,} are expected."
+        return f"{first} has {quoted(fields[-len(numbers) - 1])} for a number."
+    return f"{whole} has {len(numbers):,} number(s) where {dimensions:,} are expected."
+
+
+def _count_numbers(line: bytes) -> int:
+    """Those after the word's tab, unless tabs divide the numbers and one of them stands before the first."""
+    word, fields = cut_at_tab(line)
+    if not fields or (is_decimal(word.rpartition(b" ")[2]) and line.count(b"\t") >= len(fields)):
+        return len(_trailing_numbers(fields_of(line)))
+    return len(_trailing_numbers([word, *fields]))
 
 
 def count_dimensions(lines: list[bytes]) -> int:
-    """The numbers on most of these lines. A few may have more, because their words end in a whole number."""
-    counts = Counter(len(_trailing_numbers(fields_of(line))) for line in lines)
-    del counts[0]
-    if not counts:
-        return 0
-    common, votes = counts.most_common(1)[0]
-    fewest = min(count for count in counts if counts[count] == votes)
-    with suppress(LineError), np.errstate(over="ignore"):
-        for line in lines * (fewest != common):
-            parse_line(line, np.empty(fewest, np.float32))
-        return fewest
-    return common
+    """The numbers on most of these lines. A few may differ, because a word is empty or ends in a number."""
+    counts = Counter(filter(None, map(_count_numbers, lines)))
+    tied = [count for count in counts if counts[count] == max(counts.values())]
+    for count in sorted(tied) * (len(tied) > 1):
+        with suppress(LineError), np.errstate(over="ignore"):
+            for line in lines:
+                parse_line(line, np.empty(count, np.float32), is_tabbed(lines, count))
+            return count
+    return tied[0] if tied else 0
+
+
+def is_tabbed(lines: list[bytes], dimensions: int) -> bool:
+    """Whether the whole vector comes after a tab on most of these lines."""
+    return 2 * sum(len(cut_at_tab(line)[1]) >= dimensions for line in lines) >= max(len(lines), 1)
 
 
 def _kernel_is_loaded() -> bool:
@@ -142,11 +171,19 @@ class TextLayout:
         dimensions: int,
         lines: list[bytes],
         first: int,
+        delimiter: str | None = None,
     ) -> None:
-        """`lines` are the first few with vectors, and the stream is at the start of line `first`."""
+        """`lines` are the first few with vectors, and the stream is at the start of line `first`.
+
+        A table has a `delimiter`, and its `lines` are `untabled`.
+        """
         self.stream, self.promised, self.dimensions, self.first_place = stream, promised, dimensions, first
+        self._delimiter, self._wordless = delimiter, request.word_list is not None
+        self._tabbed = not self._wordless and is_tabbed(lines, dimensions)
         self.format = "GloVe text" if promised is None else "word2vec text"
-        self.least_row_bytes = 2 * dimensions + 1
+        if delimiter or self._wordless:
+            self.format = "text table"
+        self.least_row_bytes = 2 * dimensions
         self.typical_row_bytes = max(sum(map(len, lines)) / max(len(lines), 1), self.least_row_bytes) + 1.0
         size = stream.size or 3 * (stream.source.size or 0)
         self._expected_bytes = min(size, request.wanted(2**40) * self.typical_row_bytes)
@@ -176,6 +213,10 @@ class TextLayout:
                 return
 
     def parse(self, chunk: _Chunk) -> Batch:
+        if self._delimiter:
+            table = chunk.data[: chunk.end].splitlines()
+            text = b"".join(untabled(bytes(line), self._delimiter) + b"\n" for line in table)
+            chunk = chunk._replace(data=bytearray(text + bytes(_PADDING)), end=len(text))
         vectors = np.empty((chunk.end // self.least_row_bytes + 1, self.dimensions), np.float32)
         words, rows, lines, fault = self._fill(chunk, vectors)
         unit = vectors[:rows]
@@ -201,7 +242,9 @@ class TextLayout:
         with np.errstate(over="ignore"):
             while at < end:
                 if chunk.compiled:
-                    at, rows, lines, size = parse_plain_lines(text, at, end, vectors, rows, lines, spelled)
+                    at, rows, lines, size = parse_plain_lines(
+                        text, at, end, vectors, rows, lines, spelled, self._tabbed, self._wordless
+                    )
                     pieces.append(spelled[:size].tobytes())
                     if at == end:
                         break
@@ -211,7 +254,7 @@ class TextLayout:
                 else:
                     after = stop + 1
                 try:
-                    word = parse_line(bytes(data[at:stop]), vectors[rows])
+                    word = parse_line(bytes(data[at:stop]), vectors[rows], self._tabbed, self._wordless)
                 except LineError as error:
                     fault = f"{error} Correct or remove the line."
                     break

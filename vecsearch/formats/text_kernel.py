@@ -104,7 +104,15 @@ def _number(text: Bytes, start: int) -> tuple[float, int]:
 
 @kernel
 def parse_plain_lines(
-    text: Bytes, line: int, end: int, vectors: Floats, row: int, lines: int, words: Bytes
+    text: Bytes,
+    line: int,
+    end: int,
+    vectors: Floats,
+    row: int,
+    lines: int,
+    words: Bytes,
+    tabbed: bool,
+    wordless: bool,
 ) -> tuple[int, int, int, int]:
     """Parse `text[line:end]` into `vectors[row:]`, until the end or a line that is not plain.
 
@@ -115,13 +123,25 @@ def parse_plain_lines(
     size = 0
     while line < end:
         at, word_start, word_stop, count = line, -1, -1, 0
+        if tabbed:
+            while (_byte(text, at) != _TAB) & (_byte(text, at) != _LF) & (_byte(text, at) != _CR):
+                at += 1
+            if at > line:
+                if _byte(text, line) == _SPACE or _byte(text, at - 1) == _SPACE:
+                    return line, row, lines, size
+                word_start, word_stop = line, at
+            elif _byte(text, at) == _TAB:
+                return line, row, lines, size
         while True:
             byte = _byte(text, at)
             if (byte == _LF) | (byte == _CR):
                 break
             if _ends_field(byte):
                 at += 1
-            elif word_start < 0 or (count == 0 and byte >= _FIRST_LETTER):  # The word, or more of it.
+            elif wordless and word_start < 0:
+                word_start = word_stop = at
+            elif word_start < 0 or (count == 0 and byte >= _FIRST_LETTER and not (tabbed or wordless)):
+                # The word, or more of it.
                 if word_start < 0:
                     word_start = at
                 while not _ends_field(_byte(text, at)):
