@@ -1,11 +1,13 @@
 import json
+import os
 import zipfile
+from pathlib import Path
 
 import faiss
 import numpy as np
 import pytest
 
-from vecsearch import Index, load
+from vecsearch import Index, VecsearchError, load
 
 WORDS = ["the", "größe", "a\xa0b", "1999"]
 VECTORS = np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
@@ -130,7 +132,11 @@ def test_an_export_reads_back_or_is_refused(cli, tmp_path, suffix, word):
     Index(["first", word, "last"], np.eye(3)).save(tmp_path / "source")
     output = tmp_path / f"v{suffix}"
     result = cli("export", tmp_path / "source", "-o", output)
-    held = {".txt": ["new york", "apollo 11"], ".bin": [""], ".npy": ["new york", "apollo 11", "version 2.5"]}
+    held = {
+        ".txt": ["new york", "apollo 11", ""],
+        ".bin": [""],
+        ".npy": ["new york", "apollo 11", "version 2.5"],
+    }
     if word in [*held[suffix], "a\tb"]:
         assert load(output).words == ["first", word, "last"]
     else:
@@ -164,6 +170,80 @@ def test_no_command_overwrites_its_input(cli, write, tmp_path):
         result = cli(*arguments)
         assert (result.exit_code, "is an input of this command" in result.stderr) == (2, True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+OTHERS = Index(list("abcd"), -VECTORS)
+PAIRS = [("v.npy", "v.words.txt"), ("v.npy.gz", "v.words.txt"), ("v.faiss", "v.faiss.words.txt")]
+
+
+@pytest.mark.parametrize(("name", "listing"), PAIRS)
+@pytest.mark.parametrize("earlier", ["nothing", "the user's matrix", "an export"])
+def test_an_export_keeps_a_word_list_that_the_user_wrote(
+    cli, source, write, tmp_path, name, listing, earlier
+):
+    if earlier == "an export":
+        OTHERS.export(tmp_path / name)
+    elif earlier != "nothing":
+        with (tmp_path / name).open("wb") as file:
+            np.save(file, VECTORS)
+    write("w\nx\ny\nz\n", listing)
+    before = contents(tmp_path)
+    result = cli("export", source, "-o", tmp_path / name)
+    assert (result.exit_code, listing in result.stderr) == (2, True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("name", "listing"), PAIRS)
+def test_an_export_replaces_an_earlier_one(source, tmp_path, name, listing):
+    for index in (OTHERS, OTHERS, load(source), load(source, limit=2)):
+        index.export(tmp_path / name)
+        assert (tmp_path / listing).read_text("utf-8").split("\n")[:-1] == index.words
+    assert set(contents(tmp_path)) == {"source", name, listing}
+
+
+def test_a_list_with_the_same_words_is_used_and_stays_the_users(source, write, tmp_path):
+    written = write("a\nb\nc\nd\n", "v.words.txt").stat().st_mtime_ns
+    OTHERS.export(tmp_path / "v.npy")
+    assert (tmp_path / "v.words.txt").stat().st_mtime_ns == written
+    with pytest.raises(VecsearchError, match="would replace"):
+        load(source).export(tmp_path / "v.npy")
+    assert load(tmp_path / "v.npy").words == OTHERS.words
+
+
+@pytest.mark.parametrize(("first", "second"), [("m.npy", "m.npy.gz"), ("m.npy.xz", "m.npy"), ("m", "m.npy")])
+def test_matrices_share_a_list_only_for_the_same_words(source, tmp_path, first, second):
+    OTHERS.export(tmp_path / first, "npy")
+    with pytest.raises(VecsearchError, match="takes its words from"):
+        load(source).export(tmp_path / second)
+    OTHERS.export(tmp_path / second)
+    with pytest.raises(VecsearchError, match="takes its words from"):
+        load(source).export(tmp_path / first, "npy")
+    assert load(tmp_path / first).words == load(tmp_path / second).words == OTHERS.words
+
+
+@pytest.mark.parametrize("step", range(5))
+def test_a_failed_export_never_leaves_the_wrong_words(source, tmp_path, monkeypatch, step):
+    path, index, calls = tmp_path / "v.npy", load(source), iter(range(99))
+    OTHERS.export(path)
+    before = contents(tmp_path)
+
+    def failing(call):
+        def attempt(*arguments):
+            if next(calls) == step:
+                raise OSError(28, "No space left on device")
+            return call(*arguments)
+
+        return attempt
+
+    monkeypatch.setattr(os, "fsync", failing(os.fsync))
+    monkeypatch.setattr(Path, "replace", failing(Path.replace))
+    with pytest.raises(VecsearchError, match="No space"):
+        index.export(path)
+    assert contents(tmp_path) == before or set(contents(tmp_path)) == {"source", "v.npy"}
 
 
 def test_a_saved_index_under_another_format_s_name_gets_a_note(cli, tmp_path):

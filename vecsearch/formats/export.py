@@ -1,23 +1,26 @@
 """Writing embeddings in the formats of other tools."""
 
 import bz2
+import glob
 import lzma
+import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.arrays import Floats
 from vecsearch.embeddings import Embeddings
-from vecsearch.errors import InputError, one_of
+from vecsearch.errors import InputError, VecsearchError, file_error, one_of
 from vecsearch.files import PathLike, replacing
 from vecsearch.formats.assembly import block_rows, quoted
-from vecsearch.formats.npy import word_list_of
+from vecsearch.formats.npy import MAGIC, word_list_of
+from vecsearch.formats.streams import open_stream
 from vecsearch.formats.text import LineError, parse_line
 from vecsearch.parallel import Progress, spans
 from vecsearch.store import HEADER_SIZE
@@ -33,6 +36,11 @@ _BY_SUFFIX = {
     ".index": "faiss",
 }
 _LEAST_POWER = -45
+_MARK = 731_900
+"""The nanoseconds past the millisecond in the modification time that an exported matrix and its list share.
+
+Neither format has room for a note of who wrote it, and any edit removes this one.
+"""
 _AWKWARD = re.compile("[ \t\r\n\ud800-\udfff]|^$")
 _UNWRITABLE = re.compile("[\r\n\ud800-\udfff]")
 
@@ -68,13 +76,9 @@ def export(
         raise InputError(
             f"The first word, {quoted(words[0])}, would be read back as a byte order mark. Use text."
         )
-    with ExitStack() as stack:
-        # The list is entered first and so replaced last: a failure in the matrix leaves both old files.
-        for word_list in outputs(path, format)[1:]:
-            listing = stack.enter_context(replacing(word_list))
-            listing.write(embeddings.vocabulary.blob.data)
-            listing.flush()
-        file = stack.enter_context(_writing(path))
+    listed = format in ("npy", "faiss")
+    output = _replacing_pair(Path(path), embeddings.vocabulary.blob.tobytes()) if listed else replacing(path)
+    with output as plain, _compressor(plain, path) as file:
         if format == "npy":
             header = {"descr": "<f4", "fortran_order": False, "shape": store.unit.shape}
             np.lib.format.write_array_header_1_0(file, header)
@@ -90,22 +94,84 @@ def export(
                 progress(stop, len(store))
 
 
-@contextmanager
-def _writing(path: PathLike) -> Iterator[Any]:
-    with replacing(path) as file:
-        match Path(path).suffix.lower():
-            case ".gz":
-                from isal.igzip import IGzipFile
+def _compressor(file: BinaryIO, path: PathLike) -> Any:
+    match Path(path).suffix.lower():
+        case ".gz":
+            from isal.igzip import IGzipFile
 
-                writer: Any = IGzipFile("", "wb", fileobj=file, mtime=0)
-            case ".bz2":
-                writer = bz2.BZ2File(file, "wb")
-            case ".xz":
-                writer = lzma.LZMAFile(file, "wb")  # noqa: SIM115
-            case _:
-                writer = nullcontext(file)
-        with writer as opened:
-            yield opened
+            return IGzipFile("", "wb", fileobj=file, mtime=0)
+        case ".bz2":
+            return bz2.BZ2File(file, "wb")
+        case ".xz":
+            return lzma.LZMAFile(file, "wb")
+    return nullcontext(file)
+
+
+@contextmanager
+def _replacing_pair(path: Path, words: bytes) -> Iterator[BinaryIO]:
+    """`replacing` for a matrix and its word list. At no moment does one lie beside the other's old version."""
+    name = word_list_of(path)
+    listing = Path(os.path.realpath(name))
+    try:
+        own = _is_marked(path, listing)
+        same = listing.is_file() and listing.stat().st_size == len(words) and listing.read_bytes() == words
+        if not same:
+            _check_unclaimed(path, name, own)
+    except VecsearchError:
+        raise
+    except OSError as error:
+        raise file_error(error, name, "write") from None
+    if same:
+        with replacing(path) as file:
+            yield file
+    else:
+        aside = listing.with_name(f".{listing.name[:50]}.{os.getpid()}.partial")
+        try:
+            with replacing(name) as list_file, replacing(path) as file:
+                list_file.write(words)
+                list_file.flush()
+                yield file
+                if own:
+                    listing.replace(aside)
+        finally:
+            with suppress(OSError):
+                if _is_marked(path, aside):  # The old matrix is still there.
+                    aside.replace(listing)
+                aside.unlink()
+    with suppress(OSError):
+        if (own or not same) and path.is_file():
+            time = path.stat().st_mtime_ns // 10**6 * 10**6 + _MARK
+            for written in (path, listing):
+                os.utime(written, ns=(time, time))
+
+
+def _is_marked(matrix: Path, listing: Path) -> bool:
+    """Whether one export wrote both, and neither has changed since."""
+    with suppress(OSError):
+        time = matrix.stat().st_mtime_ns
+        return time == listing.stat().st_mtime_ns and time % 10**6 == _MARK
+    return False
+
+
+def _check_unclaimed(path: Path, listing: Path, own: bool) -> None:
+    """Refuse to write a word list that is the user's, or that another matrix would read."""
+    for other in path.parent.glob(glob.escape(listing.name.removesuffix(".words.txt")) + "*"):
+        if (
+            word_list_of(other) == listing
+            and other.is_file()
+            and not (path.exists() and other.samefile(path))
+        ):
+            with suppress(InputError), open_stream(other) as stream:
+                if stream.peek(len(MAGIC)) == MAGIC:
+                    break
+    else:
+        if own or not listing.exists():
+            return
+        raise InputError(
+            f"The words of {path} would replace {listing}, which holds others. "
+            "Remove that file, or choose another output name."
+        )
+    raise InputError(f"{other} takes its words from {listing}, as {path} would. Choose another output name.")
 
 
 def _reads_back(word: str, format: str) -> bool:
