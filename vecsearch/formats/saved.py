@@ -62,6 +62,8 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
             "shortest": subwords.shortest,
             "longest": subwords.longest,
         }
+        if subwords.encoding != "utf-8":
+            fields["encoding"] = subwords.encoding
         sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
     for prefix, named in ((_ATTACHMENT, embeddings.attachments), (_CACHE, vectors.cache)):
         sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
@@ -118,7 +120,8 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
     if "subwords" in file.sections:
         guard = SectionGuard(file, "subwords", number("buckets", 1, store.MAX_ROWS), 4 * dimensions)
         buckets = file.section("subwords").view(np.float32).reshape(-1, dimensions)
-        subwords = Subwords(buckets, number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM), guard)
+        sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
+        subwords = Subwords(buckets, *sizes, str(file.fields.get("encoding", "utf-8")), guard)
     is_sample = file.fields.get("sample") is True
     embeddings = Embeddings(
         vocabulary,
