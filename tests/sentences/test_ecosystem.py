@@ -73,3 +73,24 @@ def test_the_manuals_dask_example_on_a_local_cluster(sample, corpus, tmp_path, m
         exec(example, {})
     found = np.vstack([np.load(f"vectors-{part}.npy") for part in range(3)])
     assert (found == SentenceEncoder(sample).encode(corpus)).all()
+
+
+@pytest.mark.parametrize(
+    ("components", "change", "kept"),
+    [
+        (1, {"threads": 1}, True),
+        (1, {"pooling": "mean+max"}, True),
+        (1, {"weighting": "sif", "smoothing": 0.001}, True),
+        (0, {"smoothing": 0.1}, True),
+        (1, {"smoothing": 0.1}, False),
+        (1, {"components": 2}, False),
+        (0, {"phrases": False}, False),
+        (0, {"counts": {"the": 5, "cat": 1}}, False),
+    ],
+    ids=str,
+)
+def test_set_params_drops_only_a_fit_that_it_changes(sample, corpus, components, change, kept):
+    options = {"weighting": "sif", "components": components}
+    changed = SentenceEncoder(sample, **options).fit(corpus).set_params(**change)
+    fresh = SentenceEncoder(sample, **options | change)
+    assert (changed.encode(corpus) == (fresh.fit(corpus) if kept else fresh).encode(corpus)).all()

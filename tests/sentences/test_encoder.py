@@ -1,13 +1,15 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from vecsearch import SentenceEncoder, VecsearchError
-from vecsearch.sentences import batches, lexicon, workspace
+from vecsearch.sentences import batches, characters, lexicon, workspace
 from vecsearch.sentences.choices import WEIGHTINGS
 
 
@@ -34,6 +36,39 @@ def test_full_caches_start_over_without_changing_a_bit(sample, corpus, monkeypat
             encoder = SentenceEncoder(sample, threads=2)
             assert (encoder.encode(corpus) == expected).all()
             assert encoder._current._used < len(set(" ".join(corpus).split())) / 3
+
+
+@pytest.mark.parametrize("weighting", ["auto", "usif", "classes"])
+def test_long_lines_are_pooled_in_pieces_without_changing_a_bit(sample, corpus, monkeypatch, weighting):
+    lines = ["", " ".join(corpus), "", *corpus[:90], "cat " * 256, "dog " * 512, " ".join(corpus[:40]), ""]
+    expected = SentenceEncoder(sample, weighting, pooling="mean+max").encode(lines)
+    monkeypatch.setattr(workspace, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(lexicon, "_WORDS_AT_ONCE", 100)
+    assert (SentenceEncoder(sample, weighting, pooling="mean+max").encode(lines) == expected).all()
+
+
+def test_a_line_of_distinct_numbers_does_not_keep_a_vector_for_each(sample, monkeypatch):
+    monkeypatch.setattr(workspace, "_PIECE_BYTES", 2**20, raising=False)
+    monkeypatch.setattr(workspace, "MAX_TABLE_BYTES", 2**22)
+    encoder, count = SentenceEncoder(sample), 20_000
+    encoder.encode(["cat 48213", "cat " * 2000])
+    tracemalloc.start()
+    encoder.encode("cat " + " ".join(map(str, range(count))))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < count * 4 * sample.dimensions
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\uff9e\u0301"], ids=ascii)
+def test_long_runs_of_marks_are_normalized_in_short_pieces(monkeypatch, marks):
+    lengths, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata, "normalize", lambda form, text: lengths.append(len(text)) or normalize(form, text)
+    )
+    word = "cafe\u0301s" + marks * 1000 + "e\u0301"
+    form = characters.normal_form(word)
+    assert max(lengths) < 50
+    assert sorted(form) == sorted(normalize("NFC", word))
 
 
 def test_many_threads_may_share_an_encoder(sample, corpus):

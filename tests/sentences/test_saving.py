@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,4 +83,33 @@ def test_version_1_stays_readable_and_a_later_one_is_refused(tmp_path):
 
     assert load(1).encode(["a", "b"]).tolist() == [[0.25, 0], [0, 0.5]]
     with pytest.raises(VecsearchError, match="Upgrade"):
-        load(2)
+        load(3)
+
+
+def test_usif_of_version_1_gives_what_it_gave(tmp_path):
+    words, vectors = ["the", "cat", "sat", "on", "mats"], np.arange(20).reshape(5, 4) ** 2 % 7 - 2.5
+    index, path = Index(words, vectors), Path(__file__).with_name("usif-version-1.npz")
+    gave = [[-0.3066746, 0.0660503, 0.2666207, 0.229903], [1.6081523, -1.2819889, -2.950876, -1.115991]]
+    encoder = SentenceEncoder.load(path, index)
+    encoder.set_params(threads=1).save(tmp_path / "again")
+    for one in (encoder, SentenceEncoder.load(tmp_path / "again", index)):
+        np.testing.assert_allclose(one.encode(["the cat sat", "on mats"]), gave, atol=1e-6)
+    assert json.loads(np.load(tmp_path / "again")["header"].tobytes())["version"] == 2
+    with pytest.raises(VecsearchError, match="other vectors"):
+        SentenceEncoder.load(path, Index(words, -vectors))
+
+
+def test_any_changed_row_is_refused_but_rounding_is_not(tmp_path):
+    random, words = np.random.default_rng(0), [f"w{row}" for row in range(500)]
+    vectors = random.normal(0, 0.06, (500, 300))
+    vectors[7], vectors[9] = 0, vectors[9] / 100
+    SentenceEncoder(Index(words, vectors), "mean").save(tmp_path / "saved")
+    for rounded in (vectors.round(4), vectors.astype(np.float16)):
+        encoder = SentenceEncoder.load(tmp_path / "saved", Index(words, rounded))
+        np.testing.assert_allclose(encoder.encode("w3")[0], vectors[3], atol=1e-4)
+    for row in range(1, 500, 2):
+        own, other = vectors[row], vectors[row - 1]
+        changed = vectors.copy()
+        changed[row] = (-own, own * 1.1, own * 0, own + other / 4, own[::-1])[row % 5] if row > 9 else other
+        with pytest.raises(VecsearchError, match="other vectors"):
+            SentenceEncoder.load(tmp_path / "saved", Index(words, changed))

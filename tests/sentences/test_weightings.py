@@ -126,12 +126,25 @@ def usif_weights(shares, length):
     return a / (a / 2 + shares)
 
 
+def usif_terms(raw, weights, rows):
+    return [weights[own, None] * raw[own] / np.linalg.norm(raw[own], axis=0).clip(1e-30) for own in rows]
+
+
 def test_usif(sample, corpus, raw, rows, zipf):
-    assert_close(SentenceEncoder(sample, "usif").encode(corpus), means(raw, usif_weights(zipf, 11), rows))
+    terms = usif_terms(raw, usif_weights(zipf, 11), rows)
+    expected = np.array([np.r_[own.mean(axis=0), own.max(axis=0)] for own in terms])
+    assert_close(SentenceEncoder(sample, "usif").encode(corpus), expected[:, :300])
+    assert_close(SentenceEncoder(sample, "usif", pooling="mean+max").encode(corpus), expected)
+
+
+def test_usif_leaves_a_column_of_zeros_at_zero():
+    vectors = SentenceEncoder(Index(["a", "b"], [[3, 0], [0, -2]]), "usif").encode(["a", "b", ""])
+    assert np.sign(vectors).tolist() == [[1, 0], [0, -1], [0, 0]]
 
 
 def test_usif_removes_each_component_by_its_share(sample, corpus, raw, rows, counted):
-    vectors = means(raw, usif_weights(counted, np.mean(list(map(len, rows)))), rows)
+    terms = usif_terms(raw, usif_weights(counted, np.mean(list(map(len, rows)))), rows)
+    vectors = np.array([own.mean(axis=0) for own in terms])
     _, values, axes = np.linalg.svd(vectors, full_matrices=False)
     shares = values[:5] ** 2 / (values[:5] ** 2).sum()
     expected = vectors - (vectors @ axes[:5].T * shares) @ axes[:5]

@@ -292,14 +292,16 @@ class SentenceEncoder:
         options = {name: value for name, value in self._options.items() if name not in ("index", "threads")}
         if options["stop_words"] is not None:
             options["stop_words"] = sorted(self._settings.stop_words)
-        saving.write(path, self.index.embeddings, {**options, "counts": self._counts}, self._fitted)
+        options["counts"] = self._counts
+        saving.write(path, self.index.embeddings, options, self._fitted, self._settings.by_column)
 
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
         encoder = cls(index, threads=threads)
-        options, fitted = saving.read(os.fspath(path), index.embeddings)
+        options, fitted, by_column = saving.read(os.fspath(path), index.embeddings)
         encoder.set_params(**options)._fitted = fitted
+        encoder._settings = replace(encoder._settings, by_column=by_column)
         return encoder
 
     def _new_reader(self) -> Reader:
@@ -344,13 +346,21 @@ class SentenceEncoder:
         return dict(self._options)
 
     def set_params(self, **options: Any) -> Self:
-        """Change options. This forgets what was fitted."""
+        """Change options. What was fitted is forgotten only if it depends on one that changed."""
         if unknown := options.keys() - self._options.keys():
             raise InputError(
                 f"SentenceEncoder has no option {min(unknown)}. It has: {', '.join(self._options)}"
             )
         if options:
+            old = copy.copy(self)
             self._configure({**self._options, **options})
+            if (
+                self.index.embeddings is old.index.embeddings
+                and self._counts == old._counts
+                and self._settings.shaping_fit == old._settings.shaping_fit
+            ):
+                self._fitted = old._fitted
+                self._settings = replace(self._settings, by_column=old._settings.by_column)
         return self
 
     def get_feature_names_out(self, input_features: object = None) -> npt.NDArray[np.object_]:

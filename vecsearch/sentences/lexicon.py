@@ -26,6 +26,7 @@ MAX_TEXT_BYTES = 64_000_000
 # The columns of `Lexicon._spellings`. A spelling of one row holds it, and others point into `_parts`.
 _ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
 _AHEAD = 32
+_WORDS_AT_ONCE = 2**15
 _POSSESSIVES = tuple(f"{apostrophe}s" for apostrophe in APOSTROPHES)
 _NO_WEIGHTS = np.empty(0, np.float32)
 
@@ -58,7 +59,9 @@ class Lexicon:
         with self._lock:
             ids = self._table.add(tokens)
             if len(self._table) > self._learned:
-                self._learn(self._table.words(self._learned))
+                new = self._table.words(self._learned)
+                for start in range(0, len(new), _WORDS_AT_ONCE):
+                    self._learn(new[start : start + _WORDS_AT_ONCE])
             spellings, parts, hashes, ranks = self._spellings, self._parts, self._hashes, self._ranks
         offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
         while True:

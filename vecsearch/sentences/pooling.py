@@ -15,9 +15,11 @@ from vecsearch.store import aligned_empty
 
 LANES = 64
 """The columns that are summed at once, in registers. LLVM cuts them into the processor's own vectors."""
-_RUN = 256
+RUN = 256
 """Terms are summed in runs, which keeps a long document's rows in cache and its rounding error small."""
 _GROUP = 4
+_TINY = np.float32(1e-22)
+"""The least number that has a square."""
 _INDEX = ir.IntType(64)
 
 
@@ -42,13 +44,20 @@ def pool(
     *,
     mean: bool,
     maximum: bool = False,
+    by_column: bool = False,
+    totals: Floats | None = None,
 ) -> None:
     """`out[i]` = the sum of `weights[t] * table[rows[t]]` for `t` from `offsets[i]` to `offsets[i + 1]`.
 
     `mean` divides by the number of terms. With `maximum`, the second half of `out[i]` gets the terms'
-    greatest value in each column. No terms give zeros. Each line's bits depend on its own terms alone.
+    greatest value in each column. `by_column` divides each column by its length over the line's unweighted
+    rows. No terms give zeros. Each line's bits depend on its own terms alone.
+
+    A line may come in pieces of whole `RUN`s. Its offsets then lie outside `rows`, and `totals`, three rows
+    as wide as the table, carries it from call to call.
     """
-    _pool(table, rows, weights, offsets, mean, maximum, np.empty((2, table.shape[1]), np.float32), out)
+    totals = np.empty((3, table.shape[1]), np.float32) if totals is None else totals
+    _pool(table, rows, weights, offsets, mean, maximum, by_column, totals, out)
 
 
 def multiply(vectors: Floats, table: Floats) -> Floats:
@@ -105,7 +114,7 @@ class _Lanes:
             builder.store(builder.fadd(values, old, flags=["contract"]), variable)
 
 
-def _reduction(maximum: bool) -> Any:
+def _reduction(maximum: bool = False, squares: bool = False) -> Any:
     """An intrinsic that folds terms `start` to `stop` into `totals[column:]`, which starts anew if `fresh`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -115,7 +124,10 @@ def _reduction(maximum: bool) -> Any:
         with cgutils.for_range(builder, stop, start) as loop:
             row = builder.sext(builder.load(lanes.element(rows, loop.index)), _INDEX)
             values = lanes.load(lanes.element(table, column, row))
-            lanes.fold(total, lanes.times(lanes.element(weights, loop.index), values), maximum)
+            if squares:
+                lanes.fold(total, builder.fmul(values, values))
+            else:
+                lanes.fold(total, lanes.times(lanes.element(weights, loop.index), values), maximum)
         with builder.if_then(builder.not_(fresh), likely=False):
             lanes.fold(total, lanes.load(lanes.element(totals, column)), maximum)
         lanes.store(total, lanes.element(totals, column))
@@ -136,7 +148,8 @@ def _reduction(maximum: bool) -> Any:
     return intrinsic(reduce)
 
 
-_add_terms = _reduction(maximum=False)
+_add_terms = _reduction()
+_add_squares = _reduction(squares=True)
 _maximize_terms = _reduction(maximum=True)
 
 
@@ -173,26 +186,34 @@ def _pool(
     offsets: Ints,
     mean: bool,
     maximum: bool,
+    by_column: bool,
     totals: Floats,
     out: Floats,
 ) -> None:
     dimensions = out.shape[1] // 2 if maximum else out.shape[1]
-    sums, peaks = totals[0], totals[1]
+    sums, peaks, squares = totals[0], totals[1], totals[2]
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
             for column in range(out.shape[1]):
                 out[line, column] = 0
             continue
-        for start in range(first, last, _RUN):
-            stop = min(start + _RUN, last)
+        for start in range(max(first, 0), min(last, len(rows)), RUN):
+            stop = min(start + RUN, last)
             for column in range(0, dimensions, LANES):
                 _add_terms(table, rows, weights, sums, start, stop, column, start == first)
                 if maximum:
                     _maximize_terms(table, rows, weights, peaks, start, stop, column, start == first)
+                if by_column:
+                    _add_squares(table, rows, weights, squares, start, stop, column, start == first)
         scale = np.float32(1 / (last - first) if mean else 1)
         for column in range(dimensions):
             out[line, column] = sums[column] * scale
         if maximum:
             for column in range(dimensions):
                 out[line, np.uint64(dimensions + column)] = peaks[column]
+        if by_column:
+            for start in range(0, out.shape[1], dimensions):
+                part = out[line, start : start + dimensions]
+                for column in range(dimensions):
+                    part[column] /= max(np.sqrt(squares[column]), _TINY)

@@ -1,7 +1,7 @@
 """What a word adds to a sentence: its weight, times its vector after the optional steps.
 
 Every step is done to words, once each, and not to sentences. That costs far less, and it is the same thing,
-since pooling is linear.
+since pooling is linear. Only that of `usif` is not, so its components are removed from sentences.
 """
 
 import hashlib
@@ -68,15 +68,19 @@ class Recipe:
             return self
         if moment is None:
             rows, shares = self._commonest()
-            vectors, stops = self.vectors(rows, [])
+            vectors, weights, stops = self.vectors(rows, [])
+            if self.settings.by_column:  # A column's length in a sentence is about its root mean square.
+                sizes = np.sqrt(np.einsum("w,wd,wd->d", shares, vectors, vectors))
+                vectors /= np.where(sizes > 0, sizes, 1)
+            vectors *= weights[:, None]
             if self.settings.weighting == "classes":
                 vectors *= np.where(stops, self.settings.stop_weight, self.settings.word_weight)[:, None]
             moment = sentence_moment(vectors, shares, self._frequencies.sentence_length)
         partly = self.settings.weighting == "usif"
         return replace(self, remover=component_remover(moment, self.settings.components, partly))
 
-    def vectors(self, rows: Ints, composed: list[str]) -> tuple[Floats, Mask]:
-        """The weighted vectors of ascending rows, and which are stop words. The last rows are `composed`."""
+    def vectors(self, rows: Ints, composed: list[str]) -> tuple[Floats, Floats, Mask]:
+        """The vectors of ascending rows, their weights, and which are stop words. The last are `composed`."""
         weighting, words = self.settings.weighting, []
         if weighting in ("auto", "stopword", "classes"):
             words = self.spell(rows[: len(rows) - len(composed)]) + composed
@@ -93,10 +97,15 @@ class Recipe:
             vectors = self._whitened(rows, composed)
             if weighting == "auto":
                 _add_spelling(vectors, forms)
-        if self.remover is not None:
+        if self.remover is not None and not self.settings.by_column:
             vectors = multiply(vectors, self._remover_table)
-        vectors *= self._weights(rows, stops, forms).astype(np.float32)[:, None]
-        return vectors, stops
+        return vectors, self._weights(rows, stops, forms).astype(np.float32), stops
+
+    def finish(self, pooled: Floats) -> None:
+        """Do to sentences what could not be done to their words."""
+        if self.remover is not None and self.settings.by_column:
+            means = pooled[:, : len(self.remover)]
+            means[:] = multiply(means, self._remover_table)
 
     def _whitened(self, rows: Ints, composed: list[str]) -> Floats:
         vectors = self._plain(rows, composed)

@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +41,15 @@ class Settings:
     first_weight: float
     name_weight: float
     smoothing: float
+    by_column: bool = False
+    """Whether a sentence's word vectors are normalized by column: in `usif`, unless saved in version 1."""
+
+    @property
+    def shaping_fit(self) -> object:
+        """What a fit depends on. Weights only reach it through the components, and pooling never does."""
+        if self.components or self.weighting == "auto":
+            return replace(self, with_maximum=False, by_column=False)
+        return self.weighting, self.whiten, self.phrases
 
     @classmethod
     def check(cls, options: Mapping[str, Any], dimensions: int) -> "Settings":
@@ -68,7 +77,15 @@ class Settings:
             applies("counts", weighting, options),
         )
         return cls(
-            weighting, stop_words, components, whiten, with_maximum, phrases, uses_frequencies, **weights
+            weighting,
+            stop_words,
+            components,
+            whiten,
+            with_maximum,
+            phrases,
+            uses_frequencies,
+            **weights,
+            by_column=weighting == "usif",
         )
 
 

@@ -1,7 +1,6 @@
 """From a word as text spells it to rows of the vocabulary: by case, contraction, compound or subwords."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from itertools import chain
 
@@ -10,7 +9,7 @@ import numpy as np
 from vecsearch.arrays import Ints, Ragged
 from vecsearch.embeddings import Embeddings
 from vecsearch.lookup import find_rows
-from vecsearch.sentences.characters import is_word, normal_form
+from vecsearch.sentences.characters import is_word, normal_form, normalized
 
 UNKNOWN = -1
 
@@ -119,4 +118,4 @@ def _respelled(word: str) -> str:
     """The other way in which a vocabulary is likely to hold a word: U.S., 1000, New_York, or no ligatures."""
     if _NUMBER.fullmatch(word):
         return word.replace(",", "")
-    return unicodedata.normalize("NFKC", word).replace(" ", "_") + "." * ("." in word)
+    return normalized("NFKC", word).replace(" ", "_") + "." * ("." in word)

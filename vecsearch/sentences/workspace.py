@@ -7,12 +7,14 @@ import numpy as np
 from vecsearch.arrays import Floats, Ints, Mask
 from vecsearch.jit import kernel
 from vecsearch.parallel import spans
-from vecsearch.sentences.pooling import empty_table, pool
+from vecsearch.sentences.pooling import RUN, empty_table, pool
 from vecsearch.sentences.recipe import Recipe
 from vecsearch.sentences.terms import Reader, Terms
 from vecsearch.sentences.word_table import Ids, grown
 
 MAX_TABLE_BYTES = 512 * 2**20
+_PIECE_BYTES = 64 * 2**20
+"""The vectors of the terms that are pooled at once take at most this."""
 _FIRST_TABLE_BYTES = 2**20
 _FLOATS_AT_ONCE = 2**17
 
@@ -28,20 +30,51 @@ class Workspace:
         self.recipe, self.reader = recipe, reader
         self._words, self._dimensions = len(recipe.embeddings.store), recipe.embeddings.store.dimensions
         self._lock = threading.Lock()
+        self._clear()
+        self._piece = max(_PIECE_BYTES // self._table.strides[0] // RUN, 1) * RUN
+
+    def _clear(self) -> None:
         self._slots: Ids = np.zeros(self._words, np.int32)  # By row. Slot 0 is for none.
         self._used = 1
         self._table = empty_table(1, self._dimensions)
         self._stops: Mask = np.zeros(1, bool)
+        self._weights: Floats = np.zeros(1, np.float32)
 
     @property
     def is_full(self) -> bool:
         return self._used * self._table.strides[0] > MAX_TABLE_BYTES or self.reader.is_full
 
     def pool(self, terms: Terms, out: Floats) -> None:
+        if len(terms.rows) <= self._piece:
+            self._pool(terms, out)
+        else:
+            self._pool_in_pieces(terms, out)
+        self.recipe.finish(out)
+
+    def _pool_in_pieces(self, terms: Terms, out: Floats) -> None:
+        """The same bits, with a table that starts over before one text of ever new words can fill memory."""
+        offsets, totals = terms.offsets, np.empty((3, self._table.shape[1]), np.float32)
+        line, start, used = 0, 0, self._used
+        while line < len(out):
+            with self._lock:
+                if self._used > used + self._piece:
+                    self._clear()
+                    used = 0
+            whole = int(offsets.searchsorted(start + self._piece, "right")) - 1
+            part = slice(start, offsets[whole] if whole > line else start + self._piece)
+            stop = max(whole, line + 1)
+            own = offsets[line : stop + 1] - start
+            piece = Terms(terms.rows[part], terms.weights[part], terms.places[part], own, 0)
+            self._pool(piece, out[line:stop], totals)
+            line, start = whole, part.stop
+
+    def _pool(self, terms: Terms, out: Floats, totals: Floats | None = None) -> None:
         settings, weights = self.recipe.settings, terms.weights
         with self._lock:
             slots = self._slots_of(terms.rows)
-            table, stops = self._table, self._stops
+            table, stops, by_slot = self._table, self._stops, self._weights
+        if settings.by_column:
+            weights = weights * by_slot[slots]
         if settings.weighting == "classes":
             by_place = np.array(
                 [settings.word_weight, settings.name_weight, settings.first_weight], np.float32
@@ -49,8 +82,17 @@ class Workspace:
             weights = weights * np.where(
                 stops[slots], np.float32(settings.stop_weight), by_place[terms.places]
             )
-        mean = settings.weighting != "sum"
-        pool(table, slots, weights, terms.offsets, out, mean=mean, maximum=settings.with_maximum)
+        pool(
+            table,
+            slots,
+            weights,
+            terms.offsets,
+            out,
+            mean=settings.weighting != "sum",
+            maximum=settings.with_maximum,
+            by_column=settings.by_column,
+            totals=totals,
+        )
 
     def _slots_of(self, rows: Ids) -> Ids:
         self._slots = grown(self._slots, self._words + len(self.reader.composed))
@@ -73,13 +115,16 @@ class Workspace:
             )
             table[: self._used] = self._table[: self._used]
             self._table, self._stops = table, grown(self._stops, len(table))
+            self._weights = grown(self._weights, len(table))
 
     def _add(self, rows: Ints) -> None:
         composed = [self.reader.composed[row - self._words] for row in rows[rows >= self._words].tolist()]
-        vectors, stops = self.recipe.vectors(rows, composed)
+        vectors, weights, stops = self.recipe.vectors(rows, composed)
+        if not self.recipe.settings.by_column:
+            vectors *= weights[:, None]
         new = slice(self._used, self._used + len(rows))
         self._table[new, : self._dimensions], self._table[new, self._dimensions :] = vectors, 0
-        self._stops[new] = stops
+        self._stops[new], self._weights[new] = stops, weights
         self._used = new.stop
         self._slots[rows] = np.arange(new.start, new.stop)
 
