@@ -158,3 +158,22 @@ def test_errors_leave_no_output(cli, arguments, message):
     assert result.exit_code == 2
     assert message in result.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_duplicates_say_whether_they_are_identical(cli):
+    lines = "Привет\nПривет\nman bites dog\ndog bites man\n"
+    pairs = map(json.loads, cli("find", "-", "--duplicates", "--json", input=lines).stdout.splitlines())
+    assert [(one["lines"], one["identical"]) for one in pairs] == [([1, 2], True), ([3, 4], False)]
+    shown = cli("find", "-", "--duplicates", input=lines).stdout.splitlines()
+    assert [line.split()[0] for line in shown[:4]] == ["1.0000", "identical", "1.0000", "different"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
+@pytest.mark.parametrize("piece", [1, 4, 1000])
+def test_a_carriage_return_inside_a_line_does_not_end_it(cli, monkeypatch, end, piece):
+    monkeypatch.setattr(streams, "_PIECE", piece)
+    lines = ["one\rcat", "two\r dogs", "three\rbirds"]
+    Path("text").write_bytes(end.join(lines).encode())
+    assert list(streams.Lines("text")) == lines
+    cli("encode", "-", "-o", "out.npy", input=Path("text").read_bytes())
+    assert len(np.load("out.npy")) == 3

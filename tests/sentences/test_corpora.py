@@ -80,7 +80,7 @@ def test_unknown_numbers_alone_give_zeros_in_any_batch(sample):
 def test_commands_report_the_unknown_share(cli):
     lines = "the cat qzxv sleeps\nthe cat qzxw sleeps\n"
     assert "2 of 8 (25.0%)" in cli("encode", "-", "-o", "out.npy", input=lines).stderr
-    assert "(25.0%). Lines that differ only" in cli("find", "-", "--duplicates", input=lines).stderr
+    assert "2 of 8 (25.0%)" in cli("find", "-", "--duplicates", input=lines).stderr
 
 
 @pytest.mark.parametrize("apostrophe", "\u00b4`\u02bc")

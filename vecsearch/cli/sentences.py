@@ -67,9 +67,7 @@ def encode(
     metavar="N",
     help="Results for each sentence.  [default: 10, or all above a threshold]",
 )
-@click.option(
-    "--threshold", type=float, metavar="X", help="The least cosine.  [default: 0.95 for duplicates]"
-)
+@click.option("--threshold", type=float, metavar="X", help="The least score.  [default: 0.95 for duplicates]")
 @engine_option()
 @json_option
 @vectors_option
@@ -88,7 +86,8 @@ def find(
 ) -> None:
     """Find a corpus's nearest sentences, or its near-duplicates.
 
-    CORPUS has one sentence a line. Results give the cosine, the line number and the sentence.
+    CORPUS has one sentence a line. Results give the score, the line number and the sentence. Lines with
+    the same words and signs score 1, and others their cosine, up to 0.998.
     """
     from vecsearch.sentences.finder import SentenceIndex
     from vecsearch.sentences.streams import Lines
@@ -101,7 +100,7 @@ def find(
     (encoder,) = design.encoders(source.load())
     with progress_bar(f"Encoding {corpus}") as progress:
         index = SentenceIndex(encoder, sentences, progress=progress)
-    _note_unknown(corpus, index.coverage, " Lines that differ only in those can score 1." * duplicates)
+    _note_unknown(corpus, index.coverage)
     with progress_bar("Searching") as progress:
         if duplicates:
             least = 0.95 if threshold is None else threshold
@@ -114,13 +113,10 @@ def find(
         _print_nearest(found, asked, as_json)
 
 
-def _note_unknown(path: str, coverage: "Coverage", consequence: str = "") -> None:
+def _note_unknown(path: str, coverage: "Coverage") -> None:
     if coverage.unknown:
         name, words = "standard input" if path == "-" else path, coverage.found + coverage.unknown
-        note(
-            f"Unknown words in {name}: {coverage.unknown:,} of {words:,} ({coverage.unknown_share:.1%})."
-            + consequence
-        )
+        note(f"Unknown words in {name}: {coverage.unknown:,} of {words:,} ({coverage.unknown_share:.1%}).")
 
 
 def _check_inputs(*paths: str | None) -> None:
@@ -154,20 +150,26 @@ def _print_nearest(found: "Neighbours", queries: list[str], as_json: bool) -> No
 def _print_pairs(pairs: "Duplicates", sentences: list[str], as_json: bool) -> None:
     for start in range(0, len(pairs), _PAIRS_AT_ONCE):
         columns = (
-            one[start : start + _PAIRS_AT_ONCE].tolist() for one in (pairs.first, pairs.second, pairs.scores)
+            one[start : start + _PAIRS_AT_ONCE].tolist()
+            for one in (pairs.first, pairs.second, pairs.scores, pairs.identical)
         )
         block = zip(*columns, strict=True)
         if as_json:
             print_json(
-                {"lines": [a + 1, b + 1], "score": score, "sentences": [sentences[a], sentences[b]]}
-                for a, b, score in block
+                {
+                    "lines": [a + 1, b + 1],
+                    "score": score,
+                    "identical": same,
+                    "sentences": [sentences[a], sentences[b]],
+                }
+                for a, b, score, same in block
             )
         else:
             click.echo(
                 "\n".join(
-                    f"{score:7.4f} {a + 1:8}  {printable(sentences[a])}\n"
-                    f"{b + 1:16}  {printable(sentences[b])}"
-                    for a, b, score in block
+                    f"{score:9.4f} {a + 1:8}  {printable(sentences[a])}\n"
+                    f"{'identical' if same else 'different'} {b + 1:8}  {printable(sentences[b])}"
+                    for a, b, score, same in block
                 )
             )
     if not as_json:

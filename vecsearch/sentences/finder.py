@@ -1,12 +1,14 @@
 """`SentenceIndex`: the nearest sentences of a corpus, and its near-duplicates, by the exact engine."""
 
+import operator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Ragged
+from vecsearch.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.caching import cached_property
 from vecsearch.errors import InputError, one_of
 from vecsearch.files import PathLike
 from vecsearch.neighbours import Neighbours
@@ -17,9 +19,13 @@ from vecsearch.search.queries import Hits, Queries, Selection
 from vecsearch.sentences.batches import Sentences, as_sentences
 from vecsearch.sentences.encoder import Coverage, SentenceEncoder
 from vecsearch.sentences.streams import as_corpus
+from vecsearch.sentences.twins import Twins, twin_keys
+from vecsearch.sentences.word_table import Hashes
 from vecsearch.store import Store, allocate, normalize
 
 MAX_PAIRS = 20_000_000
+MOST_ALIKE = 0.998
+"""The highest score of lines that are not twins, however alike their vectors are."""
 
 _ROUNDING = 1e-6
 """Equal float32 vectors can have a cosine this far below 1."""
@@ -42,13 +48,21 @@ class Duplicates:
     def sentences(self) -> list[tuple[str, str]]:
         return list(zip(_texts(self._corpus, self.first), _texts(self._corpus, self.second), strict=True))
 
+    @cached_property
+    def identical(self) -> Mask:
+        """Whether each pair's texts are equal. A score of 1 allows another order of the words."""
+        same: Mask = self.scores == 1
+        texts = _texts(self._corpus, self.first[same]), _texts(self._corpus, self.second[same])
+        same[same] = list(map(operator.eq, *texts))
+        return same
+
     def to_dict(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name).tolist() for name in ("first", "second", "scores")}
+        arrays = {name: getattr(self, name).tolist() for name in ("first", "second", "scores", "identical")}
         return {**arrays, "sentences": [list(pair) for pair in self.sentences]}
 
 
 class SentenceIndex:
-    """Sentences, or a file's lines, ready to search by cosine. One with no known word is never found."""
+    """Sentences, or a file's lines, ready to search. Twins score 1, and other lines their cosine, short of 1."""
 
     def __init__(
         self, encoder: SentenceEncoder, sentences: Sentences | PathLike, *, progress: Progress | None = None
@@ -59,7 +73,9 @@ class SentenceIndex:
         if not self.sentences:
             raise InputError("The corpus has no sentences")
         self.encoder = encoder.snapshot()
-        self.store, self.coverage = self._encoded(self.sentences, "sentences of the corpus", progress)
+        self.store, self._keys, self.coverage = self._encoded(
+            self.sentences, "sentences of the corpus", progress
+        )
 
     def __len__(self) -> int:
         return len(self.sentences)
@@ -79,13 +95,16 @@ class SentenceIndex:
         """The `k` (10) nearest sentences to each query or, with `threshold`, all that score at least that.
 
         The result's `words` are the sentences, and its `ids` their places in the corpus. A query with no
-        known word has no neighbours, and is listed in `skipped`.
+        known word finds only its twins. If it has none, it is listed in `skipped`.
         """
         listed, selection = as_sentences("queries", queries), self._selection(k, threshold)
-        asked, _ = self._encoded(listed, "queries")
-        usable = asked.norms > 0
-        hits = self._search(asked.unit[usable], selection, engine, progress).spread(usable)
-        texts, skipped = _texts(listed, np.arange(len(listed))), tuple(np.flatnonzero(~usable).tolist())
+        asked, keys, _ = self._encoded(listed, "queries")
+        twins = Twins.find(self._keys, keys, selection.k)
+        open_ = _needs_search(asked.norms, twins.counts, selection)
+        hits = self._search(asked.unit[open_], selection, engine, progress).spread(open_)
+        hits = self._after_twins(twins.of(slice(None)), hits, keys, selection.k)
+        skipped = tuple(np.flatnonzero((asked.norms == 0) & (twins.counts == 0)).tolist())
+        texts = _texts(listed, np.arange(len(listed)))
         return Neighbours(hits, partial(_texts, self.sentences), partial(list, texts), skipped)
 
     def duplicates(
@@ -96,20 +115,29 @@ class SentenceIndex:
         engine: str = "auto",
         progress: Progress | None = None,
     ) -> Duplicates:
-        """Every pair whose cosine is at least `threshold`. With `k`, each sentence's best `k` before it."""
+        """Every pair that scores at least `threshold`. With `k`, each sentence's best `k` before it."""
         if threshold is None:
             raise InputError("threshold must be a finite number, not None")
         selection = self._selection(k, threshold)
-        found, count = [], 0
+        twins = Twins.find(self._keys, None, selection.k)
+        open_ = _needs_search(self.store.norms, twins.counts, selection)
+        if k is not None:  # Ties go to the earliest, so later copies of a vector would only cost time.
+            spare = self.store.earlier_copies >= k
+            selection = replace(selection, banned=spare if spare.any() else None)
+        found, count = [], int(twins.counts.sum())
         # Each block of sentences searches only up to itself, which halves the work.
         for start, stop in spans(len(self), _QUERIES_AT_ONCE):
-            rows = start + np.flatnonzero(self.store.norms[start:stop])
-            part = replace(selection, stop=stop, excluded=None if k is None else _from_each_on(rows, stop))
-            hits = self._search(self.store.unit[rows], part, engine)
-            later = rows[hits.rows.owners]
-            earlier = hits.rows.values < later
-            found.append((hits.rows.values[earlier], later[earlier], hits.scores[earlier]))
-            count += len(found[-1][0])
+            block = slice(start, stop)
+            if count <= MAX_PAIRS:
+                rows = start + np.flatnonzero(open_[block])
+                part = replace(
+                    selection, stop=stop, excluded=None if k is None else _from_each_on(rows, stop)
+                )
+                hits = self._search(self.store.unit[rows], part, engine).spread(open_[block])
+                hits = hits.only(hits.rows.values < start + hits.rows.owners)
+                hits = self._after_twins(twins.of(block), hits, self._keys[block], selection.k)
+                found.append((hits.rows.values, start + hits.rows.owners, hits.scores))
+                count += len(hits.scores) - int(twins.counts[block].sum())
             if count > MAX_PAIRS:
                 raise InputError(
                     f"More than {MAX_PAIRS:,} pairs score at least {threshold:g}. Raise the threshold, "
@@ -136,17 +164,44 @@ class SentenceIndex:
         hits = planner.search(self.store, Queries(unit), selection, engine, self.encoder.threads, progress)
         return Hits(hits.rows, hits.scores.clip(-1, 1))
 
+    def _after_twins(self, twins: Ragged, hits: Hits, keys: Hashes, k: int | None) -> Hits:
+        """For each line of these `keys`, its twins and then its other hits, `k` in all."""
+        others = hits.only(self._keys[hits.rows.values] != keys[hits.rows.owners])
+        scores = np.minimum(others.scores, MOST_ALIKE)
+        if not len(twins.values):
+            return Hits(others.rows, scores)
+        both = Hits.join([Hits(twins, np.ones(len(twins.values), np.float32)), Hits(others.rows, scores)])
+        both = both.take(np.arange(2 * len(keys)).reshape(2, -1).T)
+        ranks = np.arange(len(both.scores)) - both.rows.offsets[both.rows.owners]
+        return both if k is None else both.only(ranks < k)
+
     def _encoded(
         self, sentences: list[Any], what: str, progress: Progress | None = None
-    ) -> tuple[Store, Coverage]:
+    ) -> tuple[Store, Hashes, Coverage]:
         """Encoded straight into a store's memory, so that a large corpus is held only once."""
         width = self.encoder.dimensions
         image, vectors = allocate(len(sentences), width)
         coverage = self.encoder.encode_into(sentences, vectors, progress=progress)
         coverage.warn(what)
-        parts = [vectors[start:stop] for start, stop in spans(len(vectors), 2**18 // width + 1)] or [vectors]
-        norms = run_tasks(lambda part: normalize(part, part), parts, self.encoder.threads)
-        return Store.adopt(image, np.concatenate(norms), width), coverage
+        norms, keys = np.empty(len(vectors), np.float32), np.empty(len(vectors), np.uint64)
+
+        def finish(span: tuple[int, int]) -> None:
+            part = slice(*span)
+            norms[part] = normalize(vectors[part], vectors[part])
+            try:
+                keys[part] = twin_keys(sentences[part], vectors[part])
+            except TypeError:  # Some are lists of tokens.
+                keys[part] = twin_keys(_texts(sentences, np.arange(*span)), vectors[part])
+
+        run_tasks(finish, spans(len(vectors), 2**18 // width + 1), self.encoder.threads)
+        return Store.adopt(image, norms, width), keys, coverage
+
+
+def _needs_search(norms: Floats, twins: Ints, selection: Selection) -> Mask:
+    """Which lines may have results besides their twins."""
+    reachable = selection.floor is None or selection.floor <= MOST_ALIKE
+    needs: Mask = (norms > 0) & (twins < (selection.k or np.inf)) & reachable
+    return needs
 
 
 def _texts(sentences: list[Any], places: Ints) -> list[str]:

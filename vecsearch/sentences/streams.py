@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from io import TextIOWrapper
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -23,7 +24,10 @@ _PIECE = 2**20
 
 @dataclass(frozen=True)
 class Lines:
-    """A plain or compressed file's lines, blank ones too, read anew on each pass. "-" is standard input."""
+    """A plain or compressed file's lines, blank ones too, read anew on each pass. "-" is standard input.
+
+    A carriage return ends a line only in a file that has no line feed, so that rows match `wc -l`.
+    """
 
     path: PathLike
     encoding: str = "utf-8"
@@ -40,6 +44,7 @@ class Lines:
     def _pieces(self) -> Iterator[list[str]]:
         done = 0
         with open_unpacked(self.path, self.encoding, self.progress) as file:
+            cast(TextIOWrapper, file).reconfigure(newline="\n")
             while text := file.read(_PIECE):
                 rest = "" if text.endswith("\n") else file.readline(MAX_LINE)
                 text += rest
@@ -49,7 +54,10 @@ class Lines:
                         f"{self.path}, line {line}: a NUL character. "
                         "If this is UTF-16 text, pass --encoding utf-16-le."
                     )
-                lines = text.removesuffix("\n").split("\n")
+                end = "\n" if done or "\n" in text or len(rest) == MAX_LINE else "\r"
+                lines = text.removesuffix(end).split(end)
+                if "\r" in text:
+                    lines = [line.rstrip("\r") for line in lines]
                 done += len(lines)
                 if len(rest) == MAX_LINE:
                     raise InputError(
