@@ -69,7 +69,7 @@ LOOKALIKES = [
     *("It is -7 outside", "It is 7 outside", "The price is €15.", "The price is 15%."),
     *("Ask Brellin now", "Ask Tazmok now", "It takes 5 mW", "It takes 5 MW", "up .5", "up 5"),
     *("the cat " * 200 + "Paris", "the cat " * 200 + "London", "", "", " ", " "),
-    *("Καλημέρα", "Καλημέρα", "771203", "771203", "The dog bit the man.", "The man bit the dog!"),
+    *("Καλημέρα", "Καλημέρα", "771203", "771203", "The dog bit the man.", "The man\u00a0bit the  dog!"),
 ]
 
 

@@ -60,7 +60,8 @@ def _add_keys(data: Bytes, ends: Ints, vectors: Floats, keys: Hashes) -> None:
             signs |= np.uint64(vectors[line, column] > 0) << np.uint64(column)
         for at in range(start, ends[line] + 1):
             byte = data[np.uint64(at)]
-            if byte > 0x20:
+            lead = at - (byte == 0xA0)  # A no-break space is C2 A0.
+            if byte > 0x20 and not (byte >= 0xA0 and data[lead] == 0xC2 and data[lead + 1] == 0xA0):
                 run = (run ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
                 run ^= run >> np.uint64(29)
                 word = word if _CLOSING[byte] else run
