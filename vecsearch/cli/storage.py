@@ -111,7 +111,7 @@ def _describe(embeddings: "Embeddings") -> dict[str, Any]:
         "dimensions": store.dimensions,
         "first_words": embeddings.vocabulary.take(np.arange(min(len(store), 8))),
         "zero_vectors": len(store) - int(np.count_nonzero(store.norms)),
-        "matrix_bytes": store.unit.nbytes,
+        "matrix_bytes": store.unchecked.nbytes,
         "word_counts": embeddings.counts is not None,
         "subword_buckets": 0 if subwords is None else len(subwords.buckets),
         "tokenizer": embeddings.tokenizer is not None,
@@ -147,8 +147,6 @@ def export(source: Source, output: str, kind: str | None, as_json: bool) -> None
     for path in paths:
         refuse_overwrite(path, source.path)
     embeddings = source.load().embeddings
-    if embeddings.origin is not None:
-        embeddings.origin.verify()
     with progress_bar(f"Writing {output}") as progress:
         writer.export(embeddings, output, kind, progress)
     if embeddings.subwords is not None:

@@ -80,18 +80,19 @@ def export(
     output = _replacing_pair(Path(path), embeddings.vocabulary.blob.tobytes()) if listed else replacing(path)
     with output as plain, _compressor(plain, path) as file:
         if format == "npy":
-            header = {"descr": "<f4", "fortran_order": False, "shape": store.unit.shape}
+            header = {"descr": "<f4", "fortran_order": False, "shape": (len(store), store.dimensions)}
             np.lib.format.write_array_header_1_0(file, header)
         elif format == "faiss":
             file.write(store.image[:HEADER_SIZE].data)
         elif format != "glove":
-            file.write(b"%d %d\n" % store.unit.shape)
+            file.write(b"%d %d\n" % (len(store), store.dimensions))
         for start, stop in spans(len(store), block_rows(8 * store.dimensions)):
-            unit = store.unit[start:stop]
+            unit = store.rows(slice(start, stop))
             vectors = unit if format == "faiss" else unit * store.norms[start:stop, None]
             file.write(_rows(words[start:stop], vectors, format))
             if progress is not None:
                 progress(stop, len(store))
+        store.guard.check()
 
 
 def _compressor(file: BinaryIO, path: PathLike) -> Any:

@@ -4,7 +4,6 @@ import copy
 import logging
 import operator
 import os
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
@@ -18,7 +17,9 @@ from vecsearch.arrays import Floats, Ints
 from vecsearch.errors import InputError
 from vecsearch.files import PathLike
 from vecsearch.index import Index
+from vecsearch.locks import new_lock
 from vecsearch.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.search.job import pair_cosines
 from vecsearch.sentences import batches, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
 from vecsearch.sentences.frequencies import checked_counts
@@ -110,7 +111,7 @@ class SentenceEncoder:
         self._settings: Settings = state[1]
         self._counts: dict[str, float] | None = state[2]
         self._fitted: fitting.Fitted = state[3]
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._current: Workspace | None = None
 
     def __repr__(self) -> str:
@@ -238,8 +239,9 @@ class SentenceEncoder:
             for side, vectors in zip(sides, both, strict=True):
                 coverage = coverage.plus(self._encode(side[start:stop], vectors, first=start))
                 normalize(vectors, vectors)
-            cosines[start:stop] = np.vecdot(*both)
-        return cosines.clip(-1, 1), coverage
+            pairs = np.arange(stop - start)
+            cosines[start:stop] = pair_cosines(both[0], pairs, both[1], pairs)
+        return cosines, coverage
 
     def known_words(self, sentences: Sentences) -> list[list[str]]:
         """The words that each sentence is pooled from, as the vocabulary spells them."""

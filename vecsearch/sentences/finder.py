@@ -27,8 +27,6 @@ MAX_PAIRS = 20_000_000
 MOST_ALIKE = 0.998
 """The highest score of lines that are not twins, however alike their vectors are."""
 
-_ROUNDING = 1e-6
-"""Equal float32 vectors can have a cosine this far below 1."""
 _QUERIES_AT_ONCE = 2048
 
 
@@ -151,18 +149,15 @@ class SentenceIndex:
 
     def _selection(self, k: int | None, threshold: float | None) -> Selection:
         selection = selection_for(self.encoder.index.vocabulary, k, 10, {"threshold": threshold})
-        if threshold is None:
-            return selection
-        if threshold > 1:
+        if threshold is not None and threshold > 1:
             raise InputError(f"threshold is a cosine, so it can be at most 1, not {threshold:g}")
-        return replace(selection, floor=min(threshold, 1 - _ROUNDING))
+        return selection
 
     def _search(
         self, unit: Floats, selection: Selection, engine: str, progress: Progress | None = None
     ) -> Hits:
         one_of("engine", engine, planner.ENGINES)
-        hits = planner.search(self.store, Queries(unit), selection, engine, self.encoder.threads, progress)
-        return Hits(hits.rows, hits.scores.clip(-1, 1))
+        return planner.search(self.store, Queries(unit), selection, engine, self.encoder.threads, progress)
 
     def _after_twins(self, twins: Ragged, hits: Hits, keys: Hashes, k: int | None) -> Hits:
         """For each line of these `keys`, its twins and then its other hits, `k` in all."""

@@ -4,7 +4,6 @@ Python works out each distinct spelling once, however intricate that is. Kernels
 neither the time to start nor the memory depends on the size of the vocabulary.
 """
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from vecsearch.arrays import Bytes, Floats, Ints
 from vecsearch.embeddings import Embeddings
 from vecsearch.jit import kernel
+from vecsearch.locks import new_lock
 from vecsearch.sentences.characters import APOSTROPHES
 from vecsearch.sentences.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
 from vecsearch.sentences.spelling import Speller
@@ -37,7 +37,7 @@ class Lexicon:
     def __init__(self, embeddings: Embeddings, phrases: PhraseTable, hash_numbers: bool = False) -> None:
         self._vocabulary, self._phrases = embeddings.vocabulary, phrases
         self._speller = Speller(embeddings, hash_numbers)
-        self._table, self._lock = WordTable(), threading.Lock()
+        self._table, self._lock = WordTable(), new_lock()
         self.composed = self._speller.composed
         self._learned = self._parts_used = 0
         self.is_full = False

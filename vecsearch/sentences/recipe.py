@@ -122,7 +122,8 @@ class Recipe:
     def _plain(self, rows: Ints, composed: list[str]) -> Floats:
         """The vectors as they are in the file, or for `auto` at unit length."""
         store, subwords = self.embeddings.store, self.embeddings.subwords
-        vectors, norms = store.unit.take(rows, axis=0, mode="clip"), store.norms.take(rows, mode="clip")
+        rows = np.minimum(rows, len(store) - 1)
+        vectors, norms = store.rows(rows), store.norms[rows]
         if composed and subwords is not None:
             norms[-len(composed) :] = normalize(subwords.vectors(composed), vectors[-len(composed) :])
         if self.settings.weighting != "auto":

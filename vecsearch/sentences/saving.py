@@ -104,7 +104,7 @@ def _contents(path: str, saved: Any, embeddings: Embeddings) -> tuple[dict[str, 
     if was != _identity(embeddings):
         same = False
     elif header["version"] == 1:
-        same = np.allclose(saved["probe"], store.unit[np.arange(8) * rows // 8], rtol=1e-3, atol=1e-3)
+        same = np.allclose(saved["probe"], store.rows(np.arange(8) * rows // 8), rtol=1e-3, atol=1e-3)
     else:
         now = _sketch(store, array("directions", np.float32, width, _DIRECTIONS))
         then = array("sketch", np.float16, rows, _DIRECTIONS).astype(np.float32)
@@ -137,10 +137,10 @@ def _identity(embeddings: Embeddings) -> dict[str, Any]:
     return {"words": len(embeddings.store), "dimensions": embeddings.store.dimensions, "digest": digest}
 
 
+@single_threaded_blas
 def _sketch(store: Store, directions: Floats) -> Floats:
     """Each row along a few random directions. Unlike a hash, it changes only as much as the row does."""
-    with single_threaded_blas():
-        return store.unit @ directions
+    return store.unit @ directions
 
 
 def _only_rounded(then: Floats, old_norms: Floats, now: Floats, norms: Floats) -> bool:

@@ -1,11 +1,10 @@
 """Pools the terms of sentences, over a compact table of the words that have occurred."""
 
-import threading
-
 import numpy as np
 
 from vecsearch.arrays import Floats, Ints, Mask
 from vecsearch.jit import kernel
+from vecsearch.locks import new_lock
 from vecsearch.parallel import spans
 from vecsearch.sentences.pooling import RUN, empty_table, pool
 from vecsearch.sentences.recipe import Recipe
@@ -29,7 +28,7 @@ class Workspace:
     def __init__(self, recipe: Recipe, reader: Reader) -> None:
         self.recipe, self.reader = recipe, reader
         self._words, self._dimensions = len(recipe.embeddings.store), recipe.embeddings.store.dimensions
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._clear()
         self._piece = max(_PIECE_BYTES // self._table.strides[0] // RUN, 1) * RUN
 
