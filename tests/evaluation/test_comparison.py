@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from scipy import stats
 
 from vecsearch import Index, VecsearchError, compare_analogies, score_analogies, score_pairs
@@ -51,6 +53,64 @@ def test_independent_questions_get_the_binomial_interval_and_mcnemars_test():
     assert score.high - score.low == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 600), rel=0.07)
     p_value = comparison.differences["vectors"]["vectors (2)"].p_value
     assert p_value == pytest.approx(2 * stats.norm.sf(20 / np.sqrt(100)), rel=0.2)
+
+
+def assert_intervals_and_tests_agree(comparison):
+    for gaps in comparison.differences.values():
+        for gap in gaps.values():
+            assert gap.low <= gap.value <= gap.high
+            assert (gap.low > 0 or gap.high < 0) == (gap.p_value < 0.05)
+
+
+@example([set(), {0, 1, 2}], 0)
+@example([set(), set(), set(range(PAIRS))], 0)
+@given(st.lists(st.sets(st.integers(0, PAIRS - 1)), min_size=2, max_size=4), st.integers(0, 9))
+def test_an_interval_leaves_out_zero_exactly_when_p_is_small(failed_pairs, seed):
+    report = report_on(SHARED)
+    models = [with_outcomes(report, ~np.isin(ASKED_PAIR, list(failed))) for failed in failed_pairs]
+    assert_intervals_and_tests_agree(compare_analogies(models, resamples=200, seed=seed))
+
+
+@given(st.integers(20, 60), st.integers(0, 1000))
+def test_intervals_and_tests_agree_on_word_pairs(count, seed):
+    words = [f"w{n}" for n in range(2 * count)]
+    pairs = list(zip(words[::2], words[1::2], np.arange(count) % 7, strict=True))
+    reports = [score_pairs(random_index(words, seed + n), pairs) for n in (0, 0, 1, 2, 3)]
+    assert_intervals_and_tests_agree(compare_pairs(reports, resamples=200))
+
+
+def test_a_gap_has_the_variance_that_shared_pairs_give_it():
+    """Under Poisson(1) draws, the weights of questions that share s pairs have the covariance 2**s - 1."""
+    report, random = report_on(SHARED), np.random.default_rng(0)
+    one, other = (random.random(len(SHARED)) < random.uniform(low, 1, PAIRS)[ASKED_PAIR] for low in (0.3, 0))
+    uses = np.array([[f"s{n}" in question for n in range(PAIRS)] for question in SHARED], float)
+    gaps = one.astype(float) - other
+    covariance = 2 ** (uses @ uses.T) - 1
+
+    def z(supposed):
+        return (gaps - supposed).sum() / np.sqrt((gaps - supposed) @ covariance @ (gaps - supposed))
+
+    models = {"one": with_outcomes(report, one), "other": with_outcomes(report, other)}
+    gap = compare_analogies(models).differences["one"]["other"]
+    assert (z(gap.low), z(gap.high)) == pytest.approx((1.96, -1.96), rel=0.05)
+    assert stats.norm.isf(gap.p_value / 2) == pytest.approx(z(0), rel=0.05)
+
+
+def test_one_example_pair_for_all_questions_rules_nothing_out():
+    report = report_on(SHARED[: PAIRS - 1])
+    models = [with_outcomes(report, np.arange(PAIRS - 1) < count) for count in (10, 30)]
+    gap = compare_analogies(models).differences["vectors"]["vectors (2)"]
+    assert (gap.low, gap.high, gap.p_value) == (-1, 1, 1)
+
+
+def test_intervals_cover_the_true_gap():
+    report, random = report_on(SHARED), np.random.default_rng(0)
+    covered = 0
+    for _ in range(200):
+        models = [with_outcomes(report, (random.random(PAIRS) < share)[ASKED_PAIR]) for share in (0.8, 0.5)]
+        gap = compare_analogies(models, resamples=200).differences["vectors"]["vectors (2)"]
+        covered += gap.low <= 0.3 <= gap.high
+    assert 186 <= covered <= 199
 
 
 def test_equally_good_models_seldom_differ():
@@ -107,3 +167,13 @@ def test_word_pairs_agree_with_scipys_bootstrap():
     assert (comparison.common, score.value) == (199, pytest.approx(stats.spearmanr(*data)[0]))
     assert (score.low, score.high) == pytest.approx(tuple(theirs.confidence_interval), abs=0.015)
     assert comparison.differences["bad"]["good"].is_significant
+    error = stats.bootstrap(
+        (*data, np.vecdot(bad.store.unit[::2], bad.store.unit[1::2])),
+        lambda x, y, z: stats.spearmanr(x, y)[0] - stats.spearmanr(z, y)[0],
+        paired=True,
+        method="percentile",
+        n_resamples=500,
+        random_state=0,
+    ).standard_error
+    gap = comparison.differences["good"]["bad"]
+    assert gap.high - gap.low == pytest.approx(2 * 1.96 * error, rel=0.1)

@@ -47,7 +47,7 @@ _COLOURS = (
 )
 _COMPARISON_NOTE = (
     "Intervals and tests resample word pairs, since questions that share a pair are not independent. "
-    "p is corrected for comparing every two models."
+    "p is corrected for comparing every two models, and the intervals are not."
 )
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from itertools import combinations
+from itertools import permutations
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ RESAMPLES = 2000
 LEAST_PAIRS = 20
 """Resampling fewer word pairs than this gives intervals that are far too narrow."""
 _UNEVEN = 1.5
+_Z_95 = 1.959963984540054
 _WEIGHTS_AT_ONCE = 2**19
 
 
@@ -43,7 +44,7 @@ class Difference(Estimate):
     """One model's score minus another's."""
 
     p_value: float | None
-    """Two-sided, for this difference alone."""
+    """Two-sided, for this difference alone. Below 0.05 exactly when the interval leaves out 0."""
     adjusted_p_value: float | None
     """Corrected, by Holm's method, for testing every two of the models."""
 
@@ -159,8 +160,7 @@ def compare_analogies(
     with np.errstate(invalid="ignore"):
         accuracies = totals[:-1] / totals[-1]
     observed = right[:-1].mean(axis=1, dtype=np.float64)
-    # As in McNemar's test, the spread under "no difference" is that of the uncentred count of disagreements.
-    scores, differences = _summarize(list(named), observed, accuracies, totals[:-1] / len(first), units)
+    scores, differences = _summarize(list(named), observed, accuracies, totals[-1] / len(first), units, 1)
     candidates = {model: report.candidates for model, report in named.items()}
     return Comparison(
         questions.name, "accuracy", len(first), units, scores, differences, answered, candidates
@@ -188,7 +188,7 @@ def compare_pairs(
         return np.array([weighted_pearson(ranks, weighted_ranks(side, weights), weights) for side in sides])
 
     correlations = _resample(correlate, len(gold), resamples, seed)
-    scores, differences = _summarize(list(named), observed, correlations, correlations, len(gold))
+    scores, differences = _summarize(list(named), observed, correlations, np.ones(resamples), len(gold), 2)
     answered = {model: report.answered for model, report in named.items()}
     return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered, {})
 
@@ -247,14 +247,32 @@ def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int
         return np.hstack([statistic(block) for block in draws])
 
 
-def _interval(value: float, draws: Doubles) -> tuple[float, float, float]:
+def _score(value: float, draws: Doubles) -> Estimate:
     low, high = np.nanpercentile(np.append(draws, value), [2.5, 97.5]).tolist()
-    return float(value), low, high
+    return Estimate(float(value), low, high)
+
+
+def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> tuple[float, float, float, float]:
+    """The value, its interval and its p-value. The interval is all gaps that the test does not reject.
+
+    A gap g is tested by (value - g) over the spread of (draws - g) * sizes. For independent questions
+    and g = 0, that is McNemar's test. The g at which it is 1.96 solve a quadratic, as in Fieller's method.
+    """
+    draws, sizes = draws[~np.isnan(draws)], sizes[~np.isnan(draws)]
+    (own, joint), (_, of_sizes) = (_Z_95**2 * np.cov((draws - value) * sizes, sizes, bias=True)).tolist()
+    if of_sizes >= 1:  # A few pairs carry most of the questions, and so the test bounds nothing.
+        return value, -widest, widest, 1.0
+    reach = math.sqrt(joint**2 + own * (1 - of_sizes))
+    low, high = (value + (side - joint) / (1 - of_sizes) for side in (-reach, reach))
+    spread = float(np.std(draws * sizes))
+    p_value = math.erfc(abs(value) / spread / math.sqrt(2)) if spread else float(value == 0)
+    return value, max(low, -widest), min(high, widest), p_value
 
 
 def _summarize(
-    names: list[str], observed: Doubles, draws: Doubles, null_draws: Doubles, units: int
+    names: list[str], observed: Doubles, draws: Doubles, sizes: Doubles, units: int, widest: float
 ) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
+    """`sizes` are the resamples' sizes as shares of the set's. `widest` is the largest gap there can be."""
     if units < LEAST_PAIRS:
         values = dict(zip(names, observed.tolist(), strict=True))
         return {name: Estimate(value, None, None) for name, value in values.items()}, {
@@ -265,18 +283,16 @@ def _summarize(
             }
             for one in names
         }
-    scores = {name: Estimate(*_interval(observed[n], draws[n])) for n, name in enumerate(names)}
-    p_values = {}
-    for a, b in combinations(range(len(names)), 2):
-        gap = observed[a] - observed[b]
-        spread = float(np.nanstd(np.append(null_draws[a] - null_draws[b], gap)))
-        # A spread of nothing comes from a handful of items, which prove nothing.
-        p_values[a, b] = math.erfc(abs(gap) / spread / math.sqrt(2)) if spread > 1e-12 else 1.0
+    scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
+    gaps = {
+        (a, b): _gap(float(observed[a] - observed[b]), draws[a] - draws[b], sizes, widest)
+        for a, b in permutations(range(len(names)), 2)
+    }
+    p_values = sorted((gap[-1], a, b) for (a, b), gap in gaps.items() if a < b)
     differences: dict[str, dict[str, Difference]] = {name: {} for name in names}
     adjusted = 0.0
-    for place, ((a, b), p_value) in enumerate(sorted(p_values.items(), key=lambda item: item[1])):
+    for place, (p_value, a, b) in enumerate(p_values):
         adjusted = min(1.0, max(adjusted, (len(p_values) - place) * p_value))
         for one, other in ((a, b), (b, a)):
-            gaps = _interval(observed[one] - observed[other], draws[one] - draws[other])
-            differences[names[one]][names[other]] = Difference(*gaps, p_value, adjusted)
+            differences[names[one]][names[other]] = Difference(*gaps[one, other], adjusted)
     return scores, differences
