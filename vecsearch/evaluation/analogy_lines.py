@@ -166,11 +166,15 @@ def _is_title(lines: Lines, place: int, is_question: Mask, first_heading: int, s
     if len(cells) != 4:
         between = lines.cells.lengths[place:first_heading][is_question[place:first_heading]]
         return (first_heading < len(lines) and 4 not in between) or is_title(cells, 4)
-    if first_heading == place + 1 or has_title_word(cells):
+    if first_heading == place + 1:
         return True
     if Table("", separator, [Row(0, cells)]).below_header(_COLUMNS):
         return True
     if _has_numbered_names(cells) and not _has_numbered_names(lines.row(place + 1).cells):
+        return True
+    if " ".join(cells).islower():
+        return False
+    if has_title_word(cells) and " ".join(lines.row(place + 1).cells).islower():
         return True
     shares = np.logical_or.reduceat(lines.uses[lines.cells.values] > 1, lines.cells.offsets[:-1])
     below = shares[place + 1 :][is_question[place + 1 :]]

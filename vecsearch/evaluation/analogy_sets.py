@@ -1,6 +1,7 @@
 """Finds an analogy set's layout, and reads the layouts that span several files: BATS and MSR."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -15,16 +16,18 @@ from vecsearch.arrays import Ints, Ragged
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.analogy_lines import parse_questions
 from vecsearch.evaluation.lines import Lines
-from vecsearch.evaluation.questions import UNNAMED, AnalogySet, check_size, numbered
+from vecsearch.evaluation.questions import MAX_QUESTIONS, UNNAMED, AnalogySet, check_size, numbered
 from vecsearch.evaluation.tables import (
+    MAX_TITLE_ROWS,
     SPACES,
     Row,
     Table,
     excerpt,
     find_separator,
+    has_more_rows,
     note_title,
-    read_table,
     read_text,
+    within_limit,
 )
 from vecsearch.files import PathLike
 
@@ -43,6 +46,7 @@ _KIND_OF_WORD = re.compile(
 )
 _NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
 _FIRST_CHARACTERS = 4096
+_MAX_PAIRS = math.isqrt(MAX_QUESTIONS) + 1
 
 
 def read_analogies(source: AnalogySource, encoding: str = "utf-8") -> AnalogySet:
@@ -73,7 +77,7 @@ def _from_memory(source: Iterable[Sequence[str]]) -> AnalogySet:
             f"The questions must be a name, a path or a list of (a, b, c, d), not {source!r:.80}"
         )
     cells: list[str] = []
-    for place, line in enumerate(source):
+    for place, line in enumerate(within_limit(source)):
         quad = list(line) if isinstance(line, Iterable) and not isinstance(line, str) else []
         if len(quad) != 4 or not all(isinstance(word, str) for word in quad):
             raise InputError(f"A question is four words (a, b, c, d), but item {place} is {line!r:.80}")
@@ -92,7 +96,7 @@ def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
     )
     widths = [len(row.cells) for row in sample.rows if not row.cells[0].startswith(":")]
     if 2 * widths.count(2) >= len(widths) > 0 and 4 not in widths:
-        pairs = _pairs(Table.parse(name, text, separator))
+        pairs = _pairs(name, text, separator)
         questions = _from_relations(name, {Path(path).stem: pairs})
         log.warning(
             "%s has two columns, so it is read as a list of %d pairs, from %s on. Each two make a question.",
@@ -130,8 +134,14 @@ def _read_columns(path: Path, encoding: str, form: tuple[str, ...]) -> tuple[lis
     return lines.words, lines.matrix(lines.below_titles(path, SPACES, form), len(form))
 
 
-def _pairs(table: Table) -> list[list[str]]:
+def _pairs(path: PathLike, text: str, separator: str) -> list[list[str]]:
     """A BATS relation: for each line, its word and then its answers."""
+    if has_more_rows(text, _MAX_PAIRS + MAX_TITLE_ROWS + 1):
+        raise InputError(
+            f"{path} has over {_MAX_PAIRS:,} pairs. Each two make a question, and the limit is "
+            f"{MAX_QUESTIONS:,} questions. Split it."
+        )
+    table = Table.parse(path, text, separator)
     if headed := table.below_header(_PAIR_COLUMNS):
         _, columns, table = headed
         table = replace(table, rows=[Row(row.line, [*map(row.cell, columns.values())]) for row in table.rows])
@@ -181,10 +191,12 @@ def _read_folder(name: str, folder: Path, encoding: str) -> AnalogySet:
     names = [file.stem for file in files]
     if len(set(names)) < len(names):
         names = [file.relative_to(folder).as_posix() for file in files]
-    relations = {
-        relation: _pairs(read_table(file, encoding, width=2, spaces=True))
-        for relation, file in zip(names, files, strict=True)
-    }
+    relations, count = {}, 0
+    for relation, file in zip(names, files, strict=True):
+        text = read_text(file, encoding)
+        pairs = relations[relation] = _pairs(file, text, find_separator(text, 2, spaces=True))
+        count += len(pairs) * (len(pairs) - 1)
+        check_size(name, count)
     groups = {
         relation: file.parent.name
         for relation, file in zip(names, files, strict=True)

@@ -1,6 +1,7 @@
 """`score_pairs`: how well cosines follow people's scores for pairs of words."""
 
 import importlib.util
+import logging
 import os
 import re
 import time
@@ -17,10 +18,23 @@ from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
 from vecsearch.evaluation.questions import numbered
-from vecsearch.evaluation.tables import MAX_TITLE_ROWS, SPACES, Row, Table, excerpt, is_title, read_table
+from vecsearch.evaluation.tables import (
+    MAX_TITLE_ROWS,
+    SAMPLE_ROWS,
+    SPACES,
+    Row,
+    Table,
+    excerpt,
+    find_separator,
+    is_title,
+    read_text,
+    within_limit,
+)
 from vecsearch.files import PathLike
 from vecsearch.index import Index
 from vecsearch.parallel import spans
+
+log = logging.getLogger(__name__)
 
 BUILT_IN = {"simlex999": "simlex999.txt", "wordsim353": "wordsim353.tsv"}
 """These state no licence, so they are read from gensim's package and not shipped."""
@@ -30,6 +44,7 @@ _WORD_COLUMNS = {
     "second": "(word|term|w)(2|b|two)|second(word)?",
 }
 _MEANT_AS_NUMBER = re.compile(r"[-+]?([.,]?\d.*|nan|inf|n/a|#\w.*[!?])", re.IGNORECASE)
+_TAGGED = re.compile(r".+-[njv]")
 _SCORE_COLUMN = {"score": "simlex999|score|sim(ilarity)?|relatedness|human.*|gold.*|rating|mean|.*score"}
 
 
@@ -111,6 +126,9 @@ def score_pairs(
     protocol = Matching(restrict_vocab, bool(case_sensitive))
     pairs = read_pairs(pairs, encoding)
     rows, _ = protocol.match(index, pairs.words)
+    if rows[pairs.pairs].min(axis=1).max() < 0 and all(map(_TAGGED.fullmatch, pairs.words)):
+        log.warning("%s: the vectors lack the tags -n, -v and -j, so words are matched without.", pairs.name)
+        rows, _ = protocol.match(index, [word[:-2] for word in pairs.words])
     missing = missing_words(pairs.words, pairs.pairs, rows)
     known = rows[pairs.pairs].min(axis=1) >= 0
     if not known.any():
@@ -148,7 +166,9 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> PairSet:
         return source
     if not isinstance(source, str | os.PathLike):
         try:
-            listed = [(first, second, float(score)) for first, second, score in source]
+            listed = [(first, second, float(score)) for first, second, score in within_limit(source)]
+        except InputError:
+            raise
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The pairs must be a name, a path or a list of (word, word, score): {error}"
@@ -168,7 +188,8 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> PairSet:
         path, encoding = folder / BUILT_IN[name], "utf-8"
     elif name != "-" and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names)
         raise MissingFileError(f"{name} is no file, and no built-in set ({', '.join(BUILT_IN)})")
-    rows = _scored_rows(read_table(path, encoding, width=3, spaces=True))
+    text = read_text(path, encoding)
+    rows = _scored_rows(Table.parse(path, text, find_separator(text, 3, spaces=True)))
     scored = [(first, second, score) for first, second, score in rows if score is not None]
     return replace(_pair_set(name, scored), unscored=len(rows) - len(scored), files=(Path(path),))
 
@@ -184,16 +205,18 @@ def _scored_rows(table: Table) -> list[tuple[str, str, float | None]]:
     if headed := table.below_header(_WORD_COLUMNS, _SCORE_COLUMN):
         header, columns, table = headed
         first, second, width = columns["first"], columns["second"], len(header.cells)
-        others = [column for column in range(width) if column not in (first, second)]
+        others = [column for column in range(width) if column not in (first, second) and header.cells[column]]
         if "score" not in columns and len(others) != 1:
             raise table.error(
                 header, f"which column of {excerpt(header.cells)} has the scores? Call it 'score'."
             )
-        score = columns.get("score", others[0])
+        score = columns["score"] if "score" in columns else others[0]
     else:
         table = _below_titles(table)
         first, second, score = _columns_by_content(table)
-        width = 3
+        # Raters may differ in number from row to row, but a cell more in a plain table is a fault.
+        is_plain = table.usual_width <= max(second, score) + 1
+        width = max(second, score) + 1 if is_plain else max(len(row.cells) for row in table.rows)
     rows = []
     for row in table.rows:
         if len(row.cells) > width or not (row.cell(first) and row.cell(second)):
@@ -207,9 +230,11 @@ def _scored_rows(table: Table) -> list[tuple[str, str, float | None]]:
 def _below_titles(table: Table) -> Table:
     """Without a header that names the columns: drop stray tabs, and the rows above the first pair."""
     if table.separator == "\t":
-        table = replace(
-            table, rows=[Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
-        )
+        filled = [Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]
+        width = replace(table, rows=filled).usual_width
+        # Among further columns, an empty cell in a row of the usual width is a blank score.
+        both = zip(table.rows, filled, strict=True)
+        table = replace(table, rows=[row if 3 < width >= len(row.cells) else packed for row, packed in both])
     data_lines = set()
     for row in reversed(table.rows[: MAX_TITLE_ROWS + 1]):
         has_number = any(map(_MEANT_AS_NUMBER.fullmatch, row.cells))
@@ -220,10 +245,19 @@ def _below_titles(table: Table) -> Table:
 
 
 def _columns_by_content(table: Table) -> tuple[int, int, int]:
-    """The score comes last, or else first."""
-    sample = table.rows[:100]
-    if sample and len(sample[0].cells) > 3:
+    """The score is the first number after the words. Among three columns, it may come first."""
+    sample = table.rows[:SAMPLE_ROWS]
+    numbers = [
+        sum(1 if table.number(cell) is not None else -1 for row in sample if (cell := row.cell(column)))
+        for column in range(max(min(table.usual_width, 50), 3))
+    ]
+    if len(numbers) == 3:
+        return (1, 2, 0) if numbers[0] > max(numbers[2], 0) else (0, 1, 2)
+    first = int(all(row.cell(0).isdigit() for row in sample))  # An index.
+    score = next((column for column in range(first + 2, len(numbers)) if numbers[column] > 0), 0)
+    # In `cat,dog,7,35`, the last comma may be a decimal one.
+    is_cut = table.separator == "," and any(row.cell(score + 1).isdigit() for row in sample)
+    if not score or numbers[first] > 0 or (is_cut and not any("." in row.cell(score) for row in sample)):
         remedy = "name the three that matter word1, word2 and score in a header row"
         raise table.error(sample[0], f"{excerpt(sample[0].cells)} has more than three columns: {remedy}.")
-    leading, trailing = (sum(table.number(row.cell(end)) is not None for row in sample) for end in (0, 2))
-    return (1, 2, 0) if leading > trailing else (0, 1, 2)
+    return first, first + 1, score

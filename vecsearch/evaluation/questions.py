@@ -32,7 +32,7 @@ def check_size(name: object, questions: int) -> None:
         raise InputError(f"{name} holds no analogy questions. Each is a line of four words: a b c d.")
     if questions > MAX_QUESTIONS:
         raise InputError(
-            f"{name} makes {questions:,} questions, and the limit is {MAX_QUESTIONS:,}. Split it."
+            f"{name} makes at least {questions:,} questions, and the limit is {MAX_QUESTIONS:,}. Split it."
         )
 
 

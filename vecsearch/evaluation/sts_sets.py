@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -16,6 +15,7 @@ import numpy as np
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles
 from vecsearch.evaluation.tables import (
+    SAMPLE_ROWS,
     Row,
     Table,
     excerpt,
@@ -24,6 +24,7 @@ from vecsearch.evaluation.tables import (
     line_error,
     names_columns,
     read_text,
+    within_limit,
 )
 from vecsearch.files import PathLike
 
@@ -41,7 +42,6 @@ _GOLD_NAME = re.compile(r"(?<![a-z])gs(?![a-z])", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand )?(?:total|sum|mean|average):?", re.IGNORECASE)
 _CUT_QUOTE = re.compile(r'(?:^|\t)"[^"\t]*\t[^"\t]*"(?:\t|$)')
 _BENCHMARK_COLUMNS = 4, 5, 6
-_SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ def _from_memory(rows: Iterable[Sequence[str | float]]) -> SentencePairs:
             f"The pairs must be a path or a list of (score, sentence, sentence), not {rows!r:.80}"
         )
     scores, left, right = [], [], []
-    for place, row in enumerate(rows):
+    for place, row in enumerate(within_limit(rows)):
         cells: list[Any] = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else []
         score = cells.pop(-isinstance(cells[0], str)) if len(cells) == 3 else None
         match cells:
@@ -143,15 +143,10 @@ def _read_two_files(path: PathLike, text: str, gold: PathLike, encoding: str) ->
 
 def _without_comments(table: Table) -> Table:
     """A sentence may start with "# ", so only a row with too few cells for a pair is a comment."""
-    wide = 2 if table.separator == "\t" else max(_usual_width(table), 2)
+    wide = 2 if table.separator == "\t" else max(table.usual_width, 2)
     return replace(
         table, rows=[row for row in table.rows if len(row.cells) >= wide or not is_comment(row.cells[0])]
     )
-
-
-def _usual_width(table: Table) -> int:
-    widths = Counter(len(row.cells) for row in table.rows[:_SAMPLE_ROWS])
-    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _read_one_file(table: Table) -> list[Entry]:
@@ -163,7 +158,7 @@ def _read_one_file(table: Table) -> list[Entry]:
     else:
         columns = _find_columns(table)
         table = table.below_titles(lambda row: _is_pair(row, columns))
-        width = max(_usual_width(table), max(columns) + 1)
+        width = max(table.usual_width, max(columns) + 1)
     for column in columns[1:]:
         if table.rows and not any(row.cell(column) for row in table.rows):
             raise InputError(f"{table.path}: column {column + 1} should hold sentences, but is empty")
@@ -199,7 +194,7 @@ def _is_pair(row: Row, columns: tuple[int, int, int]) -> bool:
 
 def _find_columns(table: Table) -> tuple[int, int, int]:
     """The columns of the score and the two sentences, from what the first rows hold."""
-    rows = table.rows[:_SAMPLE_ROWS]
+    rows = table.rows[:SAMPLE_ROWS]
     numbers, texts = [], []
     for column in range(min(max((len(row.cells) for row in rows), default=0), 50)):
         cells = [cell for row in rows if (cell := row.cell(column))]

@@ -3,19 +3,25 @@
 import csv
 import logging
 import math
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vecsearch.errors import InputError
 from vecsearch.files import HOLDS_VECTORS, PathLike, open_text
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 MAX_CHARACTERS = 200_000_000
+MAX_LINES = 10_000_000
 MAX_TITLE_ROWS = 10
+SAMPLE_ROWS = 200
 SPACES = " "
 """The separator that stands for any run of ASCII white space."""
 
@@ -25,6 +31,7 @@ _VECTOR = re.compile(r"(?: -?\d+\.\d+(?:e-?\d+)?){20}")
 _FILLED_LINE = re.compile(r"\S[^\n]*")
 _NOT_DATA = re.compile(r"(?:#+|//+)(?: |$)|```\w*$|sep=.$")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_LINE_WITH_A_WORD = re.compile(r"^[^\w\n]*+\w.*", re.MULTILINE)
 _WORD = re.compile(r"\S+", re.ASCII)
 _TITLE_WORD = re.compile(r"analog(y|ies|ien?)|questions|(data|test)set|title|copyright", re.IGNORECASE)
 _PROSE = re.compile(
@@ -84,15 +91,39 @@ def is_title(cells: list[str], width: int) -> bool:
     return is_far and not (text.islower() and text.replace(" ", "").isalpha())
 
 
+def within_limit(items: Iterable[T]) -> Iterator[T]:
+    """The items of a set in memory, which may be as many as the lines of a file."""
+    error = InputError(f"Too many items for a test set: the limit is {MAX_LINES:,}. Split it.")
+    if isinstance(items, Sized) and len(items) > MAX_LINES:
+        raise error
+    rest = iter(items)
+    yield from islice(rest, MAX_LINES)
+    for _ in rest:
+        raise error
+
+
+def _pieces(path: PathLike, encoding: str) -> Iterator[str]:
+    """A file's text, for as long as it stays within the limits."""
+    with open_text(path, encoding) as file:
+        piece, characters, lines = file.read(_FIRST_CHARACTERS), 0, 0
+        if _VECTOR.search(piece):
+            raise InputError(f"{path} {HOLDS_VECTORS}.")
+        while piece:
+            characters, lines = characters + len(piece), lines + piece.count("\n")
+            if characters > MAX_CHARACTERS or lines > MAX_LINES:
+                raise InputError(
+                    f"{path} is too long for a test set: the limit is {MAX_LINES:,} lines "
+                    f"or {MAX_CHARACTERS:,} characters. Split it."
+                )
+            yield piece
+            piece = file.read(2**20)
+
+
 def read_text(path: PathLike, encoding: str = "utf-8") -> str:
     """The whole of a test set's file."""
-    with open_text(path, encoding) as file:
-        text = file.read(_FIRST_CHARACTERS)
-        if _VECTOR.search(text):
-            raise InputError(f"{path} {HOLDS_VECTORS}.")
-        text += file.read(MAX_CHARACTERS + 1 - len(text))
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is too long for a test set: the limit is {MAX_CHARACTERS:,} characters")
+    if path != "-" and os.path.isfile(path) and os.path.getsize(path) > MAX_LINES:  # noqa: PTH113, PTH202
+        deque(_pieces(path, encoding), 0)  # A file that may be too long is measured before any of it is kept.
+    text = "".join(_pieces(path, encoding))
     if (place := text.find("\0")) >= 0:
         problem = "a NUL character. If this is UTF-16 text, pass --encoding utf-16-le (encoding= in Python)."
         raise line_error(path, text.count("\n", 0, place) + 1, problem)
@@ -102,6 +133,12 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
 def is_comment(line: str) -> bool:
     """`# text`, `// text`, a code fence or Excel's `sep=;`. A word such as `#hashtag` starts no comment."""
     return _NOT_DATA.match(line) is not None
+
+
+def has_more_rows(text: str, count: int) -> bool:
+    """Whether more than `count` lines hold a word and are no comment, told without splitting the text."""
+    rows = (line for line in _LINE_WITH_A_WORD.finditer(text) if not is_comment(line[0]))
+    return any(islice(rows, count, None))
 
 
 def find_separator(text: str, width: int, spaces: bool = False) -> str:
@@ -148,7 +185,7 @@ def _split(path: PathLike, lines: list[str], separator: str) -> Iterator[tuple[i
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a file that are not blank."""
+    """The rows of a file that hold something. `3,,,` does not: it is a blank row with its index."""
 
     path: PathLike
     separator: str
@@ -164,9 +201,16 @@ class Table:
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells:
+            is_index_alone = len(raw) > 3 and len(cells) == 1 and cells[0].isdigit()
+            if cells and not is_index_alone:
                 rows.append(Row(number, cells))
         return cls(path, separator, rows)
+
+    @property
+    def usual_width(self) -> int:
+        """The commonest number of cells in the first rows."""
+        widths = Counter(len(row.cells) for row in self.rows[:SAMPLE_ROWS])
+        return max(widths, key=lambda width: (widths[width], width), default=0)
 
     def error(self, row: Row, problem: str) -> InputError:
         return line_error(self.path, row.line, problem)
@@ -226,11 +270,3 @@ class Table:
                 row, f"the score {excerpt([cell])} is not a number. Correct it, or leave it blank."
             )
         return value
-
-
-def read_table(
-    path: PathLike, encoding: str = "utf-8", *, width: int, spaces: bool = False, comments: bool = True
-) -> Table:
-    """A table of at least `width` columns. With `spaces`, white space may be what separates them."""
-    text = read_text(path, encoding)
-    return Table.parse(path, text, find_separator(text, width, spaces), comments)
