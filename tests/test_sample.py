@@ -1,0 +1,23 @@
+import re
+
+import pytest
+
+import vecsearch
+
+
+def test_the_sample_has_no_obscene_words_but_the_one_that_a_test_set_needs():
+    words = vecsearch.load().words
+    assert len(words) == 13_000
+    assert [word for word in words if re.search("porn|xxx|fuck|shit|bitch|^tits|threesome", word)] == ["fuck"]
+
+
+def test_ordinary_words_stay():
+    ordinary = "hot girl teen black asian jew gay lesbian trans queer breast pot organ murder welfare joke"
+    assert set(ordinary.split()) <= set(vecsearch.load().words)
+
+
+def test_the_built_in_sets_are_covered():
+    pytest.importorskip("gensim")
+    index = vecsearch.load()
+    assert vecsearch.score_analogies(index).unknown == 0
+    assert [vecsearch.score_pairs(index, name).coverage for name in ("simlex999", "wordsim353")] == [1, 1]
