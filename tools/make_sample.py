@@ -104,6 +104,18 @@ def choose(rows: dict[str, int], needed: set[str], unwanted: set[str]) -> list[s
     return [word for word in rows if word in chosen]
 
 
+def save_changes(old: list[str], words: list[str], rows: dict[str, int], table: np.ndarray) -> None:
+    """What vecsearch/sentences/first_sample.py needs to rebuild the sample `old` from that of `words`."""
+    cut = sorted(set(old) - set(words))
+    places = {word: place for place, word in enumerate(words + cut)}
+    np.savez_compressed(
+        DATA / "sample-0.1.0.npz",
+        words=cut,
+        vectors=table[[rows[word] for word in cut]].astype("<f2"),
+        rows=np.array([places[word] for word in old], "<u2"),
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -116,6 +128,7 @@ def main() -> None:
 
     np.save(DATA / "sample.npy", table[[rows[word] for word in words]].astype("<f2"))
     (DATA / "sample.words.txt").write_bytes("".join(f"{word}\n" for word in words).encode())
+    save_changes(choose(rows, needed, set()), words, rows, table)
     shutil.copyfile(datapath("questions-words.txt"), DATA / "questions-words.txt")
     print(f"{len(words):,} words, of which the test sets use {len(needed):,}")
 

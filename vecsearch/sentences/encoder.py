@@ -19,7 +19,7 @@ from vecsearch.errors import InputError
 from vecsearch.files import PathLike
 from vecsearch.index import Index
 from vecsearch.parallel import Progress, run_tasks, spans, thread_count
-from vecsearch.sentences import batches, fitting, saving
+from vecsearch.sentences import batches, first_sample, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
 from vecsearch.sentences.frequencies import checked_counts
 from vecsearch.sentences.lexicon import Lexicon
@@ -297,6 +297,7 @@ class SentenceEncoder:
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
+        index = first_sample.index_for(path, index)
         encoder = cls(index, threads=threads)
         options, fitted = saving.read(os.fspath(path), index.embeddings)
         encoder.set_params(**options)._fitted = fitted
