@@ -125,7 +125,7 @@ def test_a_title_of_four_words(save, caplog):
 
 @spaces_too
 @pytest.mark.parametrize("place", range(4))
-@pytest.mark.parametrize("bad", ["car cars road", "car cars road roads salad"])
+@pytest.mark.parametrize("bad", ["car cars road", "car cars road roads salad", "question questions car"])
 def test_a_line_of_three_or_five_words_is_an_error(save, separator, place, bad):
     with pytest.raises(VecsearchError, match=f"line {place + 1}:"):
         asked(save(table([*QUADS[:place], bad.split(), *QUADS[place:]], separator)))
@@ -165,9 +165,11 @@ def test_raters_may_differ_in_number(save):
 
 
 @each_separator
-def test_a_blank_score_never_takes_a_raters_place(save, separator):
-    rows = [*PAIRS, ("man", "woman", "")]
-    assert_pairs(score_pairs(INDEX, save(table(rows, separator, FURTHER_COLUMNS["Rare Words"]))), 1)
+@pytest.mark.parametrize("place", [0, 4])
+@pytest.mark.parametrize("layout", ["Rare Words", "SimVerb-3500"])
+def test_a_blank_score_among_further_columns_is_counted(save, separator, place, layout):
+    rows = [*PAIRS[:place], ("man", "woman", ""), *PAIRS[place:]]
+    assert_pairs(score_pairs(INDEX, save(table(rows, separator, FURTHER_COLUMNS[layout]))), 1)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +179,8 @@ def test_a_blank_score_never_takes_a_raters_place(save, separator):
         ("cat,dog,V,7,35,NONE\ncar,road,V,5,0,NONE\n", 1),
         ("7.35\tcat\tdog\t1\n5.0\tcar\troad\t2\n", 1),
         (table(PAIRS, "\t", FURTHER_COLUMNS["Rare Words"]) + "man\twoman\tn/a\t7\t8\t8\t7\n", 5),
+        ("dog\t7.5\t7\t8\nroad\t5.0\t4\t6\n", 1),
+        ("man\twoman\tV\tabout 6\tNONE\n" + table(PAIRS, "\t", FURTHER_COLUMNS["SimVerb-3500"]), 1),
         (table(PAIRS, " ") + "ice cream salad 3.5\n", 5),
     ],
 )

@@ -235,11 +235,11 @@ def _below_titles(table: Table) -> Table:
         # Among further columns, an empty cell in a row of the usual width is a blank score.
         both = zip(table.rows, filled, strict=True)
         table = replace(table, rows=[row if 3 < width >= len(row.cells) else packed for row, packed in both])
-    data_lines = set()
+    data_lines, width = set(), max(table.usual_width, 3)
     for row in reversed(table.rows[: MAX_TITLE_ROWS + 1]):
         has_number = any(map(_MEANT_AS_NUMBER.fullmatch, row.cells))
         is_unscored = len(row.cells) == 2 and row.line + 1 in data_lines and table.separator != SPACES
-        if (len(row.cells) >= 3 if has_number else is_unscored) or not is_title(row.cells, 3):
+        if (len(row.cells) >= 3 if has_number else is_unscored) or not is_title(row.cells, width):
             data_lines.add(row.line)
     return table.below_titles(lambda row: row.line in data_lines)
 
@@ -257,7 +257,11 @@ def _columns_by_content(table: Table) -> tuple[int, int, int]:
     score = next((column for column in range(first + 2, len(numbers)) if numbers[column] > 0), 0)
     # In `cat,dog,7,35`, the last comma may be a decimal one.
     is_cut = table.separator == "," and any(row.cell(score + 1).isdigit() for row in sample)
-    if not score or numbers[first] > 0 or (is_cut and not any("." in row.cell(score) for row in sample)):
+    if (
+        not score
+        or max(numbers[first : first + 2]) > 0
+        or (is_cut and not any("." in row.cell(score) for row in sample))
+    ):
         remedy = "name the three that matter word1, word2 and score in a header row"
         raise table.error(sample[0], f"{excerpt(sample[0].cells)} has more than three columns: {remedy}.")
     return first, first + 1, score

@@ -85,10 +85,13 @@ def is_title(cells: list[str], width: int) -> bool:
     Without such evidence it is a faulty row. One that is a cell off needs more than a capital letter.
     """
     text = " ".join(cells)
-    if has_title_word(text.split()) or _PROSE.search(text) or names_columns(cells):
+    words = text.split()
+    is_plain = text.islower() and "".join(words).isalpha()
+    if _PROSE.search(text) or names_columns(cells):
         return True
-    is_far = abs(len(cells) - width) > 1 or len(cells) == 1
-    return is_far and not (text.islower() and text.replace(" ", "").isalpha())
+    if has_title_word(words) and not (is_plain and abs(len(words) - width) <= 1):
+        return True
+    return not is_plain and (abs(len(cells) - width) > 1 or len(cells) == 1)
 
 
 def within_limit(items: Iterable[T]) -> Iterator[T]:
