@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vecsearch import VecsearchError, load
+from vecsearch import SentenceEncoder, VecsearchError, load
 
 safetensors = pytest.importorskip("safetensors.numpy")
 
@@ -110,6 +110,62 @@ def test_a_hub_name_fetches_only_the_shard_with_the_table(model, write, monkeypa
     assert fetched == ["model.safetensors.index.json", "part-2.safetensors", "tokenizer.json"]
     with pytest.raises(VecsearchError, match="Cannot download hf:other: no such model"):
         load("hf:other")
+
+
+@pytest.mark.parametrize("folder", ["", "0_Transformer/"])
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_cached_model_loads_offline(tmp_path, monkeypatch, assert_holds, folder, sharded):
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    cached, commit = tmp_path / "models--owner--name", "a" * 40
+    files = cached / "snapshots" / commit / folder
+    files.mkdir(parents=True)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    safetensors.save_file({"wte.weight": TABLE}, files / ("part" if sharded else "model.safetensors"))
+    if sharded:
+        (files / "model.safetensors.index.json").write_text('{"weight_map": {"wte.weight": "part"}}')
+    with pytest.raises(VecsearchError, match="out of reach"):
+        load("hf:owner/name")
+    (files / "vocab.txt").write_text("a\nb\n")
+    assert_holds(load("hf:owner/name"), "ab", TABLE[:2])
+
+
+@pytest.mark.parametrize("extras", [["weights"], ["mapping"], ["weights", "mapping"]])
+def test_model2vec(tmp_path, assert_holds, extras):
+    tokenizers, random = pytest.importorskip("tokenizers"), np.random.default_rng(0)
+    words = [f"w{number}" for number in range(700)]
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "w0")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    table = random.normal(size=(20 if "mapping" in extras else 700, 512)).astype(np.float16)
+    mapping = random.integers(20, size=700, dtype=np.int32) if "mapping" in extras else np.arange(700)
+    weights = random.uniform(0.01, 2, 700) if "weights" in extras else np.ones(700)
+    tensors = {name: {"weights": weights, "mapping": mapping}[name] for name in extras}
+    safetensors.save_file({"embeddings": table, **tensors}, tmp_path / "model.safetensors")
+    expected = table[mapping] * weights[:, None]
+    assert_holds(load(tmp_path, limit=300), words[:300], expected[:300])
+    mean = SentenceEncoder(load(tmp_path), "mean").encode("w3 w699 w300")[0]
+    np.testing.assert_allclose(mean, expected[[3, 699, 300]].mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "message"),
+    [
+        ({"mapping": np.arange(5) - 1}, "rows that its table lacks"),
+        ({"mapping": np.arange(5) + 3}, "rows that its table lacks"),
+        ({"mapping": np.ones(5)}, "mapping as F64"),
+        ({"weights": np.ones(3)}, "3 weights for 7 tokens"),
+        ({"weights": np.full(7, np.nan)}, "NaN"),
+    ],
+)
+def test_faults_of_model2vec(model, tensors, message):
+    safetensors.save_file({"embeddings": TABLE, **tensors}, model / "model.safetensors")
+    with pytest.raises(VecsearchError, match=message):
+        load(model)
 
 
 def test_a_hub_name_needs_the_extra_and_a_folder_does_not(model, monkeypatch):

@@ -2,35 +2,64 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import FileError, InputError, MissingFileError, MissingPackageError, file_error
-from vecsearch.formats.assembly import assemble, check_shape
+from vecsearch.formats.assembly import assemble, block_rows, check_shape
 from vecsearch.formats.matrices import collect, read_blocks
 from vecsearch.formats.request import Request
 from vecsearch.formats.streams import Stream
+from vecsearch.parallel import Progress, spans
 from vecsearch.vocabulary import Vocabulary
 
-Finder: TypeAlias = Callable[[str], Path | None]
-"""The model's file of a given name, if it has one."""
+Finder: TypeAlias = Callable[[Iterable[str]], tuple[str, Path] | None]
+"""The first of these names that the model has a file of, and that file."""
 
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|wte|embed_tokens|shared|embed_in|tok_embeddings|token_embedding)\.weight"
     r"|embeddings|embedding\.weight"
 )
 _NUMBER_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1"}
+_ROW_TYPES = {"I64": "<i8", "I32": "<i4", "I16": "<i2", "U64": "<u8", "U32": "<u4"}
 _MAX_HEADER = 10**8
-_SUBFOLDERS = ("", "0_StaticEmbedding/", "0_Transformer/")
+_WEIGHTS = [
+    f"{folder}model.safetensors{listing}"
+    for folder in ("", "0_StaticEmbedding/", "0_Transformer/")
+    for listing in ("", ".index.json")
+]
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
+class _Tensor(NamedTuple):
+    start: int
+    number_type: str
+    rows: int
+    dimensions: int
+
+    def blocks(
+        self, file: BinaryIO, rows: int, progress: Progress | None = None
+    ) -> Iterator[npt.NDArray[Any]]:
+        file.seek(self.start)
+        stream = Stream(
+            file, file.name, rows * self.dimensions * np.dtype(self.number_type).itemsize, progress
+        )
+        for block in read_blocks(stream, rows, self.dimensions, self.number_type):
+            is_bfloat = self.number_type == _NUMBER_TYPES["BF16"]  # The upper half of a float32.
+            yield (block.astype(np.uint32) << 16).view(np.float32) if is_bfloat else block
+
+    def whole(self, file: BinaryIO) -> npt.NDArray[Any]:
+        return np.concatenate(list(self.blocks(file, self.rows)))
+
+
 def in_folder(folder: Path) -> Finder:
-    return lambda name: folder / name if (folder / name).is_file() else None
+    return lambda names: next(((name, folder / name) for name in names if (folder / name).is_file()), None)
 
 
 def on_hub(model: str) -> Finder:
@@ -40,48 +69,60 @@ def on_hub(model: str) -> Finder:
     except ImportError:
         raise MissingPackageError("Loading a model by its hf: name", "hf") from None
 
-    def find(name: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(model, name))
-        except errors.LocalEntryNotFoundError:
+    download = hf_hub_download
+
+    def find(names: Iterable[str]) -> tuple[str, Path] | None:
+        nonlocal download
+        for name in names:
+            try:
+                return name, Path(download(model, name))
+            except errors.LocalEntryNotFoundError:  # Offline, so the model may well have no such file.
+                download = partial(hf_hub_download, local_files_only=True)
+            except errors.EntryNotFoundError:
+                continue
+            except Exception as error:  # The errors of its HTTP client have no base in common with its own.
+                raise FileError(f"Cannot download hf:{model}: {error}") from None
+        if download is not hf_hub_download:
             raise FileError(
-                f"Cannot download hf:{model}: the Hub is out of reach, and there is no copy here"
-            ) from None
-        except errors.EntryNotFoundError:
-            return None
-        except Exception as error:  # The errors of its HTTP client have no base in common with its own.
-            raise FileError(f"Cannot download hf:{model}: {error}") from None
+                f"Cannot download hf:{model}: the Hub is out of reach, and there is no whole copy here"
+            )
+        return None
 
     return find
 
 
 def read(find: Finder, request: Request) -> Embeddings:
-    for prefix in _SUBFOLDERS:
-        weights = find(f"{prefix}model.safetensors") or _shard_with_table(find, prefix)
-        if weights is not None:
-            break
-    else:
+    if (found := find(_WEIGHTS)) is None:
         raise MissingFileError(
             f"{request.name} has no model.safetensors. Name a file of vectors, or a model's folder."
         )
+    (prefix, _, is_listing), path = found[0].partition("model.safetensors"), found[1]
+    if is_listing:
+        path = _shard_with_table(find, prefix, path)
     ids, tokenizer = _read_tokens(find, prefix, request.name)
     try:
-        with weights.open("rb") as file:
-            start, number_type, rows, dimensions = _locate_table(file, weights)
-            words = _words_by_row(ids, rows, request.name)
+        with path.open("rb") as file:
+            table, mapping, weights = _locate_tensors(file, path)
+            words = _words_by_row(ids, (mapping or table).rows, request.name)
             wanted = request.wanted(len(words))
-            file.seek(start)
-            stream = Stream(
-                file, str(weights), wanted * dimensions * np.dtype(number_type).itemsize, request.progress
-            )
-            blocks = read_blocks(stream, wanted, dimensions, number_type)
-            if number_type == _NUMBER_TYPES["BF16"]:  # The upper half of a float32.
-                blocks = ((block.astype(np.uint32) << 16).view(np.float32) for block in blocks)
-            image, norms = collect(request.name, blocks, wanted, dimensions)
+            blocks = table.blocks(file, wanted, request.progress)
+            # In model2vec, a token's vector is table[mapping[id]] * weights[id].
+            if mapping:
+                rows, shared = mapping.whole(file)[:wanted, 0], table.whole(file)
+                if rows.min() < 0 or rows.max() >= table.rows:
+                    raise InputError(f"{path} is damaged: its mapping names rows that its table lacks")
+                blocks = (shared[rows[slice(*span)]] for span in spans(wanted, block_rows(table.dimensions)))
+            if weights:
+                factors = weights.whole(file)[:wanted].astype(np.float64)
+                parts = spans(wanted, block_rows(table.dimensions))
+                blocks = (block * factors[slice(*span)] for block, span in zip(blocks, parts, strict=True))
+            image, norms = collect(request.name, blocks, wanted, table.dimensions)
     except OSError as error:
-        raise file_error(error, weights) from None
+        raise file_error(error, path) from None
     vocabulary = Vocabulary(words[:wanted])
-    return assemble(request, vocabulary, image, norms, dimensions, tokenizer=tokenizer, format="token table")
+    return assemble(
+        request, vocabulary, image, norms, table.dimensions, tokenizer=tokenizer, format="token table"
+    )
 
 
 def _read_text(path: Path) -> str:
@@ -102,24 +143,21 @@ def _table_name(tensors: Iterable[str], path: Path) -> str:
     return min(names, key=lambda name: ("decoder" in name, len(name), name))
 
 
-def _shard_with_table(find: Finder, prefix: str) -> Path | None:
-    listing = find(f"{prefix}model.safetensors.index.json")
-    if listing is None:
-        return None
+def _shard_with_table(find: Finder, prefix: str, listing: Path) -> Path:
     text = _read_text(listing)
     try:
         shards = {str(name): Path(shard).name for name, shard in json.loads(text)["weight_map"].items()}
     except _MALFORMED:
         raise InputError(f"{listing} is damaged: it does not list the model's shards") from None
     shard = shards[_table_name(shards, listing)]
-    found = find(prefix + shard[:200])
+    found = find([prefix + shard[:200]])
     if found is None:
         raise MissingFileError(f"{listing} names the file {shard}, which is missing")
-    return found
+    return found[1]
 
 
-def _locate_table(file: Any, path: Path) -> tuple[int, str, int, int]:
-    """The table's place in the file, its NumPy type, its rows and its dimensions."""
+def _locate_tensors(file: BinaryIO, path: Path) -> tuple[_Tensor, _Tensor | None, _Tensor | None]:
+    """The table, and model2vec's mapping and weights as single columns."""
     lead, size = file.read(8), path.stat().st_size
     length = int.from_bytes(lead, "little")
     damaged = InputError(f"{path} is cut short or damaged. Download it again.")
@@ -129,30 +167,43 @@ def _locate_table(file: Any, path: Path) -> tuple[int, str, int, int]:
         tensors = dict(json.loads(file.read(min(length, size, _MAX_HEADER))).items())
     except _MALFORMED:
         raise damaged from None
-    table = tensors[_table_name(tensors, path)]
-    try:
-        kind, (rows, dimensions), (start, stop) = str(table["dtype"]), table["shape"], table["data_offsets"]
-    except _MALFORMED:
-        raise damaged from None
-    if kind not in _NUMBER_TYPES:
-        raise InputError(
-            f"{path} stores its table as {kind[:20]}. These can be read: {', '.join(_NUMBER_TYPES)}"
-        )
-    if any(type(number) is not int or not 0 <= number <= size for number in (rows, dimensions, start, stop)):
-        raise damaged
-    check_shape(str(path), rows, dimensions)
-    if stop - start != rows * dimensions * np.dtype(_NUMBER_TYPES[kind]).itemsize or 8 + length + stop > size:
-        raise damaged
-    return 8 + length + start, _NUMBER_TYPES[kind], rows, dimensions
+
+    def locate(name: str, role: str, types: dict[str, str]) -> _Tensor:
+        try:
+            tensor = tensors[name]
+            kind, (start, stop) = str(tensor["dtype"]), tensor["data_offsets"]
+            rows, dimensions = tensor["shape"] if role == "table" else (*tensor["shape"], 1)
+        except _MALFORMED:
+            raise damaged from None
+        if kind not in types:
+            raise InputError(
+                f"{path} stores its {role} as {kind[:20]}. These can be read: {', '.join(types)}"
+            )
+        if any(
+            type(number) is not int or not 0 <= number <= size for number in (rows, dimensions, start, stop)
+        ):
+            raise damaged
+        check_shape(str(path), rows, dimensions)
+        if stop - start != rows * dimensions * np.dtype(types[kind]).itemsize or 8 + length + stop > size:
+            raise damaged
+        return _Tensor(8 + length + start, types[kind], rows, dimensions)
+
+    table = locate(_table_name(tensors, path), "table", _NUMBER_TYPES)
+    mapping = locate("mapping", "mapping", _ROW_TYPES) if "mapping" in tensors else None
+    weights = locate("weights", "weights", _NUMBER_TYPES) if "weights" in tensors else None
+    if weights and weights.rows != (tokens := (mapping or table).rows):
+        raise InputError(f"{path} is damaged: it has {weights.rows:,} weights for {tokens:,} tokens")
+    return table, mapping, weights
 
 
 def _read_tokens(find: Finder, prefix: str, name: str) -> tuple[dict[int, str], str | None]:
     """Id -> token, and the tokenizer's JSON if the model has that."""
-    path = find(f"{prefix}tokenizer.json") or find(f"{prefix}vocab.txt") or find(f"{prefix}vocab.json")
-    if path is None:
+    found = find(prefix + file for file in ("tokenizer.json", "vocab.txt", "vocab.json"))
+    if found is None:
         raise MissingFileError(
             f"{name} has no tokenizer.json, vocab.txt or vocab.json to name the table's rows"
         )
+    path = found[1]
     text = _read_text(path)
     if path.name == "vocab.txt":
         return dict(enumerate(re.split("\r?\n", text.rstrip("\r\n")))), None
