@@ -10,6 +10,7 @@ LAYERS = [
     {"errors", "arrays", "caching", "jit"},
     {"files", "parallel"},
     {"store", "vocabulary", "subwords"},
+    {"tokens"},
     {"embeddings"},
     {"formats", "search"},
     {"lookup", "neighbours"},

@@ -90,7 +90,7 @@ def about_triples(
     words = as_words("The words of the triples", [word for line in lines for word in line])
     abc = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int64).reshape(-1, 3)
     lookup = Lookup(embeddings, list(numbers), skip)
-    spellings = embeddings.vocabulary.spellings(lookup.words)
+    spellings = embeddings.names.spellings(lookup.words)
     usable = np.logical_and.reduce(lookup.usable[abc], axis=1)
 
     def batch(places: Ints) -> Batch:

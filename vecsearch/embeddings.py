@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
 from vecsearch.arrays import Bytes, Ints
+from vecsearch.caching import cached_property
 from vecsearch.store import Store
 from vecsearch.subwords import Subwords
+from vecsearch.tokens import as_asked
 from vecsearch.vocabulary import Vocabulary
 
 
@@ -42,6 +44,11 @@ class Embeddings:
     """Whether the source had integers for keys, as node2vec models do. Their words are the digits."""
     origin: Origin | None = field(default=None, init=False)
     """Not an argument, so that a copy made by `dataclasses.replace` does not pass for the file."""
+
+    @cached_property
+    def names(self) -> Vocabulary:
+        """The words as queries and results name them. Only in a table of tokens is that not `vocabulary`."""
+        return as_asked(self.vocabulary, self.tokenizer is not None or self.format == "token table")
 
     def __reduce__(self) -> tuple[Any, ...]:
         by_path = None if self.origin is None else self.origin.pickled(self)

@@ -100,7 +100,7 @@ class Lookup:
     """
 
     def __init__(self, embeddings: Embeddings, words: list[str], skip: bool = False) -> None:
-        self.words, self.vocabulary, self.store = words, embeddings.vocabulary, embeddings.store
+        self.words, self.vocabulary, self.store = words, embeddings.names, embeddings.store
         self.rows = find_rows(self.vocabulary, words)
         self.norms = self.store.norms[self.rows]
         self._missing = (self.rows < 0).nonzero()[0]

@@ -20,9 +20,9 @@ class SearchOptions(TypedDict, total=False):
     restrict_vocab: int | None
     """Only the first N words are candidates."""
     candidates: Iterable[str] | None
-    """Only these words are candidates."""
+    """Only these words are candidates, each in the one spelling that a query would use."""
     exclude: Iterable[str] | None
-    """These words are not candidates."""
+    """No spelling of these words is a candidate."""
     metric: str
     """"cosine" (the default), or "dot" for the product of the vectors at their original lengths."""
     unknown: str
@@ -62,8 +62,7 @@ def selection_for(vocabulary: Vocabulary, k: int | None, default_k: int, options
         banned = np.ones(len(vocabulary), np.bool_)
         banned[rows[rows >= 0]] = False
     if (exclude := options.get("exclude")) is not None:
-        rows = find_rows(vocabulary, as_words("exclude", exclude))
         banned = np.zeros(len(vocabulary), np.bool_) if banned is None else banned
-        banned[rows[rows >= 0]] = True
+        banned[vocabulary.spellings(as_words("exclude", exclude)).values] = True
     stop = None if stop is None else whole_number("restrict_vocab", stop)
     return Selection(k, None if threshold is None else float(threshold), stop, banned, None, by_dot(options))

@@ -1,16 +1,17 @@
 """Words <-> rows, by exact spelling or with case folded."""
 
+import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Any, Self, TypeAlias
 from zlib import crc32
 
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Bytes, Ints, Ragged
+from vecsearch.arrays import Bytes, Ints, Mask, Ragged
 from vecsearch.caching import cached_property
 from vecsearch.errors import InputError
 from vecsearch.parallel import spans
@@ -24,6 +25,7 @@ _BLOCK = 2**16
 _CALL_COST = 20
 """What a search of the table costs apart from its words, in words."""
 _NEWLINE = ord("\n")
+_TAG = rb"(?:[_|/-](?:[A-Z]+|[a-z])|\.[a-z]\.\d+)"
 _DAMAGED = "The word list of this saved index is damaged. Build it again from its source."
 
 
@@ -81,6 +83,9 @@ class Vocabulary:
     start on a sorted table, which a saved index maps, so the first costs the same in any vocabulary. Once
     they have cost as much as a dictionary would, one is built.
     """
+
+    is_piece: Callable[[str], object] | None = None
+    """Set for BERT's kind of tokens: see `tokens.py`."""
 
     def __init__(self, words: list[str]) -> None:
         self._start(len(words))
@@ -246,6 +251,15 @@ class Vocabulary:
         """The words at these rows."""
         return self._read(rows.tolist())
 
+    def texts(self, rows: Ints) -> list[str]:
+        """The same as they read in a text, without a tokenizer's marks."""
+        return self.take(rows)
+
+    @cached_property
+    def pieces(self) -> Mask | None:
+        """In a table of tokens, the rows that are no words."""
+        return None if self.is_piece is None else np.array([*map(self.is_piece, self.words)], np.bool_)
+
     def head(self, size: int) -> "Vocabulary":
         """The first `size` words."""
         blob, offsets = self._packed
@@ -277,8 +291,17 @@ class Vocabulary:
             sets[start:stop] = np.bitwise_or.reduceat(bits, offsets[:-1] - offsets[0])
         return sets
 
+    def _tagged(self, word: str) -> list[str]:
+        """The first keys that are `word` with a tag: cat_NOUN, cat|NOUN, cat-n, cat.n.01, /c/en/cat, en:cat."""
+        ends: list[int] = []
+        for form in {word, word.lower(), word.capitalize()}:
+            text = re.escape(_encode(form))  # Looking behind only after the text keeps the search fast.
+            keys = re.finditer(rb"%b(?<![^\n/:]%b)%b?\n" % (text, text, _TAG), self.blob.data)
+            ends += [key.end() for key in islice(keys, 3)]
+        return self.take(np.unique(self.offsets.searchsorted(ends)) - 1)
+
     def suggest(self, word: str) -> list[str]:
-        """Up to three words that are spelled nearly like `word`, the closest and then the earliest first."""
+        """Up to three words that are `word` with a tag or are spelled nearly like it, the closest first."""
         from difflib import SequenceMatcher
 
         if not 0 < len(word) <= 100:
@@ -295,6 +318,7 @@ class Vocabulary:
             matcher.set_seq1(fold(candidate))
             if matcher.real_quick_ratio() >= 0.7 and matcher.quick_ratio() >= 0.7:
                 likeness[candidate] = matcher.ratio()
+        likeness |= dict.fromkeys(self._tagged(word), 0.99)  # Only another case of the word is closer.
         return [one for one in sorted(likeness, key=lambda one: -likeness[one]) if likeness[one] >= 0.7][:3]
 
 
