@@ -42,8 +42,11 @@ class GensimCalls(ABC):
     """The part of `Index` that stands in for gensim's `KeyedVectors`. Only exact spellings match."""
 
     embeddings: Embeddings
-    vocabulary: Vocabulary
     store: Store
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.embeddings.names
 
     @classmethod
     @abstractmethod

@@ -69,7 +69,7 @@ class Index(GensimCalls):
 
     def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
         self.embeddings, self.threads = state
-        self.vocabulary, self.store = self.embeddings.vocabulary, self.embeddings.store
+        self.store = self.embeddings.store
 
     def __len__(self) -> int:
         return len(self.store)
@@ -107,7 +107,7 @@ class Index(GensimCalls):
                 selection = Selection(10 if k is None else whole_number("k", k), None, None, None, own)
                 query = Queries(self.store.unit[row : row + 1])
                 hits = self.run(query, selection, options.get("engine", "auto"), options.get("threads"))
-                return Neighbours(hits, self.vocabulary.take, lambda: [listed[0]])
+                return Neighbours(hits, self.vocabulary.take, lambda: [*self.vocabulary.take(own.values)])
         return self._answer(
             asking.about_words(self.embeddings, listed, skips_unknown(options)), k, 10, options
         )
