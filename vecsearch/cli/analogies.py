@@ -25,6 +25,7 @@ from vecsearch.cli.scoring import (
     percent,
     print_comparisons,
     print_records,
+    protocols,
     run_contests,
     summary_grid,
     without_repeats,
@@ -171,7 +172,8 @@ def analogies(
                 say()
         if many:
             analogy_summary(contests, options["k"]).show()
-        say(f"Protocol: {reports[0][1].protocol}.")
+        for protocol in protocols(contests):
+            say(f"Protocol: {protocol}.")
         _print_time([report for _, report in reports])
         print_comparisons(contests)
     finish(failures)

@@ -21,27 +21,30 @@ def inert(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠")) else text
 
 
-def _predictions(contests: Sequence[Contest[AnalogyReport]]) -> Iterator[tuple[str, str, Prediction]]:
+def _predictions(contests: Sequence[Contest[AnalogyReport]]) -> Iterator[tuple[str, str, int, Prediction]]:
     for contest in contests:
         for model, report in contest.reports.items():
             for prediction in report.predictions:
-                yield model, contest.name, prediction
+                yield model, contest.name, report.candidates, prediction
 
 
 def write_predictions(file: BinaryIO, name: str, contests: Sequence[Contest[AnalogyReport]], k: int) -> None:
     """JSON lines or TSV where `name` ends so, and otherwise CSV."""
     suffix = Path(name).suffix.lower()
     if suffix in (".jsonl", ".json"):
-        for model, test_set, one in _predictions(contests):
-            file.write(json.dumps({"model": model, "set": test_set, **one.to_dict()}).encode() + b"\n")
+        for model, test_set, searched, one in _predictions(contests):
+            record = {"model": model, "set": test_set, **one.to_dict(), "words_searched": searched}
+            file.write(json.dumps(record).encode() + b"\n")
         return
     text, cell = io.TextIOWrapper(file, "utf-8", newline=""), cache(inert)
     # All text is quoted, so that a spreadsheet which splits at another character finds no formula inside it.
     writer = csv.writer(
         text, delimiter="\t" if suffix == ".tsv" else ",", quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
     )
-    writer.writerow([*_TEXT_COLUMNS, "score", "rank", "near_miss", *["candidates"] * (k > 1)])
-    for model, test_set, one in _predictions(contests):
+    writer.writerow(
+        [*_TEXT_COLUMNS, "score", "rank", "near_miss", *["candidates"] * (k > 1), "words_searched"]
+    )
+    for model, test_set, searched, one in _predictions(contests):
         texts = (
             model,
             test_set,
@@ -54,5 +57,5 @@ def write_predictions(file: BinaryIO, name: str, contests: Sequence[Contest[Anal
             one.status,
         )
         row = [*map(cell, texts), one.score and round(one.score, 6), one.rank, int(one.near_miss)]
-        writer.writerow([*row, inert(" ".join(one.candidates))] if k > 1 else row)
+        writer.writerow([*row, inert(" ".join(one.candidates)), searched] if k > 1 else [*row, searched])
     text.detach()

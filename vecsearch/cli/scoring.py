@@ -149,6 +149,14 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
     return {path: path for path in parts}
 
 
+def protocols(contests: Sequence[Contest[Any]]) -> list[str]:
+    """The protocol, or each model's if they searched different words."""
+    used = {model: str(report.protocol) for one in contests for model, report in one.reports.items()}
+    if len(set(used.values())) == 1:
+        return [*used.values()][:1]
+    return [f"{name}: {used[model]}" for model, name in short_names(used).items()]
+
+
 def summary_grid(
     contests: Sequence[Contest[R]], header: Sequence[str], cells: Callable[[R], list[str]]
 ) -> Grid:

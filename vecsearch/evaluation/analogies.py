@@ -44,6 +44,7 @@ def score_analogies(
     protocol = Protocol(restrict_vocab, bool(case_sensitive), method, k, bool(keep_inputs), seed)
     protocol.check_engine(engine)
     questions = read_analogies(questions, encoding)
+    protocol = protocol.applied_to(index)
     rows, spellings = protocol.match(index, questions.words)
     stop = protocol.stop(index)
     key = _AnswerKey(questions, rows, stop)
@@ -59,14 +60,15 @@ def score_analogies(
 
     run = partial(index.run, engine=engine, threads=threads, progress=progress)
     unit = index.store.unit[:stop]
-    hits = Solver(questions, asked, rows, spellings, protocol, unit, index.thread_count(threads), run).solve()
+    pieces, threads = index.vocabulary.pieces, index.thread_count(threads)
+    hits = Solver(questions, asked, rows, spellings, protocol, unit, pieces, threads, run).solve()
 
     best = hits.spread(answered).rows
     ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))
     found, places = distinct_rows(best.values, stop)
     spelled = Hits(Ragged(best.offsets, places), hits.scores)
     predictions = Predictions(
-        questions, answered, self_answering, ranks, spelled, index.vocabulary.take(found)
+        questions, answered, self_answering, ranks, spelled, index.vocabulary.texts(found)
     )
     return AnalogyReport(
         questions.name,
@@ -74,7 +76,7 @@ def score_analogies(
         model=index.embeddings.name,
         is_sample=index.embeddings.is_sample,
         protocol=protocol,
-        candidates=stop,
+        candidates=protocol.candidates or stop,
         engine=engine,
         seconds=time.perf_counter() - started,
         predictions=predictions,

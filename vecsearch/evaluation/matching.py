@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Matching:
 
     restrict_vocab: int | None
     case_sensitive: bool
+    candidates: int | None = field(default=None, kw_only=True)
+    """In a result, how many words were searched: in a table of tokens, fewer than `restrict_vocab`."""
 
     def __post_init__(self) -> None:
         given: Any = self.restrict_vocab
@@ -28,19 +30,33 @@ class Matching:
 
     def __str__(self) -> str:
         words = "all words" if self.restrict_vocab is None else f"first {self.restrict_vocab:,} words"
+        if self.candidates not in (None, self.restrict_vocab):
+            words = f"the {self.candidates:,} words among the first {self.restrict_vocab:,} tokens"
         return f"{words}, case {'sensitive' if self.case_sensitive else 'folded'}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keywords that ask for this protocol."""
+        return {name: value for name, value in asdict(self).items() if name != "candidates"}
+
+    def applied_to(self, index: Index) -> Self:
+        """The protocol with the words that `index` really has."""
+        if not isinstance(index, Index):
+            raise InputError(f"The vectors must be an Index, from vecsearch.load, not {type(index).__name__}")
+        stop, pieces = self.stop(index), index.vocabulary.pieces
+        words = stop if pieces is None else stop - int(pieces[:stop].sum())
+        return replace(self, restrict_vocab=stop, candidates=words)
 
     def stop(self, index: Index) -> int:
         return min(self.restrict_vocab or len(index), len(index))
 
     def match(self, index: Index, words: Sequence[str]) -> tuple[Ints, Ragged]:
-        """Each word's earliest row or -1, and all its rows. A zero vector is no match."""
-        if not isinstance(index, Index):
-            raise InputError(f"The vectors must be an Index, from vecsearch.load, not {type(index).__name__}")
+        """Each word's earliest row or -1, and all its rows. A zero vector or a piece of a word is no match."""
         spellings = index.vocabulary.spellings(words)
         keep = (spellings.values < self.stop(index)) & (index.store.norms[spellings.values] > 0)
+        if index.vocabulary.pieces is not None:
+            keep &= ~index.vocabulary.pieces[spellings.values]
         if self.case_sensitive:
-            found = zip(spellings.owners.tolist(), index.vocabulary.take(spellings.values), strict=True)
+            found = zip(spellings.owners.tolist(), index.vocabulary.texts(spellings.values), strict=True)
             keep &= np.array([_composed(words[word]) == _composed(other) for word, other in found], np.bool_)
         spellings = spellings.only(keep)
         known = spellings.lengths > 0

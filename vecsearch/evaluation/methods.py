@@ -52,6 +52,8 @@ class Solver:
     protocol: Protocol
     unit: Floats
     """The candidates' vectors."""
+    pieces: Mask | None
+    """The rows that are no words, and so no candidates."""
     threads: int
     run: Callable[[Queries, Selection], Hits]
 
@@ -82,13 +84,17 @@ class Solver:
     def _each(self, queries: Queries, words: Ints) -> Hits:
         """Search one query a question."""
         excluded = None if self.protocol.keep_inputs else self.spellings.take(words)
-        return self.run(queries, Selection(self.protocol.k, stop=len(self.unit), excluded=excluded))
+        return self.run(
+            queries, Selection(self.protocol.k, stop=len(self.unit), banned=self.pieces, excluded=excluded)
+        )
 
     def _shared(self, queries: Queries, query_of: Ints, words: Ints) -> Hits:
         """Search queries that serve many questions, deep enough for each question to drop its own inputs."""
         k, keep_inputs = self.protocol.k, self.protocol.keep_inputs
         spare = 0 if keep_inputs else int(self.spellings.lengths[words].sum(axis=1).max())
-        hits = _take(self.run(queries, Selection(k + spare, stop=len(self.unit))), query_of)
+        hits = _take(
+            self.run(queries, Selection(k + spare, stop=len(self.unit), banned=self.pieces)), query_of
+        )
         if keep_inputs:
             return hits
         earliest = earliest_rows(self.rows, self.spellings, len(self.unit))[hits.rows.values]
@@ -157,9 +163,12 @@ class Solver:
                     f"{self.questions.name} has {size:,}. Give each relation its own section."
                 )
 
+        stop = len(self.unit)
+        words = np.arange(stop) if self.pieces is None else np.flatnonzero(~self.pieces[:stop])
+
         def fit(relation: _Relation) -> Floats:
             size, examples = len(relation.sources), relation.examples
-            noise = np.random.default_rng(self.protocol.seed).integers(len(self.unit), size=size)
+            noise = words[np.random.default_rng(self.protocol.seed).integers(len(words), size=size)]
             samples = self.unit[np.concatenate((relation.targets, relation.sources, noise))]
             included = np.hstack((examples, examples, np.ones_like(examples)))
             return np.column_stack(fit_logistic(samples, np.arange(3 * size) < size, included)).astype(

@@ -1,7 +1,6 @@
 """The choices that an analogy score depends on."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.evaluation.matching import Matching
@@ -43,6 +42,3 @@ class Protocol(Matching):
             "the best word counts" if self.k == 1 else f"the best {self.k:,} words count",
         ]
         return ", ".join(parts)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
