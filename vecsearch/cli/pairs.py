@@ -16,6 +16,7 @@ from vecsearch.cli.scoring import (
     percent,
     print_comparisons,
     print_records,
+    protocols,
     run_contests,
     summary_grid,
     without_repeats,
@@ -66,6 +67,7 @@ def pairs(sets: tuple[str, ...], sources: list[Source], as_json: bool, **options
         for report in firsts:
             if report.unscored:
                 say(f"{report.name}: {report.unscored:,} left out for a blank score.")
-        say(f"Protocol: {firsts[0].protocol}.")
+        for protocol in protocols(contests):
+            say(f"Protocol: {protocol}.")
         print_comparisons(contests)
     finish(failures)

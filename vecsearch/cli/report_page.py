@@ -22,6 +22,7 @@ from vecsearch.cli.scoring import (
     comparison_grid,
     comparison_title,
     percent,
+    protocols,
     short_names,
     summary_grid,
 )
@@ -60,23 +61,25 @@ def render_page(
     analogies, pairs, sentences = _scored(analogies), _scored(pairs), _scored(sentences)
     models = short_names(model for one in (*analogies, *pairs, *sentences) for model in one.reports)
     sets = short_names(contest.name for contest in analogies)
-    protocols, parts = [], []
+    rules, parts = [], []
     if analogies:
-        protocol = _first(analogies).protocol
-        protocols.append(f"Analogies: {protocol}. Questions with an unknown word are counted apart.")
+        rules += [
+            f"Analogies: {one}. Questions with an unknown word are counted apart."
+            for one in protocols(analogies)
+        ]
         parts += [
             "<h2>Analogies</h2>",
-            _table(analogy_summary(analogies, protocol.k)),
+            _table(analogy_summary(analogies, _first(analogies).protocol.k)),
             _comparisons(analogies),
         ]
         parts += [
             _chart(number, contest, sets[contest.name], models) for number, contest in enumerate(analogies)
         ]
     if pairs:
-        protocols.append(f"Word pairs: {_first(pairs).protocol}. Pairs with an unknown word are left out.")
+        rules += [f"Word pairs: {one}. Pairs with an unknown word are left out." for one in protocols(pairs)]
         parts += ["<h2>Word pairs</h2>", _table(pair_summary(pairs)), _comparisons(pairs)]
     if sentences:
-        protocols.append(
+        rules.append(
             "Sentences: the cosine of their pooled word vectors, with each model's default weighting."
         )
         grid = summary_grid(sentences, ["Weighting", "Pearson", "Spearman", "Pairs", "Coverage"], _sts_cells)
@@ -91,7 +94,7 @@ def render_page(
         [_wrong_answers(one, sets[one.name], models) for one in analogies], separators=(",", ":")
     )
     return Template((folder / "report.html").read_text("utf-8")).substitute(
-        protocol="".join(_tag("li", line) for line in protocols),
+        protocol="".join(_tag("li", line) for line in rules),
         warnings="".join(_tag("p", line, 'class="warning"') for line in warnings),
         results="\n".join(parts),
         data=data.replace("<", "\\u003c"),

@@ -213,6 +213,7 @@ class AnalogyReport(Tally):
             "set": counts.pop("name"),
             **counts,
             "protocol": self.protocol.to_dict(),
+            "candidates": self.candidates,
             "is_sample": self.is_sample,
             "engine": self.engine,
             "seconds": self.seconds,

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -91,8 +91,8 @@ class PairReport:
 
     def to_dict(self) -> dict[str, Any]:
         names = ("spearman", "pearson", "coverage", "answered", "total", "unscored", "is_sample", "seconds")
-        fields = {name: getattr(self, name) for name in names}
-        return {"model": self.model, "set": self.name, **fields, "protocol": asdict(self.protocol)}
+        fields = {name: getattr(self, name) for name in names} | {"candidates": self.protocol.candidates}
+        return {"model": self.model, "set": self.name, **fields, "protocol": self.protocol.to_dict()}
 
 
 def score_pairs(
@@ -108,7 +108,7 @@ def score_pairs(
     The defaults are gensim's protocol. Pairs with an unknown word are left out, and lower the coverage.
     """
     started = time.perf_counter()
-    protocol = Matching(restrict_vocab, bool(case_sensitive))
+    protocol = Matching(restrict_vocab, bool(case_sensitive)).applied_to(index)
     pairs = read_pairs(pairs, encoding)
     rows, _ = protocol.match(index, pairs.words)
     missing = missing_words(pairs.words, pairs.pairs, rows)
