@@ -50,13 +50,32 @@ def records(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+@pytest.mark.parametrize("asked", [[], ["--restrict-vocab", "all"]])
+@pytest.mark.parametrize("command", [["analogies", "set.txt"], ["pairs", "pairs.csv"]])
+def test_the_words_really_searched_are_stated(cli, command, asked):
+    both = [*command, *asked, "-v", "one.txt", "-v", "two.txt"]
+    assert re.findall(r"Protocol: (\w+).*first (\d+) words", cli(*both).stdout) == [
+        ("one", "8"),
+        ("two", "7"),
+    ]
+    assert re.findall(r"Protocol: .*first (\d+) words", cli(*both, "--limit", 5).stdout) == ["5"]
+    stated = [(one["protocol"]["restrict_vocab"], one["candidates"]) for one in records(cli(*both, "--json"))]
+    assert stated == [(8, 8), (7, 7)]
+
+
+def test_predictions_state_the_words_searched(cli, tmp_path):
+    cli("analogies", "set.txt", "-v", "one.txt", "--limit", 5, "--predictions", "out.csv")
+    rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())
+    assert {row["words_searched"] for row in rows} == {"5"}
+
+
 def test_no_arguments_scores_the_sample(cli):
     result = cli("analogies")
     assert result.exit_code == 0
     assert "--vectors PATH" in result.stderr and "do not compare" in result.stdout
     [record] = records(cli("analogies", "--json"))
     assert re.search(rf"overall +{record['correct']:,} +{record['answered']:,} +19,544", result.stdout)
-    for part in ("gram8-plural", "semantic", "syntactic", "first 300,000 words", "questions a second"):
+    for part in ("gram8-plural", "semantic", "syntactic", "first 13,000 words", "questions a second"):
         assert part in result.stdout
 
 
@@ -160,7 +179,8 @@ def page(cli, tmp_path):
 
 def test_the_page_is_self_contained(page):
     for part in (
-        "first 300,000 words",
+        "Analogies: one.txt: 3cosadd, first 8 words",
+        "Word pairs: two.txt: first 7 words",
         "accuracy by section",
         "Spearman",
         "sts.tsv",
