@@ -7,8 +7,9 @@ import vecsearch
 
 PACKAGE = Path(vecsearch.__file__).parent
 LAYERS = [
-    {"errors", "arrays", "caching", "jit"},
-    {"files", "parallel"},
+    {"errors", "arrays", "caching", "locks"},
+    {"files", "parallel", "checking"},
+    {"jit"},
     {"store", "vocabulary", "subwords"},
     {"tokens"},
     {"embeddings"},

@@ -28,12 +28,12 @@ COMPOUNDS = re.compile("fuck|shit|^fap|jerk$")  # Too many are coined for any li
 # Model-labelled: the words that `offensive` catches, but whose main use is neither obscene nor a slur.
 ORDINARY = """
 adult amateur asian asians bang bikini bisexual blonde blow bra bras breasts c'mon cannabis chick chicks
-chubby clueless cocky condom consensual cowboy crazy dripping dude dudes escort facial fantasies fist fool
-free gag gay gays gosh hairy hate hater heck hell heroin homosexual hot hypocrite idiot idiots innocent jeez
-joke killer killing kissing lame lesbian lesbians lgbt lick loser mad marijuana mature mouths naked nasty
-nazi nazis omg oral pathetic pic pics posing queer rape raped rapes rappers rockstar screw sexual shaved
-sick spit stalker swallow swapping taboo tease teen thumbs tight trans transgender troll ugh ugly underwear
-uterus virgin vomit weed welfare worthless
+chubby clueless cocky condom consensual cowboy crazy dong dripping dude dudes dumb escort facial fantasies
+fist fool free gag gay gays gosh hairy hate hater heck hell heroin homosexual hot hypocrite idiot idiots
+innocent jeez joke killer killing kissing lame lesbian lesbians lgbt lick loser mad marijuana mature mouths
+naked nasty nazi nazis omg oral pathetic pic pics posing queer rape raped rapes rappers rockstar screw sex
+sexual shaved sick slave spit stalker stud stupid swallow swapping taboo tease teen thumbs tight trans
+transgender troll ugh ugly underwear uterus virgin vomit weed welfare worthless
 """
 
 
@@ -124,13 +124,14 @@ def main() -> None:
     vocab = next(arguments.folder.rglob("key2row")).parent
     rows, table = rows_by_word(vocab), np.load(vocab / "vectors", mmap_mode="r")
     needed = test_set_words() & rows.keys()
-    words = choose(rows, needed, offensive(rows, table, arguments.cuss))
+    unwanted = offensive(rows, table, arguments.cuss)
+    words = choose(rows, needed - unwanted, unwanted)
 
     np.save(DATA / "sample.npy", table[[rows[word] for word in words]].astype("<f2"))
     (DATA / "sample.words.txt").write_bytes("".join(f"{word}\n" for word in words).encode())
     save_changes(choose(rows, needed, set()), words, rows, table)
     shutil.copyfile(datapath("questions-words.txt"), DATA / "questions-words.txt")
-    print(f"{len(words):,} words, of which the test sets use {len(needed):,}")
+    print(f"{len(words):,} words, of which the test sets use {len(needed - unwanted):,}")
 
 
 if __name__ == "__main__":

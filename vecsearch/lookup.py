@@ -123,7 +123,7 @@ class Lookup:
     def unit(self, places: Ints) -> Floats:
         """The unit vectors of the words at these places in the list."""
         rows = self.rows[places]
-        unit = self.store.unit[rows]
+        unit = self.store.rows(rows)
         if self._composed is not None:
             unit[rows < 0] = self._composed.unit[self._missing.searchsorted(places[rows < 0])]
         return unit

@@ -89,9 +89,11 @@ def run_tasks(
             except RuntimeError:  # The interpreter is shutting down: the caller works alone.
                 break
         drain()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        while helpers:  # A failed one that stayed in this frame would keep its memory until a collection.
+            if helpers[-1].cancel():
+                helpers.pop()
+            else:
+                helpers.pop().result()
     except BaseException as error:
         abandon()
         if isinstance(error, Exception):  # Nothing goes on behind the caller's back, unless it is in a hurry.

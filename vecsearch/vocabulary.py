@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 from zlib import crc32
 
 import numpy as np
@@ -28,12 +28,23 @@ _NEWLINE = ord("\n")
 _TAG = rb"(?:[_|/-](?:[A-Z]+|[a-z])|\.[a-z]\.\d+)"
 _DAMAGED = "The word list of this saved index is damaged. Build it again from its source."
 
+# Combining marks are not \w, but for two half-width ones.
+_MANY_MARKS = re.compile(r"((?:[^\w\0-\x7f]|[\uff9e\uff9f]){32})")
+
+
+def normalized(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
+    """`unicodedata.normalize` in linear time. That sorts a run of marks by insertion, so long runs are cut."""
+    if len(text) <= 32:
+        return unicodedata.normalize(form, text)
+    pieces = [*_MANY_MARKS.split(text), ""]
+    return "".join(unicodedata.normalize(form, pieces[n] + pieces[n + 1]) for n in range(0, len(pieces), 2))
+
 
 def fold(word: str) -> str:
     """The form that a word's spellings share, whatever their case and however accents are composed."""
     if word.isascii():
         return word.lower()
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", word).casefold())
+    return normalized("NFC", normalized("NFD", word).casefold())
 
 
 def _encode(text: str) -> bytes:

@@ -20,7 +20,7 @@ from vecsearch import Index, SentenceEncoder, VecsearchError
             "phrases": False,
         },
     ],
-    ids=str,
+    ids=lambda options: options.get("weighting", "auto"),
 )
 def test_round_trip(sample, corpus, tmp_path, options):
     encoder = SentenceEncoder(sample, **options).fit(corpus[:300])

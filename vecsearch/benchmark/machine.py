@@ -12,7 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_info
 
 from vecsearch.parallel import thread_count
-from vecsearch.search.blas import fitting_blas_kernels, misjudged_blas
+from vecsearch.search.blas import fitting_blas_kernels, is_misjudged
 from vecsearch.search.instructions import instruction_path
 
 _PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
@@ -67,7 +67,7 @@ def _describe_blas(library: dict[str, Any]) -> str:
 def _warning(library: dict[str, Any]) -> str | None:
     """Which peer a BLAS holds back, if any, and what to do about it."""
     fitting, kernels = fitting_blas_kernels(), library.get("architecture")
-    if not (misjudged_blas(library["filepath"]) or (fitting == "SkylakeX" and kernels in _AVX2)):
+    if not (is_misjudged(library) or (fitting == "SkylakeX" and kernels in _AVX2)):
         return None
     problem = (
         f"The OpenBLAS of {_PEERS.get(_owner(library), 'the peers')} runs its {kernels} kernels, "

@@ -121,7 +121,7 @@ class ContextMatrix:
         one_of("metric", metric, _METRICS)
         pair = self.matrix[self._rows([first, second])].astype(np.float64)
         (left, dot), (_, right) = (pair @ pair.T).toarray()
-        return float(dot / np.sqrt(left * right) if dot and metric == "cosine" else dot)
+        return float(np.clip(dot / np.sqrt(left * right), -1, 1) if dot and metric == "cosine" else dot)
 
     def nearest(self, words: str | Iterable[str], k: int = 10, *, metric: str = "cosine") -> Neighbours:
         """The `k` nearest other words to each word, by "cosine" or "dot". Empty rows are left out."""
@@ -137,7 +137,7 @@ class ContextMatrix:
             table = (self.matrix[rows[slice(*span)]].astype(np.float64) @ by_context).toarray()
             for query, scores in enumerate(table, span[0]):
                 if metric == "cosine":
-                    scores /= lengths * lengths[rows[query]]
+                    np.clip(scores / (lengths * lengths[rows[query]]), -1, 1, out=scores)
                 scores[rows[query]] = scores[norms == 0] = -np.inf
                 finalists = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
                 ids[query] = finalists[np.argsort(-scores[finalists], kind="stable")[:k]]

@@ -1,6 +1,5 @@
 """Which rows a test set's words stand for."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 from vecsearch.arrays import Ints, Ragged
 from vecsearch.errors import InputError, whole_number
 from vecsearch.index import Index
+from vecsearch.vocabulary import normalized
 
 DEFAULT_VOCABULARY = 300_000
 
@@ -80,4 +80,4 @@ def missing_words(words: Sequence[str], used: Ints, rows: Ints) -> tuple[str, ..
 
 
 def _composed(word: str) -> str:
-    return unicodedata.normalize("NFC", word)
+    return normalized("NFC", word)

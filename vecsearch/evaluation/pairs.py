@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Mask
+from vecsearch.arrays import Ints, Mask, distinct_rows
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
@@ -32,7 +32,7 @@ from vecsearch.evaluation.tables import (
 )
 from vecsearch.files import PathLike
 from vecsearch.index import Index
-from vecsearch.parallel import spans
+from vecsearch.search.job import pair_cosines
 
 log = logging.getLogger(__name__)
 
@@ -134,10 +134,9 @@ def score_pairs(
     if not known.any():
         raise protocol.nothing_known(index, f"pair of {pairs.name}", missing)
     first, second = rows[pairs.pairs[known]].T
-    unit, similarities = index.store.unit, np.empty(len(first))
-    for start, stop in spans(len(first), 512):
-        similarities[start:stop] = np.vecdot(unit[first[start:stop]], unit[second[start:stop]])
-    similarities[first == second] = 1  # Rounding would otherwise rank these ties.
+    used, places = distinct_rows(np.stack((first, second)), len(index))
+    unit = index.store.rows(used)
+    similarities = pair_cosines(unit, places[0], unit, places[1]).astype(np.float64)
     name, gold = f"{index.embeddings.name} on {pairs.name}", pairs.gold[known]
     return PairReport(
         name=pairs.name,

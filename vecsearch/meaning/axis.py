@@ -81,7 +81,7 @@ def rank_along_axis(
             "k and restrict_vocab pick words from the vocabulary: give either them or words to rank"
         )
     ranked = Lookup(index.embeddings, list(dict.fromkeys(as_words("words", words))))
-    scores = np.vecdot(ranked.unit(np.arange(len(ranked.words))), direction)
+    scores = np.vecdot(ranked.unit(np.arange(len(ranked.words))), direction).clip(-1, 1)
     order = np.argsort(-scores, kind="stable")
     spelled, ends = ranked.spelled(), poles.spelled()
     opposites = list(zip(ends[::2], ends[1::2], strict=True))

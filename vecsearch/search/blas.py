@@ -24,17 +24,19 @@ def fitting_blas_kernels() -> str | None:
     return "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Haswell" if CPU_FEATURES.get("AVX2") else None
 
 
-def misjudged_blas(owner: str = "") -> list[str]:
-    """A message for each loaded OpenBLAS, in a folder that starts with `owner`, whose kernels are too old."""
-    if (fitting := fitting_blas_kernels()) is None:
-        return []
+def is_misjudged(library: dict[str, Any]) -> bool:
+    """Whether an OpenBLAS, as threadpoolctl describes it, runs kernels that are too old for the processor."""
+    return fitting_blas_kernels() is not None and str(library.get("architecture")).lower() in _OLD_KERNELS
+
+
+def misjudged_blas(owner: str) -> list[str]:
+    """A message for each such library in a folder whose name starts with `owner`."""
     return [
         f"The OpenBLAS {library['version']} in {folder} runs its {library['architecture']} kernels, "
         "which are several times slower than this processor allows. "
-        f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
+        f"Set OPENBLAS_CORETYPE={fitting_blas_kernels()} in the environment before starting Python."
         for library in threadpool_info()
-        if (folder := Path(library["filepath"]).parent.name).startswith(owner)
-        and str(library.get("architecture")).lower() in _OLD_KERNELS
+        if (folder := Path(library["filepath"]).parent.name).startswith(owner) and is_misjudged(library)
     ]
 
 

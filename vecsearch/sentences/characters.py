@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
 from vecsearch.arrays import Bytes
+from vecsearch.vocabulary import normalized
 
 GAP = 0
 LETTER = 1
@@ -42,16 +42,6 @@ _UNSPACED = (
 APOSTROPHES = "'’‘`\u00b4\u02bc"
 """The last is also a letter in some languages, so it may end a word."""
 _PLAIN = dict.fromkeys(APOSTROPHES[1:], "'") | {"\u2010": "-", "\u2011": "-", "\u00ad": "", "\u2060": ""}
-# Combining marks are not \w, but for two half-width ones.
-_MANY_MARKS = re.compile(r"((?:[^\w\0-\x7f]|[\uff9e\uff9f]){32})")
-
-
-def normalized(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
-    """`unicodedata.normalize` in linear time. That sorts a run of marks by insertion, so long runs are cut."""
-    if len(text) <= 32:
-        return unicodedata.normalize(form, text)
-    pieces = [*_MANY_MARKS.split(text), ""]
-    return "".join(unicodedata.normalize(form, pieces[n] + pieces[n + 1]) for n in range(0, len(pieces), 2))
 
 
 def normal_form(word: str) -> str:

@@ -1,7 +1,6 @@
 """Reads sentences with the tokenizer that came with a Hugging Face table."""
 
 import json
-import threading
 from collections.abc import Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from vecsearch.arrays import Bytes, Floats, Ints, Ragged
 from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingPackageError
+from vecsearch.locks import new_lock
 from vecsearch.sentences.characters import is_word
 from vecsearch.sentences.terms import FIRST, NAME, Terms
 
@@ -29,7 +29,7 @@ class ModelTokens:
     def __init__(self, embeddings: Embeddings, definition: str, by_word: bool) -> None:
         self._tokenizer, unknown = _open_tokenizer(definition, embeddings.name)
         self.composed: list[str] = []
-        self._by_word, self._lock = by_word, threading.Lock()
+        self._by_word, self._lock = by_word, new_lock()
         # The last entry stands for every id past a table that `limit` cut short.
         self._kinds = np.append(np.where(embeddings.store.norms > 0, _UNSEEN, _UNKNOWN), _UNKNOWN)
         if unknown is not None:

@@ -9,7 +9,8 @@ import numpy as np
 from vecsearch.arrays import Ints, Ragged
 from vecsearch.embeddings import Embeddings
 from vecsearch.lookup import find_rows
-from vecsearch.sentences.characters import is_word, normal_form, normalized
+from vecsearch.sentences.characters import is_word, normal_form
+from vecsearch.vocabulary import normalized
 
 UNKNOWN = -1
 
