@@ -16,7 +16,7 @@ from vecsearch.benchmark import peers
 from vecsearch.benchmark.process import VECSEARCH, measure_process, python
 from vecsearch.benchmark.timing import best_variant, measure, measure_peer
 from vecsearch.benchmark.units import duration, megabytes
-from vecsearch.evaluation.analogy_sets import BUILT_IN
+from vecsearch.evaluation.readers.analogy_sets import BUILT_IN
 
 TABLE = "NumPy, shared-word table"
 FAISS_SAMPLE = 4096
@@ -55,7 +55,7 @@ def time_gensim(index, report, folder):
     """The time for all answered questions, from that for a sample and that for one, and the agreement."""
     answered = [one for one in report.predictions if one.predicted]
     sample = random.Random(0).sample(answered, GENSIM_SAMPLE)
-    vectors = peers.gensim_vectors(index.words, index.store.unit)
+    vectors = peers.gensim_vectors(index.words, index._embeddings.store.unit)
     timings = []
     for some in (sample[:1], sample):
         path = write_questions(
@@ -101,7 +101,7 @@ def instructions():
     index = vecsearch.load(vectors_file("lg.bin"))
     report = score_analogies(index, "google")
     table = measure_peer(partial(peers.numpy_table_analogies, candidates(index), triples(index, report)))
-    theirs = index.vocabulary.take(table.answer[:, 0])
+    theirs = index._embeddings.names.take(table.answer[:, 0])
     for path, job, target in [("avx2", "AVX2 alone", 6), ("blas", "Float32 BLAS, as on Arm", 4)]:
         command = python(WARM_CALL, vectors_file("lg.bin"))
         seconds, words = json.loads(measure_process(command, 1, 0, {"VECSEARCH_INSTRUCTIONS": path}).answer)
@@ -129,7 +129,7 @@ def command():
     """`vecsearch analogies` from start to exit, against a Python process that only loads lg.bin with gensim.
     The allowance for memory is 1.4 times the float32 matrix plus 400 MB."""
     path = vectors_file("lg.bin")
-    allowance = 1.4 * vecsearch.load(path).store.unit.nbytes + 400e6
+    allowance = 1.4 * vecsearch.load(path)._embeddings.store.unit.nbytes + 400e6
     loading = measure_process(python(GENSIM_LOAD, path), repeats=2, warm_ups=0)
     run = [*VECSEARCH, "analogies", "-v", path]
 

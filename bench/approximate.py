@@ -16,43 +16,43 @@ from parts import Race, main, part
 from stand_ins import real
 
 import vecsearch
-from vecsearch.arrays import Ints
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.contests import Arena, random_rows
 from vecsearch.benchmark.timing import Timing, measure_in_turns, measure_peer
 from vecsearch.benchmark.units import duration, megabytes, number, percent
-from vecsearch.evaluation.analogy_sets import read_analogies
-from vecsearch.lookup import find_rows
-from vecsearch.search.approximate import built
-from vecsearch.search.openmp import faiss_threads
+from vecsearch.evaluation.readers.analogy_sets import read_analogies
+from vecsearch.index.lookup import find_rows
+from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.openmp import faiss_threads
+from vecsearch.search.approximate.searching import built
 
 UNSEEN = 2000
 
 
 def faiss_own(index: vecsearch.Index, kind: str) -> Callable[[np.ndarray], Any]:
     """FAISS's search alone, on the same index with the same settings. For ivf, `IndexRefine` rescores."""
-    opened = built(index.store, index.embeddings.attachments, kind)
+    opened = built(index._embeddings.store, index._embeddings.attachments, kind)
     count, parameters, _ = opened.proposer.request(opened.tuning.settings["words"].breadth, 11)
     if kind == "hnsw":
         return partial(opened.proposer.index.search, k=11, params=parameters)
-    refining = faiss.IndexRefine(index.store.faiss_index, index.store.faiss_index)
+    refining = faiss.IndexRefine(index._embeddings.store.faiss_index, index._embeddings.store.faiss_index)
     refining.base_index = opened.proposer.index  # The constructor refuses lists that hold each row twice.
     both = faiss.IndexRefineSearchParameters(k_factor=count / 11, base_index_params=parameters)
     return partial(refining.search, k=11, params=both)
 
 
 def unseen_recalls(index: vecsearch.Index, kind: str) -> dict[str, str]:
-    unit, google = index.store.unit, read_analogies("google")
-    questions = find_rows(index.vocabulary, google.words)[google.inputs]
+    unit, google = index._embeddings.store.unit, read_analogies("google")
+    questions = find_rows(index._embeddings.names, google.words)[google.inputs]
     questions = np.random.default_rng(7).permutation(questions[(questions >= 0).all(axis=1)])[:UNSEEN]
     rows = random_rows(index, 4 * UNSEEN, seed=7).reshape(-1, 4)
 
     def words(rows: Ints) -> str:
-        ask = partial(index.nearest, index.vocabulary.take(rows), 10)
+        ask = partial(index.nearest, index._embeddings.names.take(rows), 10)
         return percent(answers.recall(unit, unit[rows], ask(engine=kind).ids, ask().ids))
 
     def analogies(triples: Ints) -> str:
-        ask = partial(index.analogy, [index.vocabulary.take(triple) for triple in triples], 10)
+        ask = partial(index.analogy, [index._embeddings.names.take(triple) for triple in triples], 10)
         return percent(
             answers.recall(unit, peers.analogy_vectors(unit, triples), ask(engine=kind).ids, ask().ids)
         )
@@ -79,7 +79,7 @@ def by_recall(kind: str) -> Iterator[dict[str, str]]:
         batch_by_faiss = measure_peer(partial(faiss_own(index, kind), arena.unit[arena.rows(4096)]), budget=1)
         added = ours.seconds / theirs.seconds - 1
         is_target = recall == 0.95
-        size = f"{len(index):,} words, {megabytes(len(index.embeddings.attachments[kind]))}"
+        size = f"{len(index):,} words, {megabytes(len(index._embeddings.attachments[kind]))}"
         yield {
             "Recall asked for": str(recall),
             **unseen_recalls(index, kind),
@@ -103,9 +103,9 @@ def missed(is_missed: bool) -> str:
 def against_faiss(index: vecsearch.Index, kind: str) -> list[Timing]:
     """Single queries through `index.nearest` and through FAISS alone, in turns, each for different words."""
     rows = random_rows(index, 2000, seed=3)
-    search, vectors = faiss_own(index, kind), list(index.store.unit[rows[1000:], None])
+    search, vectors = faiss_own(index, kind), list(index._embeddings.store.unit[rows[1000:], None])
     with faiss_threads(1):
-        ours = partial(index.nearest, engine=kind), index.vocabulary.take(rows[:1000])
+        ours = partial(index.nearest, engine=kind), index._embeddings.names.take(rows[:1000])
         return measure_in_turns(ours, (search, vectors))
 
 
@@ -134,7 +134,7 @@ def usearch() -> Iterator[Race]:
     index = real(limit=50_000)
     arena, rows = Arena(index), Arena(index).rows(1)
     graph = Index(ndim=index.dimensions, metric="ip", dtype="f32")
-    graph.add(np.arange(len(index)), arena.unit.copy(), threads=index.thread_count())
+    graph.add(np.arange(len(index)), arena.unit.copy(), threads=index._thread_count())
     vectors, contest = arena.unit[rows], arena.exact(1)
 
     def ask(some: slice) -> Ints:

@@ -21,8 +21,8 @@ from parts import kept_result, markdown, result_file
 
 from vecsearch.benchmark.charts import draw
 from vecsearch.benchmark.machine import Machine
-from vecsearch.files import replacing
-from vecsearch.search.blas import fitting_blas_kernels
+from vecsearch.runtime.blas import fitting_blas_kernels
+from vecsearch.runtime.files import replacing
 
 BENCH = Path(__file__).resolve().parent
 REGION = re.compile(r"(<!-- figures (\S+) -->\n).*?(<!-- /figures -->)", re.DOTALL)

@@ -131,7 +131,9 @@ def opening():
             )
             index.save(ours)
             keyed = KeyedVectors(index.dimensions)
-            keyed.add_vectors(index.words, index.store.unit * index.store.norms[:, None])
+            keyed.add_vectors(
+                index.words, index._embeddings.store.unit * index._embeddings.store.norms[:, None]
+            )
             keyed.save(str(theirs), sep_limit=0)
 
             def mapped(path=str(theirs)):
@@ -161,9 +163,11 @@ def exporting():
         for kind, limit in (("binary", None), ("text", 342_912 // SHARE)):
             index, path = vecsearch.load(vectors_file("lg.bin"), limit=limit), folder / kind
             keyed = KeyedVectors(index.dimensions)
-            keyed.add_vectors(index.words, index.store.unit * index.store.norms[:, None])
+            keyed.add_vectors(
+                index.words, index._embeddings.store.unit * index._embeddings.store.norms[:, None]
+            )
             keyed.allocate_vecattrs(["count"], [int])
-            ours = measure(lambda a=(index.embeddings, path, kind): export(*a), repeats=2, warm_ups=1)
+            ours = measure(lambda a=(index._embeddings, path, kind): export(*a), repeats=2, warm_ups=1)
             theirs = measure(
                 lambda k=keyed, p=path, b=kind == "binary": k.save_word2vec_format(p, binary=b), 1, 0
             )
@@ -172,7 +176,7 @@ def exporting():
 
 _LOAD_SAVE_SCORE = """
 import json, sys, time, vecsearch
-from vecsearch.loading import load
+from vecsearch.index.loading import load
 def timed(call):
     started = time.perf_counter()
     return call(), time.perf_counter() - started
@@ -195,10 +199,10 @@ def write_stand_in(path: Path, rows: int) -> None:
         for start in range(0, rows, block):
             copies, sources = np.divmod(np.arange(start, min(start + block, rows)), len(index))
             vectors = noise[rng.integers(len(noise), size=len(sources))] * (copies > 0)[:, None]
-            vectors += index.store.unit[sources]
-            vectors *= index.store.norms[sources, None]
+            vectors += index._embeddings.store.unit[sources]
+            vectors *= index._embeddings.store.norms[sources, None]
             for word, copy, vector in zip(
-                index.vocabulary.take(sources), copies.tolist(), vectors, strict=True
+                index._embeddings.names.take(sources), copies.tolist(), vectors, strict=True
             ):
                 file.write(b"%s %s\n" % ((f"{word}_#{copy}" if copy else word).encode(), vector.data))
         file.flush()

@@ -11,7 +11,7 @@ from vecsearch import score_analogies
 from vecsearch.benchmark.peers import numpy_table_analogies
 from vecsearch.benchmark.timing import measure
 from vecsearch.benchmark.units import duration
-from vecsearch.evaluation.protocol import METHODS
+from vecsearch.evaluation.analogies.protocol import METHODS
 
 
 @part("Each method")

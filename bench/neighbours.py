@@ -74,9 +74,9 @@ def most_similar() -> Iterator[Race]:
     """
     for size in 1000, 13_000, None:
         index = real(limit=size)
-        theirs, unit = index.to_gensim(), index.store.unit
+        theirs, unit = index.to_gensim(), index._embeddings.store.unit
         triples = random_rows(index, 900).reshape(-1, 3)
-        words = [index.vocabulary.take(triple) for triple in triples] * 5
+        words = [index._embeddings.names.take(triple) for triple in triples] * 5
         kinds = {
             "one word": ([([a], []) for a, _, _ in words], unit[triples[:, 0]]),
             "b - a + c": ([([b, c], [a]) for a, b, c in words], peers.analogy_vectors(unit, triples)),
@@ -86,7 +86,9 @@ def most_similar() -> Iterator[Race]:
                 measure_each(lambda query, call=side.most_similar: call(*query), queries, BUDGET)
                 for side in (index, theirs)
             ]
-            found = [[index.vocabulary.rows(dict(pairs)) for pairs in one.answer[:300]] for one in timings]
+            found = [
+                [index._embeddings.names.rows(dict(pairs)) for pairs in one.answer[:300]] for one in timings
+            ]
             same = answers.agreement(unit, vectors, *found)
             yield Race(f"{len(index):,} words, {kind}", timings[0], {"gensim": timings[1]}, 1, same)
 
@@ -97,7 +99,7 @@ def hostile() -> Iterator[Race]:
     Near-duplicates are one vector plus 3% of a real one, the clusters four vectors plus 1%, and the ties one
     plus 0.1%, which puts all cosines within 0.000002 of 1. The huge component is 30 times the length of the rest.
     """
-    unit = real(limit=100_000).store.unit
+    unit = real(limit=100_000)._embeddings.store.unit
     spike = np.zeros(unit.shape[1], np.float32)
     spike[7] = 30
     indexes = {
@@ -124,7 +126,7 @@ def million() -> Iterator[dict[str, str]]:
     """One `index.nearest` call, k = 10, on the bundled sample. Memory is the rise in the process's peak."""
     index = vecsearch.load()
     for count in 10_000, 100_000, 1_000_000:
-        words = index.vocabulary.take(random_rows(index, count))
+        words = index._embeddings.names.take(random_rows(index, count))
         for _ in range(3):
             index.nearest(words[:1000])
         with MemoryGrowth() as growth:
@@ -161,7 +163,7 @@ def heavier_peers() -> Iterator[Race]:
     from usearch.index import MetricKind, search
 
     index = real()
-    arena, threads = Arena(index, BUDGET), index.thread_count()
+    arena, threads = Arena(index, BUDGET), index._thread_count()
     matrix = torch.from_numpy(arena.unit.copy())
     torch.set_num_threads(threads)
     for batch in BATCHES[:3]:
@@ -217,9 +219,10 @@ def command() -> Iterator[Race]:
             ours = measure_process([*VECSEARCH, "nearest", "-v", our_file], stdin=lines)
             theirs = measure_process(python(GENSIM_SCRIPT, their_file), repeats=1, warm_ups=0, stdin=lines)
             found = [
-                index.vocabulary.rows(one.answer.split()[1::3]).reshape(count, -1) for one in (ours, theirs)
+                index._embeddings.names.rows(one.answer.split()[1::3]).reshape(count, -1)
+                for one in (ours, theirs)
             ]
-            same = answers.agreement(index.store.unit, index[words[:count]], *found)
+            same = answers.agreement(index._embeddings.store.unit, index[words[:count]], *found)
             memory = {"Peak memory": megabytes(ours.peak_bytes), "gensim's": megabytes(theirs.peak_bytes)}
             yield Race(job, ours, {"gensim": theirs}, agreement=same, more=memory)
 

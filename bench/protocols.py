@@ -4,7 +4,7 @@ from parts import data_file, main, part, vectors_file
 
 import vecsearch
 from vecsearch import score_analogies, score_pairs
-from vecsearch.evaluation.protocol import METHODS
+from vecsearch.evaluation.analogies.protocol import METHODS
 
 CHOICES = {
     "The default": {},

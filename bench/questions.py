@@ -6,7 +6,7 @@ from vecsearch.evaluation.matching import DEFAULT_VOCABULARY
 
 
 def candidates(index):
-    return index.store.unit[:DEFAULT_VOCABULARY]
+    return index._embeddings.store.unit[:DEFAULT_VOCABULARY]
 
 
 def triples(index, report):
@@ -19,5 +19,5 @@ def triples(index, report):
 def agreement(index, report, found, chosen=slice(None)):
     """The share of a peer's best rows, for the `chosen` ones of the answered questions, that are ours."""
     ours = report.predictions.take(np.flatnonzero(report.predictions.answered)[chosen])
-    theirs = index.vocabulary.take(found[:, 0])
+    theirs = index._embeddings.names.take(found[:, 0])
     return float(np.mean([one.predicted == word for one, word in zip(ours, theirs, strict=True)]))

@@ -18,7 +18,7 @@ from vecsearch.benchmark.peers import gensim_vectors
 from vecsearch.benchmark.process import VECSEARCH, measure_process
 from vecsearch.benchmark.timing import fastest, measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes
-from vecsearch.evaluation.sts_sets import read_sentence_pairs
+from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
 
 SENTENCES = 200_000
 SETS = "sts-dev.csv", "STS.input.images.txt", "STS.input.headlines.txt", "SICK_trial.txt"
@@ -32,7 +32,7 @@ def lg():
 
 
 def raw_vectors(index):
-    return index.store.unit * index.store.norms[:, None]
+    return index._embeddings.store.unit * index._embeddings.store.norms[:, None]
 
 
 def real_sentences(count):

@@ -6,8 +6,8 @@ import numpy as np
 from parts import vectors_file
 
 import vecsearch
-from vecsearch.arrays import Floats
-from vecsearch.parallel import spans
+from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.parallel import spans
 
 
 @cache
@@ -22,7 +22,7 @@ def numbered(vectors: Floats, threads: int | None = None) -> vecsearch.Index:
 
 def stand_in(rows: int, dimensions: int = 300, threads: int | None = None) -> vecsearch.Index:
     """Real rows if there are enough. Otherwise they are repeated, or projected at random, with noise added."""
-    unit, random = real().store.unit, np.random.default_rng(0)
+    unit, random = real()._embeddings.store.unit, np.random.default_rng(0)
     width = unit.shape[1]
     if rows <= len(unit) and dimensions == width:
         return numbered(unit[:rows], threads)

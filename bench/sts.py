@@ -44,8 +44,8 @@ def other_vectors():
     yield "The bundled sample", vecsearch.load()
     index = vecsearch.load(vectors_file("lg.bin"))
     words = sorted(index.words)
-    rows = index.vocabulary.rows(words)
-    raw = np.multiply(index.store.unit[rows], index.store.norms[rows, None])
+    rows = index._embeddings.names.rows(words)
+    raw = np.multiply(index._embeddings.store.unit[rows], index._embeddings.store.norms[rows, None])
     yield "lg.bin in alphabetical order", vecsearch.Index(words, raw)
 
 

@@ -33,7 +33,7 @@ def sweep(
 
 def rates(index: vecsearch.Index, batch: int, seconds: float) -> dict[str, str]:
     """The rate that a full scan would need to be as fast, to set beside the hardware's limits."""
-    return {"G multiply-adds/s": number(batch * index.store.unit.size / seconds / 1e9)}
+    return {"G multiply-adds/s": number(batch * index._embeddings.store.unit.size / seconds / 1e9)}
 
 
 @part("Small vocabularies")
@@ -69,7 +69,7 @@ def widths() -> Iterator[Race]:
 @part("Threads")
 def threads() -> Iterator[Race]:
     """100,000 x 300. The peers get as many threads as we do."""
-    most = vecsearch.load().thread_count()
+    most = vecsearch.load()._thread_count()
     for count in sorted({most, *(count for count in (1, 2, 4, 16) if count < most)}):
         yield from sweep(f"{count} thread{'s' * (count > 1)}", stand_in(100_000, threads=count))
 
@@ -78,7 +78,7 @@ PATH_SCRIPT = """
 import json, sys
 sys.path.insert(0, sys.argv[1])
 from sweep import stand_in, sweep
-from vecsearch.search.instructions import instruction_path
+from vecsearch.search.screen.instructions import instruction_path
 print(json.dumps([race.cells() for race in sweep(instruction_path(), stand_in(100_000))]))
 """
 

@@ -7,25 +7,21 @@ import vecsearch
 
 PACKAGE = Path(vecsearch.__file__).parent
 LAYERS = [
-    {"errors", "arrays", "caching", "locks"},
-    {"files", "parallel", "checking"},
-    {"jit"},
-    {"store", "vocabulary", "subwords"},
-    {"tokens"},
-    {"embeddings"},
-    {"formats", "search"},
-    {"lookup", "neighbours"},
-    {"asking", "options", "gensim_calls"},
-    {"index"},
-    {"loading"},
-    {"sentences"},
-    {"corpus", "meaning"},
-    {"evaluation"},
-    {"benchmark"},
-    {"cli"},
-    {"__init__", "__main__"},
+    "errors",
+    "runtime",
+    "text",
+    "store",
+    "search",
+    "formats",
+    "index",
+    "sentences",
+    "corpus",
+    "explore",
+    "evaluation",
+    "benchmark",
+    "cli",
 ]
-LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+LEVELS = {name: level for level, name in enumerate([*LAYERS, "__init__", "__main__"])}
 
 
 def imported_parts(path):
@@ -42,7 +38,7 @@ def test_imports_point_down():
         for path in PACKAGE.rglob("*.py")
         for own in [Path(path.relative_to(PACKAGE).parts[0]).stem]
         for part in imported_parts(path)
-        if part != own and LEVELS.get(part, len(LAYERS)) >= LEVELS[own]
+        if part != own and LEVELS.get(part, len(LEVELS)) >= LEVELS[own]
     ]
     assert wrong == []
 

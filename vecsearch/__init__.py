@@ -12,35 +12,35 @@ if TYPE_CHECKING:
     from vecsearch.corpus.matrix import ContextMatrix as ContextMatrix
     from vecsearch.corpus.training import train as train
     from vecsearch.errors import VecsearchError as VecsearchError
-    from vecsearch.evaluation.analogies import score_analogies as score_analogies
-    from vecsearch.evaluation.analogy_sets import read_analogies as read_analogies
+    from vecsearch.evaluation.analogies.scoring import score_analogies as score_analogies
     from vecsearch.evaluation.comparison import compare_analogies as compare_analogies
     from vecsearch.evaluation.comparison import compare_pairs as compare_pairs
     from vecsearch.evaluation.pairs import score_pairs as score_pairs
+    from vecsearch.evaluation.readers.analogy_sets import read_analogies as read_analogies
     from vecsearch.evaluation.sts import score_sts as score_sts
-    from vecsearch.index import Index as Index
-    from vecsearch.loading import load as load
-    from vecsearch.meaning.axis import rank_along_axis as rank_along_axis
-    from vecsearch.meaning.layout import map_words as map_words
-    from vecsearch.neighbours import Neighbours as Neighbours
+    from vecsearch.explore.axis import rank_along_axis as rank_along_axis
+    from vecsearch.explore.maps import map_words as map_words
+    from vecsearch.index.loading import load as load
+    from vecsearch.index.neighbours import Neighbours as Neighbours
+    from vecsearch.index.words import Index as Index
     from vecsearch.sentences.encoder import SentenceEncoder as SentenceEncoder
     from vecsearch.sentences.finder import SentenceIndex as SentenceIndex
 
 _HOMES = {
     "ContextMatrix": "corpus.matrix",
-    "Index": "index",
-    "Neighbours": "neighbours",
+    "Index": "index.words",
+    "Neighbours": "index.neighbours",
     "SentenceEncoder": "sentences.encoder",
     "SentenceIndex": "sentences.finder",
     "VecsearchError": "errors",
     "compare_analogies": "evaluation.comparison",
     "compare_pairs": "evaluation.comparison",
     "count_contexts": "corpus.counts",
-    "load": "loading",
-    "map_words": "meaning.layout",
-    "rank_along_axis": "meaning.axis",
-    "read_analogies": "evaluation.analogy_sets",
-    "score_analogies": "evaluation.analogies",
+    "load": "index.loading",
+    "map_words": "explore.maps",
+    "rank_along_axis": "explore.axis",
+    "read_analogies": "evaluation.readers.analogy_sets",
+    "score_analogies": "evaluation.analogies.scoring",
     "score_pairs": "evaluation.pairs",
     "score_sts": "evaluation.sts",
     "train": "corpus.training",

@@ -6,7 +6,7 @@ import pytest
 
 from vecsearch.benchmark import answers, machine, peers, timing, units
 from vecsearch.benchmark.process import MemoryGrowth, measure_process, python
-from vecsearch.gensim_calls import flat_index
+from vecsearch.index.gensim_calls import flat_index
 
 UNIT = np.random.default_rng(0).standard_normal((200, 16)).astype("f4")
 UNIT /= np.linalg.norm(UNIT, axis=1, keepdims=True)

@@ -15,8 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError, count_contexts
-from vecsearch.corpus import text, tokens, windows
-from vecsearch.sentences.splitter import split_texts
+from vecsearch.corpus import pieces as text
+from vecsearch.corpus import tokens, windows
+from vecsearch.text.splitter import split_texts
 
 WORDS = [
     "a",

@@ -109,9 +109,12 @@ def test_the_svd_agrees_with_lapack(table, power, wide):
     index = counts.to_index(12, power=power, progress=lambda *call: calls.append(call))
     left, singular, _ = np.linalg.svd(table)
     expected = left[:, :12] * singular[:12] ** power
-    vectors, products = index.store.unit * index.store.norms[:, None], expected @ expected.T
+    vectors, products = (
+        index._embeddings.store.unit * index._embeddings.store.norms[:, None],
+        expected @ expected.T,
+    )
     np.testing.assert_allclose(vectors @ vectors.T, products, atol=2e-3 * products.max())
-    assert ((index.store.norms > 0) == table.any(axis=1)).all()
+    assert ((index._embeddings.store.norms > 0) == table.any(axis=1)).all()
     assert len(calls) == calls[-1][0] == calls[-1][1]
 
 
@@ -119,7 +122,7 @@ def test_the_svd_makes_no_direction_out_of_rounding_error():
     counts = ContextMatrix.from_counts(
         list("abcd"), list("wxyz"), [[9, 7, 0, 0], [9, 7, 0, 0], [0, 0, 2, 1], [0] * 4]
     )
-    assert counts.to_index(1).store.norms.astype(bool).tolist() == [True, True, False, False]
+    assert counts.to_index(1)._embeddings.store.norms.astype(bool).tolist() == [True, True, False, False]
     assert counts.to_index(4, power=0).nearest("a")[0] == [
         ("b", pytest.approx(1)),
         ("c", pytest.approx(0, abs=1e-5)),
@@ -127,7 +130,7 @@ def test_the_svd_makes_no_direction_out_of_rounding_error():
 
 
 def test_the_seed_decides_the_svd(counts):
-    first, again, other = (counts.to_index(3, seed=seed).store.unit for seed in (0, 0, 2**40))
+    first, again, other = (counts.to_index(3, seed=seed)._embeddings.store.unit for seed in (0, 0, 2**40))
     assert (first == again).all()
     assert (first != other).any()
 

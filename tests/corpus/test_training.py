@@ -54,7 +54,7 @@ def test_the_command_writes_an_index_with_real_counts(cli, corpus, lines, tmp_pa
     assert "only 36,000 words" in result.stderr
     index = vecsearch.load(tmp_path / "out")
     counted = Counter(" ".join(lines).lower().replace(".", "").split())
-    assert list(zip(index.words, index.embeddings.counts.tolist(), strict=True)) == counted.most_common()
+    assert list(zip(index.words, index._embeddings.counts.tolist(), strict=True)) == counted.most_common()
     for topic in TOPICS:
         assert set(chain(*index.nearest(topic, k=10).words)) <= set(topic)
     if method == "fasttext":
@@ -65,7 +65,9 @@ def test_the_command_writes_an_index_with_real_counts(cli, corpus, lines, tmp_pa
 def test_a_one_shot_iterator_trains_like_a_file(corpus, lines, method):
     calls = []
     once = train(iter(lines), method, progress=lambda *call: calls.append(call), **SMALL)
-    np.testing.assert_array_equal(once.store.unit, train(corpus, method, **SMALL).store.unit)
+    np.testing.assert_array_equal(
+        once._embeddings.store.unit, train(corpus, method, **SMALL)._embeddings.store.unit
+    )
     assert calls[-1][0] == calls[-1][1] > 0
 
 
@@ -107,7 +109,8 @@ def test_each_option_changes_the_vectors(cli, corpus, tmp_path, method, option):
         == 0
     )
     assert not np.array_equal(
-        vecsearch.load(tmp_path / "a").store.unit, vecsearch.load(tmp_path / "b").store.unit
+        vecsearch.load(tmp_path / "a")._embeddings.store.unit,
+        vecsearch.load(tmp_path / "b")._embeddings.store.unit,
     )
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import vecsearch
 from vecsearch import Index, VecsearchError, score_analogies, score_pairs
-from vecsearch.evaluation.analogy_sets import BUILT_IN
-from vecsearch.evaluation.word_forms import is_near_miss
+from vecsearch.evaluation.analogies.word_forms import is_near_miss
+from vecsearch.evaluation.readers.analogy_sets import BUILT_IN
 
 ROYAL = {"man": (1, 0, 0), "king": (1, 1, 0), "woman": (0, 0, 1), "queen": (0, 1, 1), "pear": (1, -1, -1)}
 QUESTION = ("man", "king", "woman", "queen")
@@ -27,7 +27,7 @@ def test_the_sample_scores_as_in_gensim(tmp_path):
     path = tmp_path / "some.txt"
     path.write_text("".join(line for number, line in enumerate(lines) if line[0] == ":" or number % 20 == 0))
     theirs = models.KeyedVectors(index.dimensions)
-    theirs.add_vectors(list(index.words), np.array(index.store.unit))
+    theirs.add_vectors(list(index.words), np.array(index._embeddings.store.unit))
     accuracy, sections = theirs.evaluate_word_analogies(str(path), restrict_vocab=12_500)
     report = score_analogies(index, path, restrict_vocab=12_500)
     assert report.accuracy == accuracy
@@ -133,7 +133,7 @@ def test_refusals(options, message):
 
 def test_a_report_does_not_keep_the_vectors():
     index = index_of(ROYAL)
-    held = [weakref.ref(index.store.image), weakref.ref(index.vocabulary)]
+    held = [weakref.ref(index._embeddings.store.image), weakref.ref(index._embeddings.names)]
     report = score_analogies(index, [QUESTION])
     del index
     gc.collect()

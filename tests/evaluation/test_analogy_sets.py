@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError
-from vecsearch.evaluation import questions as questions_module
-from vecsearch.evaluation.analogy_sets import read_analogies
-from vecsearch.evaluation.lines import Lines
+from vecsearch.evaluation.readers import questions as questions_module
+from vecsearch.evaluation.readers.analogy_sets import read_analogies
+from vecsearch.evaluation.readers.numbered_lines import Lines
 
 QUADS = [
     ("man", "king", "woman", "queen"),

@@ -151,7 +151,7 @@ def test_word_pairs_agree_with_scipys_bootstrap():
     words = [f"w{n}" for n in range(400)]
     good, bad = random_index(words), random_index(words[2:], seed=1)
     noise = np.random.default_rng(2).normal(size=200)
-    cosines = np.vecdot(good.store.unit[::2], good.store.unit[1::2])
+    cosines = np.vecdot(good._embeddings.store.unit[::2], good._embeddings.store.unit[1::2])
     pairs = list(zip(words[::2], words[1::2], cosines + 0.3 * noise, strict=True))
     comparison = compare_pairs({"good": score_pairs(good, pairs), "bad": score_pairs(bad, pairs)})
     data = cosines[1:], (cosines + 0.3 * noise)[1:]
@@ -168,7 +168,7 @@ def test_word_pairs_agree_with_scipys_bootstrap():
     assert (score.low, score.high) == pytest.approx(tuple(theirs.confidence_interval), abs=0.015)
     assert comparison.differences["bad"]["good"].is_significant
     error = stats.bootstrap(
-        (*data, np.vecdot(bad.store.unit[::2], bad.store.unit[1::2])),
+        (*data, np.vecdot(bad._embeddings.store.unit[::2], bad._embeddings.store.unit[1::2])),
         lambda x, y, z: stats.spearmanr(x, y)[0] - stats.spearmanr(z, y)[0],
         paired=True,
         method="percentile",

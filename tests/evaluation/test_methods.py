@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from vecsearch import Index, VecsearchError, score_analogies
-from vecsearch.evaluation import methods
-from vecsearch.evaluation.protocol import METHODS
+from vecsearch.evaluation.analogies import methods
+from vecsearch.evaluation.analogies.protocol import METHODS
 
 PAIRS = 9
 RELATIONS = {name: [(f"{name}{n}", f"{name}{n}s") for n in range(PAIRS)] for name in ("p", "q")}

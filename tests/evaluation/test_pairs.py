@@ -79,7 +79,7 @@ def test_the_sample_scores_as_in_gensim(name):
     models = pytest.importorskip("gensim.models")
     index = vecsearch.load()
     theirs = models.KeyedVectors(index.dimensions)
-    theirs.add_vectors(list(index.words), np.array(index.store.unit))
+    theirs.add_vectors(list(index.words), np.array(index._embeddings.store.unit))
     linear, ranked, unknown = theirs.evaluate_word_pairs(
         str(built_in_folder() / BUILT_IN[name]), restrict_vocab=6000
     )

@@ -10,7 +10,7 @@ import pytest
 import vecsearch
 from vecsearch import Index, SentenceEncoder, VecsearchError, read_analogies, score_sts
 from vecsearch.evaluation.pairs import read_pairs
-from vecsearch.evaluation.sts_sets import read_sentence_pairs
+from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
 
 WORDS = [f"{side}{n}" for n in range(30) for side in "st"]
 QUESTIONS = "".join(f"s{i} t{i} s{j} t{j}\n" for i in range(30) for j in range(30) if i != j)

@@ -7,7 +7,7 @@ from scipy import stats
 
 import vecsearch
 from vecsearch import Index, SentenceEncoder, VecsearchError, score_sts
-from vecsearch.evaluation.sts_sets import read_sentence_pairs
+from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
 from vecsearch.sentences.choices import WEIGHTINGS
 
 PAIRS = [

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from vecsearch import Index, load
-from vecsearch.formats import binary, records, text
+from vecsearch.formats.records import binary_rows as binary
+from vecsearch.formats.records import reader as records
+from vecsearch.formats.records import text_rows as text
 
 
 @pytest.fixture
@@ -29,8 +31,8 @@ def assert_holds():
     def check(index, words, vectors):
         expected = Index(list(words), np.array(vectors, np.float32))
         assert index.words == expected.words
-        np.testing.assert_array_equal(index.store.unit, expected.store.unit)
-        np.testing.assert_array_equal(index.store.norms, expected.store.norms)
+        np.testing.assert_array_equal(index._embeddings.store.unit, expected._embeddings.store.unit)
+        np.testing.assert_array_equal(index._embeddings.store.norms, expected._embeddings.store.norms)
 
     return check
 

@@ -17,7 +17,10 @@ from pathlib import Path
 import numpy as np
 
 from vecsearch import VecsearchError, load
-from vecsearch.formats import binary, records, streams, text
+from vecsearch.formats.records import binary_rows as binary
+from vecsearch.formats.records import reader as records
+from vecsearch.formats.records import text_rows as text
+from vecsearch.text import streams
 
 MEMORY_CAP = 2**30
 WORDS = ["king", "King", "größe", "1999", "a.b"]
@@ -120,14 +123,14 @@ def outcome(source, **keywords):
 def use(index):
     """A saved index is not read when it opens, so its damage shows in use."""
     for call in (
-        lambda: index.vocabulary.rows([*WORDS, "the"]),
-        lambda: index.vocabulary.suggest("kings"),
+        lambda: index._embeddings.names.rows([*WORDS, "the"]),
+        lambda: index._embeddings.names.suggest("kings"),
         lambda: index.nearest(["größe", "the", "kings"], unknown="skip").words,
         *(
             lambda engine=engine: index.search(np.ones((3, index.dimensions)), k=3, engine=engine).words
             for engine in ("auto", "faiss", "screen")
         ),
-        lambda: dict(index.embeddings.attachments),
+        lambda: dict(index._embeddings.attachments),
         lambda: list(index.words),
     ):
         with suppress(VecsearchError):
@@ -159,7 +162,9 @@ def both_parsers(source, limit):
     for compiled in (False, True):
         text._kernel_is_loaded = lambda compiled=compiled: compiled
         result = outcome(source, limit=limit, threads=1)
-        results.append(result if isinstance(result, str) else (result.words, result.store.image.tobytes()))
+        results.append(
+            result if isinstance(result, str) else (result.words, result._embeddings.store.image.tobytes())
+        )
     assert results[0] == results[1], results
     return result
 
@@ -182,8 +187,11 @@ def fuzz(kind, folder, rounds):
         if kind == "saved":
             use(index)
         else:
-            assert len(set(index.words)) == len(index.store) > 0
-            assert np.isfinite(index.store.unit).all() and np.isfinite(index.store.norms).all()
+            assert len(set(index.words)) == len(index._embeddings.store) > 0
+            assert (
+                np.isfinite(index._embeddings.store.unit).all()
+                and np.isfinite(index._embeddings.store.norms).all()
+            )
     print(kind, loaded, rounds - loaded)
 
 
@@ -193,7 +201,7 @@ def main(folder, rounds, *kinds):
         import resource
 
         if "text" in kinds:
-            from vecsearch.formats import text_kernel
+            from vecsearch.formats.records import text_kernel
 
             text_kernel.parse_plain_lines = guarded(text_kernel.parse_plain_lines)
         if "saved" in kinds:

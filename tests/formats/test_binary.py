@@ -23,7 +23,7 @@ ends = pytest.mark.parametrize("end", [b"\n", b"", b"\r\n"])
 def test_with_or_without_newlines(write, assert_holds, end):
     index = load(write(binary(end=end), "misleading.txt"))
     assert_holds(index, WORDS, VECTORS)
-    assert index.embeddings.format == "word2vec binary"
+    assert index._embeddings.format == "word2vec binary"
 
 
 @pytest.mark.parametrize("as_binary", [True, False])

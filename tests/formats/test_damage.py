@@ -33,7 +33,7 @@ CALLS = {
     "pairs": lambda index: score_pairs(index, [("w5", "w2000", 3), ("w5", "w6", 2), ("w7", "w6", 1)]).pearson,
     "encode": lambda index: SentenceEncoder(index, "mean").encode([["w2000", "w5"]]).tolist(),
     "faiss copy": lambda index: index.to_faiss().reconstruct(2000).tolist(),
-    "export": lambda index: index.export(Path(index.embeddings.name).with_name("out.bin")),
+    "export": lambda index: index.export(Path(index._embeddings.name).with_name("out.bin")),
 }
 
 
@@ -98,15 +98,17 @@ def test_a_search_reads_only_the_parts_that_it_needs(whole, read, monkeypatch):
         "checksum",
         lambda data, *start: sizes.extend([len(data)] * len(start)) or checksum(data, *start),
     )
-    if os.environ.get("VECSEARCH_INSTRUCTIONS") != "blas" and "codes" in str(list(index.store.cache)):
+    if os.environ.get("VECSEARCH_INSTRUCTIONS") != "blas" and "codes" in str(
+        list(index._embeddings.store.cache)
+    ):
         assert index.nearest("w5", 1, engine="screen").to_dict() == expected
         assert 0 < sum(sizes) < VECTORS.nbytes / 10
 
 
 def test_counts_and_subwords_are_checked(read):
     with pytest.raises(VecsearchError, match="'counts' does not match"):
-        read(flipped(VERSION_1.read_bytes(), "counts", 0)).embeddings.counts.sum()
-    for use in lambda index: index.vector("ab"), lambda index: pickle.dumps(index.embeddings.subwords):
+        read(flipped(VERSION_1.read_bytes(), "counts", 0))._embeddings.counts.sum()
+    for use in lambda index: index.vector("ab"), lambda index: pickle.dumps(index._embeddings.subwords):
         with pytest.raises(VecsearchError, match="'subwords' does not match"):
             use(read(flipped(VERSION_1.read_bytes(), "subwords", 14)))
 

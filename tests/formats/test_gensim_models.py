@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import SentenceEncoder, VecsearchError, load
-from vecsearch.subwords import Subwords
+from vecsearch.store.subwords import Subwords
 
 gensim = pytest.importorskip("gensim")
 models = gensim.models
@@ -39,7 +39,7 @@ def assert_like(index, keyed, unknown=()):
     for word in [*index.words, *unknown]:
         if word != "</s>":  # gensim gives it n-grams, and fastText does not.
             np.testing.assert_allclose(index.vector(word), keyed[word], rtol=1e-4, atol=1e-6)
-    assert index.embeddings.counts.tolist() == [keyed.get_vecattr(word, "count") for word in index.words]
+    assert index._embeddings.counts.tolist() == [keyed.get_vecattr(word, "count") for word in index.words]
 
 
 def test_fasttext_bin_also_after_saving(fasttext, fasttext_file, tmp_path):
@@ -143,7 +143,7 @@ def test_gensims_own_files(corpus, fasttext, tmp_path, kind, separate, name):
     (model.wv if kind.endswith("Vectors") else model).save(str(tmp_path / name), sep_limit=separate)
     index = load(tmp_path / name, allow_pickle=True)
     assert_like(index, model.wv, UNKNOWN * (model is fasttext))
-    assert index.embeddings.format == f"gensim {kind}"
+    assert index._embeddings.format == f"gensim {kind}"
     assert load(tmp_path / name, allow_pickle=True, limit=3).words == index.words[:3]
 
 
@@ -163,7 +163,7 @@ def test_invented_counts_and_empty_rows_are_left_out(write, tmp_path, assert_hol
     keyed.save(str(tmp_path / "model"))
     index = load(tmp_path / "model", allow_pickle=True)
     assert_holds(index, "abc", [[1], [2], [4]])
-    assert index.embeddings.counts is None
+    assert index._embeddings.counts is None
     with pytest.raises(VecsearchError, match="no document vectors"):
         load(tmp_path / "model", allow_pickle=True, documents=True)
 
@@ -220,7 +220,7 @@ def test_a_gensim_name_is_downloaded_once(gensim_data, assert_holds, capsys):
     for _ in range(2):
         index = load("gensim:glove-2")
         assert_holds(index, "ab", np.eye(2))
-    assert (gensim_data, index.embeddings.name, capsys.readouterr().out) == (
+    assert (gensim_data, index._embeddings.name, capsys.readouterr().out) == (
         ["glove-2"],
         "gensim:glove-2",
         "",

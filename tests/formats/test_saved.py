@@ -44,14 +44,14 @@ def test_round_trip(saved, assert_holds):
     index = load(saved)
     assert index.nearest(["größe"], k=2).words == [["king", "King"]]
     assert_holds(index, WORDS, VECTORS)
-    assert index.store.unit.ctypes.data % 64 == 0
-    assert not index.store.image.flags.writeable
+    assert index._embeddings.store.unit.ctypes.data % 64 == 0
+    assert not index._embeddings.store.image.flags.writeable
     assert index.nearest(["größe"], k=2, engine="faiss").words == [["king", "King"]]
 
 
 def test_version_1_opens_for_good(assert_holds):
     index = load(VERSION_1)
-    embeddings = index.embeddings
+    embeddings = index._embeddings
     embeddings.origin.verify()
     assert_holds(index, WORDS, VECTORS)
     assert embeddings.vocabulary.spellings(["KING", "GRÖSSE"]).values.tolist() == [0, 1, 2]
@@ -84,9 +84,9 @@ def test_the_codes_are_saved_and_give_the_same_answers(tmp_path):
     index = load(limit=3000)
     index.save(tmp_path / "saved")
     again = load(tmp_path / "saved")
-    assert again.embeddings.is_sample
-    assert again.store.cache.keys() == index.store.cache.keys()
-    assert all(codes.ctypes.data % 64 == 0 for codes in again.store.cache.values())
+    assert again._embeddings.is_sample
+    assert again._embeddings.store.cache.keys() == index._embeddings.store.cache.keys()
+    assert all(codes.ctypes.data % 64 == 0 for codes in again._embeddings.store.cache.values())
     words = index.words[:50]
     assert again.nearest(words, engine="screen").words == index.nearest(words, engine="faiss").words
 
@@ -94,9 +94,9 @@ def test_the_codes_are_saved_and_give_the_same_answers(tmp_path):
 def test_limit_drops_what_was_built_on_all_rows(assert_holds):
     index = load(VERSION_1, limit=2)
     assert_holds(index, WORDS[:2], VECTORS[:2])
-    assert index.vocabulary.rows(["King", "größe"]).tolist() == [1, -1]
-    assert (dict(index.embeddings.attachments), index.store.cache) == ({}, {})
-    assert index.embeddings.counts.tolist() == [60, 50]
+    assert index._embeddings.names.rows(["King", "größe"]).tolist() == [1, -1]
+    assert (dict(index._embeddings.attachments), index._embeddings.store.cache) == ({}, {})
+    assert index._embeddings.counts.tolist() == [60, 50]
 
 
 def test_a_compressed_copy(saved, read, assert_holds):
@@ -119,7 +119,7 @@ def test_verify_notices_any_changed_byte(read):
     whole = VERSION_1.read_bytes()
     for place in range(len(whole)):
         with pytest.raises(VecsearchError):
-            read(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]).embeddings.origin.verify()
+            read(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])._embeddings.origin.verify()
 
 
 @pytest.mark.parametrize("value", [-1, 0, 1, 2**62, 1.5, "3", None, [], True])
@@ -137,9 +137,9 @@ def test_a_wrong_directory_under_a_right_checksum(read, value):
 def test_a_damaged_attachment_is_never_handed_out_or_saved_again(read, tmp_path):
     index = read(VERSION_1.read_bytes().replace(b"kept", b"lost"))
     assert index.nearest(["größe"], k=1).words == [["king"]]
-    assert "note" in index.embeddings.attachments
+    assert "note" in index._embeddings.attachments
     with pytest.raises(VecsearchError, match="'attachment/note' does not match"):
-        index.embeddings.attachments.get("note")
+        index._embeddings.attachments.get("note")
     with pytest.raises(VecsearchError, match="does not match"):
         index.save(tmp_path / "copy")
 
@@ -169,7 +169,7 @@ def test_a_kill_leaves_the_old_file(saved, share):
     code = f"""
 import os, sys, vecsearch.formats
 die = lambda done, total: done >= {share} * total and os._exit(9)
-vecsearch.formats.save(vecsearch.load().embeddings, sys.argv[1], die)
+vecsearch.formats.save(vecsearch.load()._embeddings, sys.argv[1], die)
 """
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
     assert saved.read_bytes() == before
@@ -180,14 +180,14 @@ def test_pickles_as_its_path(tmp_path, monkeypatch):
     load().save(tmp_path / "saved")
     monkeypatch.chdir(tmp_path)
     index, part = load("saved", threads=1), load("saved", limit=100)
-    index.embeddings.attachments["new"] = np.arange(3, dtype=np.uint8)
+    index._embeddings.attachments["new"] = np.arange(3, dtype=np.uint8)
     monkeypatch.chdir(tmp_path.parent)
     pickled = pickle.dumps((index, part))
     assert len(pickled) < 2000
     index.save(tmp_path / "saved")  # The same vectors, in another file.
     again, part_again = pickle.loads(pickled)
-    assert (again.words, again.threads, len(part_again)) == (index.words, 1, 100)
-    assert again.embeddings.attachments["new"].tolist() == [0, 1, 2]
+    assert (again.words, again._threads, len(part_again)) == (index.words, 1, 100)
+    assert again._embeddings.attachments["new"].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_a_pickle_refuses_other_vectors(saved, other):
 
 
 def test_a_changed_copy_pickles_whole(saved, tmp_path):
-    pickled = pickle.dumps(replace(load(saved).embeddings, counts=np.arange(6) + 1))
+    pickled = pickle.dumps(replace(load(saved)._embeddings, counts=np.arange(6) + 1))
     saved.unlink()
     formats.save(pickle.loads(pickled), tmp_path / "again")
-    assert load(tmp_path / "again").embeddings.counts.tolist() == [1, 2, 3, 4, 5, 6]
+    assert load(tmp_path / "again")._embeddings.counts.tolist() == [1, 2, 3, 4, 5, 6]

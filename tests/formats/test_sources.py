@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 from vecsearch import VecsearchError, load
-from vecsearch.formats import assembly, streams
+from vecsearch.formats import assembly
 from vecsearch.formats.sources import SAMPLE
+from vecsearch.text import streams
 
 VECTORS = np.random.default_rng(0).normal(size=(400, 6)).astype(np.float32)
 WORDS = [f"w{row}" for row in range(400)]
@@ -200,7 +201,7 @@ def test_small_and_binary_files_need_no_numba_and_no_gensim(write, tmp_path):
 
 def test_the_sample():
     index = load()
-    assert (len(index), index.dimensions, index.embeddings.is_sample) == (13_000, 300, True)
+    assert (len(index), index.dimensions, index._embeddings.is_sample) == (13_000, 300, True)
     assert sum(path.stat().st_size for path in SAMPLE.parent.glob("sample.*")) <= 8_000_000
     assert all(word == word.lower() for word in index.words)
     assert index.analogy([("man", "king", "woman")]).words == [["queen"]]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError
-from vecsearch.formats import text
+from vecsearch.formats.records import text_rows as text
 
 pytestmark = pytest.mark.usefixtures("text_path")
 
@@ -122,7 +122,7 @@ def test_a_word_list_must_fit_its_matrix(read, write, assert_holds, limit):
     st.sampled_from([(False, False), (True, False), (False, True)]),
 )
 def test_the_kernel_agrees_with_the_definition(line, mode):
-    from vecsearch.formats.text_kernel import parse_plain_lines
+    from vecsearch.formats.records.text_kernel import parse_plain_lines
 
     found, words, expected = np.zeros((2, 2), np.float32), np.zeros(99, np.uint8), np.zeros(2, np.float32)
     padded = np.frombuffer(bytearray(line + b"\n" + bytes(16)), np.uint8)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError, load
-from vecsearch.formats import text
+from vecsearch.formats.records import text_rows as text
 
 pytestmark = pytest.mark.usefixtures("text_path")
 
@@ -33,8 +33,8 @@ SPELLINGS = {
 def test_every_spelling_gives_the_clean_result(read, assert_holds, header, spelling):
     index = read(SPELLINGS[spelling](header + BODY))
     assert_holds(index, WORDS, VECTORS)
-    assert index.embeddings.format == ("word2vec text" if header else "GloVe text")
-    assert index.embeddings.counts is None
+    assert index._embeddings.format == ("word2vec text" if header else "GloVe text")
+    assert index._embeddings.counts is None
 
 
 @pytest.mark.parametrize("header", ["", "3 3\n"])
@@ -124,7 +124,7 @@ def test_two_rows_on_one_line(read):
 def test_the_first_of_a_repeated_word_wins(read, assert_holds, caplog):
     index = read("6 1\na 1.0\nb 2.0\na -3.0\nA 4.0\nb 5.0\nc -6.0\n")
     assert_holds(index, "abAc", [[1], [2], [4], [-6]])
-    assert index.vocabulary.row("c") == 3
+    assert index._embeddings.names.row("c") == 3
     (record,) = caplog.records
     assert "dropped 2 row" in record.getMessage()
 
@@ -207,7 +207,7 @@ def test_chunks_and_threads_change_nothing(read, assert_holds, tiny_chunks, thre
 def parsed(write, numbers):
     """The float32 of each text, recovered exactly from vectors of one dimension."""
     index = load(write("".join(f"w{row} {number}\n" for row, number in enumerate(numbers))))
-    return np.sign(index.store.unit[:, 0]) * index.store.norms
+    return np.sign(index._embeddings.store.unit[:, 0]) * index._embeddings.store.norms
 
 
 def halfway_texts(floats):

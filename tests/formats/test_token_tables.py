@@ -28,7 +28,7 @@ def test_a_folder_also_after_saving(model, assert_holds):
     load(model).save(model / "saved")
     for index in (load(model), load(model / "saved")):
         assert_holds(index, TOKENS, TABLE[:5])
-        assert json.loads(index.embeddings.tokenizer) == TOKENIZER
+        assert json.loads(index._embeddings.tokenizer) == TOKENIZER
     assert_holds(load(model, limit=2), TOKENS[:2], TABLE[:2])
 
 

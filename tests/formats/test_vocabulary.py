@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import load
-from vecsearch.vocabulary import Vocabulary, fold
+from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.folding import fold
 
 words_like = st.text("aAsSßẞéÉe\u0301ıIİKk\u212aΣσς\n \0\ud800🙂", max_size=3)
 FILLER = [f"filler{number}" for number in range(5000)]
@@ -77,9 +78,9 @@ def test_a_table_from_another_version_of_unicode_serves_only_ascii():
     ],
 )
 def test_suggestions(typed, meant):
-    assert meant in load().vocabulary.suggest(typed)
+    assert meant in load()._embeddings.names.suggest(typed)
 
 
 @pytest.mark.parametrize("typed", ["", "zzqqxxjj", "x" * 10_000], ids=len)
 def test_nothing_to_suggest(typed):
-    assert load().vocabulary.suggest(typed) == []
+    assert load()._embeddings.names.suggest(typed) == []

@@ -7,10 +7,10 @@ import pytest
 
 import vecsearch
 from vecsearch import Index, VecsearchError
-from vecsearch.arrays import Ragged
-from vecsearch.search import approximate
-from vecsearch.search.approximate_tuning import Setting
-from vecsearch.search.queries import Queries, Selection
+from vecsearch.runtime.arrays import Ragged
+from vecsearch.search.approximate import searching as approximate
+from vecsearch.search.approximate.tuning import Setting
+from vecsearch.search.request import Queries, Selection
 
 KINDS = ["hnsw", "ivf"]
 
@@ -42,7 +42,7 @@ def test_unseen_queries_reach_the_recall(tuned):
 def test_other_vectors_reach_the_recall(tuned):
     index, kind, _ = tuned
     random = np.random.default_rng(5)
-    means = index.store.unit[random.integers(1000, size=(1000, 12))].mean(axis=1)
+    means = index._embeddings.store.unit[random.integers(1000, size=(1000, 12))].mean(axis=1)
     for vectors in means, random.standard_normal((1000, 300)):
         assert recall(index.search(vectors, engine=kind), index.search(vectors)) >= 0.9
 
@@ -144,9 +144,9 @@ def test_it_is_saved_and_pickled_with_the_index(tuned, tmp_path, cli):
 @pytest.mark.parametrize("damage", ["cut", "header", "other vectors"])
 def test_a_wrong_attachment_is_an_error(tuned, damage):
     index, kind, _ = tuned
-    attachment = index.embeddings.attachments[kind]
+    attachment = index._embeddings.attachments[kind]
     other = vecsearch.load(limit=500 if damage == "other vectors" else len(index))
-    other.embeddings.attachments[kind] = {"cut": attachment[:5000], "header": attachment[9:]}.get(
+    other._embeddings.attachments[kind] = {"cut": attachment[:5000], "header": attachment[9:]}.get(
         damage, attachment
     )
     with pytest.raises(VecsearchError, match="Build it again"):
@@ -172,8 +172,8 @@ def test_recall_and_k_steer_the_tuning(kind):
 @pytest.mark.parametrize("k", [3, 10, 20])
 def test_doubtful_queries_get_the_exact_answer(tuned, k):
     index, kind, _ = tuned
-    store, rows = index.store, np.arange(0, 6000, 20)
-    proposer = approximate.built(store, index.embeddings.attachments, kind).proposer
+    store, rows = index._embeddings.store, np.arange(0, 6000, 20)
+    proposer = approximate.built(store, index._embeddings.attachments, kind).proposer
     queries, own = Queries(store.unit[rows]), Ragged.from_matrix(rows[:, None])
 
     def found(cut, k, part=(0, 300)):
@@ -181,7 +181,7 @@ def test_doubtful_queries_get_the_exact_answer(tuned, k):
         hits = approximate._search(store, proposer, Setting(1, cut), 10, *asked, 2, None)
         return hits.scores.reshape(-1, k)
 
-    alone, exact = found(-2, max(k, 10)), index.nearest(index.vocabulary.take(rows), k).scores
+    alone, exact = found(-2, max(k, 10)), index.nearest(index._embeddings.names.take(rows), k).scores
     doubtful = alone[:, 9] <= 0.5
     assert (alone[doubtful, :k] != exact[doubtful]).any()
     assert (alone[~doubtful, :k] != exact[~doubtful]).any()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import vecsearch
 from vecsearch import Index, SentenceEncoder
-from vecsearch.evaluation.protocol import METHODS
+from vecsearch.evaluation.analogies.protocol import METHODS
 
 WORDS = ["man", "king", "woman", "queen", "King", "café", "École", "boy", "girl", "prince", "princess"]
 PIECES = ["king", "queen", "Man", "ization"]

@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import vecsearch
-from vecsearch.search import blas
+from vecsearch.runtime import blas
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and signals")
 
@@ -104,10 +104,10 @@ def test_a_full_disk_on_standard_output_is_one_message(arguments):
 @pytest.mark.parametrize("has_nameless_files", [True, False])
 def test_sigterm_leaves_no_partial_file(tmp_path, has_nameless_files):
     code = f"""
-import os, signal, vecsearch.files
+import os, signal, vecsearch.runtime.files
 from vecsearch.cli.main import main
 if not {has_nameless_files}:
-    vecsearch.files._nameless_file = lambda folder: None
+    vecsearch.runtime.files._nameless_file = lambda folder: None
 os.fsync = lambda descriptor: signal.raise_signal(signal.SIGTERM)
 main(["index", "-v", "in.txt", "-o", "out.vecsearch"])
 """

@@ -11,7 +11,7 @@ import pytest
 import vecsearch
 
 PROBE = """
-from vecsearch.jit import kernel
+from vecsearch.runtime.jit import kernel
 from vecsearch.constant import VALUE
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vecsearch.search.queries import Formula
+from vecsearch.search.request import Formula
 
 
 def exact_scores(store, queries, selection):

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from search.test_engines import forced
 
-from vecsearch.search import codes, screen
-from vecsearch.search.codes import COARSE, FINE
-from vecsearch.search.queries import Formula, Queries, Selection
-from vecsearch.search.tiles import Exhaustive
-from vecsearch.store import Store
+from vecsearch.search.engines.tiles import Exhaustive
+from vecsearch.search.request import Formula, Queries, Selection
+from vecsearch.search.screen import codes
+from vecsearch.search.screen import passes as screen
+from vecsearch.search.screen.codes import COARSE, FINE
+from vecsearch.store.segment import Store
 
 WIDTH = 128
 SIGNS = np.where(np.random.default_rng(0).random(WIDTH) < 0.5, -1.0, 1.0)

@@ -8,17 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from search.reference import KINDS, assert_exact, assert_same, make_vectors
 
-from vecsearch.arrays import Ragged
-from vecsearch.search import instructions, screen
-from vecsearch.search.codes import COARSE, FINE
+from vecsearch.runtime.arrays import Ragged
 from vecsearch.search.driver import Plan, execute
+from vecsearch.search.engines.tiles import Exhaustive, Tiles
 from vecsearch.search.job import all_products
 from vecsearch.search.planner import ENGINES, search
-from vecsearch.search.queries import Formula, Queries, Selection
+from vecsearch.search.request import Formula, Queries, Selection
 from vecsearch.search.rounding import ULP, scorer_error
+from vecsearch.search.screen import instructions
+from vecsearch.search.screen import passes as screen
+from vecsearch.search.screen.codes import COARSE, FINE
 from vecsearch.search.shortcuts import related_together
-from vecsearch.search.tiles import Exhaustive, Tiles
-from vecsearch.store import Store
+from vecsearch.store.segment import Store
 
 
 def make_store(kind, rows, width, seed=0):

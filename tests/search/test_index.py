@@ -227,7 +227,7 @@ def test_memory_follows_the_results_and_not_the_queries():
 
 def test_engines_batches_and_threads_agree_on_a_vocabulary_full_of_ties(vectors_folder):
     index = vecsearch.load(vectors_folder / "lg-cased.bin")
-    words = index.vocabulary.take(np.arange(0, len(index), 7001))
+    words = index._embeddings.names.take(np.arange(0, len(index), 7001))
     found = index.nearest(words, engine="screen")
     assert (np.diff(found.scores) == 0).mean() > 0.2
     np.testing.assert_array_equal(index.nearest(words, engine="faiss", threads=1).ids, found.ids)

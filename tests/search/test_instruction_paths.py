@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from vecsearch.search.instructions import instruction_path
+from vecsearch.search.screen.instructions import instruction_path
 
 TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
@@ -21,7 +21,7 @@ def run(*arguments, **variables):
 
 
 def path_under(**variables):
-    code = "from vecsearch.search.instructions import instruction_path; print(instruction_path())"
+    code = "from vecsearch.search.screen.instructions import instruction_path; print(instruction_path())"
     return run("-c", code, **variables).stdout.strip()
 
 

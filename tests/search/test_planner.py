@@ -7,12 +7,14 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from vecsearch import VecsearchError
-from vecsearch.search import blas, flat, history
-from vecsearch.search.codes import COARSE, FINE, has_codes
-from vecsearch.search.instructions import instruction_path
+from vecsearch.runtime import blas
+from vecsearch.search import history
+from vecsearch.search.engines import flat
 from vecsearch.search.planner import search
-from vecsearch.search.queries import Formula, Queries, Selection
-from vecsearch.store import Store
+from vecsearch.search.request import Formula, Queries, Selection
+from vecsearch.search.screen.codes import COARSE, FINE, has_codes
+from vecsearch.search.screen.instructions import instruction_path
+from vecsearch.store.segment import Store
 
 
 @pytest.fixture

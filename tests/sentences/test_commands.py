@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from vecsearch import SentenceEncoder
-from vecsearch.sentences import batches, streams
+from vecsearch.sentences import batches
+from vecsearch.sentences import line_files as streams
 
 LINES = [
     "A man plays the guitar.",

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from vecsearch import SentenceEncoder, VecsearchError
-from vecsearch.sentences import batches, characters, lexicon, workspace
+from vecsearch.sentences import batches, workspace
 from vecsearch.sentences.choices import WEIGHTINGS
+from vecsearch.sentences.reading import lexicon
+from vecsearch.text import characters
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from vecsearch.sentences.frequencies import read_counts
 
 def reordered(index, order):
     return Index(
-        [index.words[row] for row in order], index.store.unit[order] * index.store.norms[order, None]
+        [index.words[row] for row in order],
+        index._embeddings.store.unit[order] * index._embeddings.store.norms[order, None],
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import Index, SentenceEncoder
-from vecsearch.subwords import Subwords
+from vecsearch.store.subwords import Subwords
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_zero_row_is_no_word():
 @pytest.mark.parametrize("weighting", ["mean", "auto"])
 def test_subwords_stand_in_for_unknown_words(index_of, weighting):
     subwords = Subwords(np.random.default_rng(0).standard_normal((500, 24), np.float32), 3, 5)
-    index = Index.from_embeddings(replace(index_of("cat dog").embeddings, subwords=subwords))
+    index = Index._of(replace(index_of("cat dog")._embeddings, subwords=subwords))
     encoder = SentenceEncoder(index, weighting)
     assert encoder.known_words("Cat kitten, puppy-dog!") == [["cat", "kitten", "puppy", "dog"]]
     singles = SentenceEncoder(index, weighting).encode(["puppy", "cat", "kitten"])

@@ -31,8 +31,8 @@ DEFINITION = {
 
 def table(rows=10, definition=None):
     pytest.importorskip("tokenizers")
-    embeddings = Index(TOKENS[:rows], np.eye(10)[:rows]).embeddings
-    return Index.from_embeddings(replace(embeddings, tokenizer=definition or json.dumps(DEFINITION)))
+    embeddings = Index(TOKENS[:rows], np.eye(10)[:rows])._embeddings
+    return Index._of(replace(embeddings, tokenizer=definition or json.dumps(DEFINITION)))
 
 
 def test_the_models_tokens_with_none_added_or_cut_off():

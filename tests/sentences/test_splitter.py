@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError
-from vecsearch.sentences import splitter
-from vecsearch.sentences.characters import normal_form
-from vecsearch.sentences.splitter import split_lines, split_texts, whole_words
-from vecsearch.sentences.word_table import WordTable
+from vecsearch.text import splitter
+from vecsearch.text.characters import normal_form
+from vecsearch.text.splitter import split_lines, split_texts, whole_words
+from vecsearch.text.word_table import WordTable
 
 
 @pytest.mark.parametrize(

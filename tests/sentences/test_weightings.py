@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from vecsearch import Index, SentenceEncoder
-from vecsearch.sentences.stop_words import STOP_WORDS
+from vecsearch.sentences.reading.stop_words import STOP_WORDS
 
 
 @pytest.fixture(scope="module")
 def raw(sample):
-    return sample.store.unit.astype(np.float64) * sample.store.norms[:, None]
+    return sample._embeddings.store.unit.astype(np.float64) * sample._embeddings.store.norms[:, None]
 
 
 @pytest.fixture(scope="module")
@@ -110,11 +110,11 @@ def test_sif_by_rank(sample, corpus, raw, rows, zipf, smoothing):
 
 def test_sif_from_a_corpus_counts_or_the_vectors_own(sample, corpus, raw, rows, counted):
     counts = Counter(" ".join(corpus).split())
-    own = replace(sample.embeddings, counts=np.array([counts[word] for word in sample.words]))
+    own = replace(sample._embeddings, counts=np.array([counts[word] for word in sample.words]))
     for encoder in (
         SentenceEncoder(sample, "sif").fit(iter(corpus)),
         SentenceEncoder(sample, "sif", counts=counts).fit(["is not counted"]),
-        SentenceEncoder(Index.from_embeddings(own), "sif"),
+        SentenceEncoder(Index._of(own), "sif"),
     ):
         assert_close(encoder.encode(corpus), means(raw, 1e-3 / (1e-3 + counted), rows))
 
@@ -210,7 +210,9 @@ def test_auto(sample, corpus, raw, rows, zipf, stops, whiten):
 def test_auto_tells_numbers_apart_and_weighs_spellings_alike(sample):
     words = [*sample.words, "People", "7001", "7002"]
     people = sample.vector("people")
-    encoder = SentenceEncoder(Index(words, np.vstack([sample.store.unit, people, people, people])))
+    encoder = SentenceEncoder(
+        Index(words, np.vstack([sample._embeddings.store.unit, people, people, people]))
+    )
     np.testing.assert_allclose(*encoder.encode(["people", "People"]), atol=1e-5)
     assert encoder.similarity("7001", "7002")[0] < 0.4
 

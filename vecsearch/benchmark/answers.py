@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats
+from vecsearch.runtime.arrays import Floats
 
 TIE = 2e-6
 """Cosines this close can swap places through float32 rounding."""

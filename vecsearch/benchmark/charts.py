@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from vecsearch.benchmark.units import number
 from vecsearch.errors import InputError, MissingPackageError
-from vecsearch.files import PathLike, replacing
+from vecsearch.runtime.files import PathLike, replacing
 
 try:
     import matplotlib.style

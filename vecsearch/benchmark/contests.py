@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.process import MemoryGrowth
 from vecsearch.benchmark.timing import Call, Timing, best_variant, measure, measure_each, measure_peer
-from vecsearch.caching import cached_property
-from vecsearch.gensim_calls import flat_index
-from vecsearch.index import Index
+from vecsearch.index.gensim_calls import flat_index
+from vecsearch.index.words import Index, contents, default_threads
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.caching import cached_property
 
 OURS = "vecsearch"
 SINGLE_QUERIES = 500
@@ -74,7 +74,7 @@ def has_gensim() -> bool:
 
 def random_rows(index: Index, count: int, seed: int = 0) -> Ints:
     """Rows with a vector, all different if there are enough."""
-    rows = np.flatnonzero(index.store.norms)
+    rows = np.flatnonzero(contents(index).store.norms)
     return np.random.default_rng([seed, count]).choice(rows, count, replace=count > len(rows))
 
 
@@ -82,7 +82,7 @@ class Arena:
     """An index, and its peers over the same rows. Each contestant gets about `budget` seconds a job."""
 
     def __init__(self, index: Index, budget: float = 1.0, stop: int | None = None) -> None:
-        self.index, self.budget, self.unit = index, budget, index.store.unit[:stop]
+        self.index, self.budget, self.unit = index, budget, contents(index).store.unit[:stop]
 
     @cached_property
     def faiss(self) -> Any:
@@ -102,14 +102,14 @@ class Arena:
         """`exact`, and the peers."""
         contest, rows = self.exact(batch, k), self.rows(batch)
         k = contest.ours.answer.shape[1]
-        words, vectors, own = self.index.vocabulary.take(rows), self.unit[rows], rows[:, None]
+        words, vectors, own = contents(self.index).names.take(rows), self.unit[rows], rows[:, None]
         flat, gensim = self.faiss, self.gensim
         if batch == 1:
             self.add_peer(
                 contest, "FAISS", lambda i: peers.without_own(flat.search(vectors[i], k + 1)[1], own[i], k)
             )
         else:
-            with peers.peer_threads(self.index.threads):
+            with peers.peer_threads(default_threads(self.index)):
                 contest.enter(
                     "FAISS", partial(self._faiss_at_its_best, vectors, k, own), self._judge(contest)
                 )
@@ -135,7 +135,7 @@ class Arena:
             timed = partial(self._one_by_one, call)
         else:
             timed = partial(self._sampled, call, contest.items, sample or contest.items)
-        with peers.peer_threads(self.index.threads):
+        with peers.peer_threads(default_threads(self.index)):
             contest.enter(name, timed, self._judge(contest))
 
     def add_engine(self, contest: Contest, name: str, engine: str) -> None:
@@ -152,7 +152,7 @@ class Arena:
         mixed = triples[order]
         vectors = peers.analogy_vectors(self.unit, mixed)
         gensim, _ = self.gensim, self.faiss
-        with peers.peer_threads(self.index.threads):
+        with peers.peer_threads(default_threads(self.index)):
             timing = contest.enter(OURS, partial(measure, ours, budget=self.budget))
             same = partial(answers.agreement, self.unit, vectors, answered(timing.answer)[order])
             contest.enter("FAISS", partial(self._faiss_at_its_best, vectors, 1, mixed), same)
@@ -175,7 +175,7 @@ class Arena:
         return partial(answers.agreement, self.unit, self.unit[self.rows(contest.items)], contest.ours.answer)
 
     def _time_engine(self, batch: int, k: int, engine: str) -> Timing:
-        words = self.index.vocabulary.take(self.rows(batch))
+        words = contents(self.index).names.take(self.rows(batch))
 
         def ask(some: slice) -> Any:
             return self.index.nearest(words[some], k, engine=engine).ids

@@ -11,9 +11,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
-from vecsearch.parallel import thread_count
-from vecsearch.search.blas import fitting_blas_kernels, is_misjudged
-from vecsearch.search.instructions import instruction_path
+from vecsearch.runtime.blas import fitting_blas_kernels, is_misjudged
+from vecsearch.runtime.parallel import thread_count
+from vecsearch.search.screen.instructions import instruction_path
 
 _PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
 _AVX2 = ("Haswell", "Zen")

@@ -12,10 +12,10 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vecsearch.arrays import Floats, Ints
 from vecsearch.benchmark.timing import Call
-from vecsearch.gensim_calls import flat_index, keyed_vectors
-from vecsearch.parallel import spans, thread_count
+from vecsearch.index.gensim_calls import flat_index, keyed_vectors
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.parallel import spans, thread_count
 
 _FAISS_BATCHES = (1024, 4096)
 _NUMPY_SCORES = 2**26

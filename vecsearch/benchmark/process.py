@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from vecsearch.benchmark.timing import Timing, settle
-from vecsearch.files import PathLike
+from vecsearch.runtime.files import PathLike
 
 VECSEARCH = (sys.executable, "-m", "vecsearch")
 

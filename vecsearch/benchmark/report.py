@@ -12,8 +12,8 @@ from vecsearch.benchmark.machine import Machine
 from vecsearch.benchmark.tasks import TASKS, check_size
 from vecsearch.benchmark.units import number, percent
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike, open_text
-from vecsearch.index import Index
+from vecsearch.index.words import Index, contents, default_threads
+from vecsearch.runtime.files import PathLike, open_text
 
 _FORMAT = 1
 _LARGEST_FILE = 2**24
@@ -89,7 +89,9 @@ def run(
             started(task)
         for contest in TASKS[task](arena):
             figures += _figures(task, contest)
-    return Report(index.embeddings.name, len(index), index.dimensions, Machine.here(index.threads), figures)
+    return Report(
+        contents(index).name, len(index), index.dimensions, Machine.here(default_threads(index)), figures
+    )
 
 
 def _figures(task: str, contest: Contest) -> list[Figure]:

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints
 from vecsearch.benchmark.contests import OURS, Arena, Contest, has_gensim, random_rows
 from vecsearch.benchmark.timing import Timing, measure, measure_peer
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
-from vecsearch.evaluation.analogies import score_analogies
-from vecsearch.evaluation.analogy_sets import read_analogies
+from vecsearch.evaluation.analogies.scoring import score_analogies
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY
+from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.formats.export import export
-from vecsearch.gensim_calls import keyed_vectors
-from vecsearch.index import APPROXIMATE_ENGINES, Index
-from vecsearch.loading import load
-from vecsearch.lookup import find_rows
+from vecsearch.index.gensim_calls import keyed_vectors
+from vecsearch.index.loading import load
+from vecsearch.index.lookup import find_rows
+from vecsearch.index.words import APPROXIMATE_ENGINES, Index, contents, default_threads, index_of
+from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.sentences.encoder import SentenceEncoder
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.vocabulary import Vocabulary
 
 BATCHES = (1, 16, 256, 4096)
 RECALLS = (0.9, 0.95, 0.99)
@@ -41,7 +41,7 @@ def loading(arena: Arena) -> Iterator[Contest]:
     words = [word for word in index.words[:_MOST_LOADED] if word.split() == [word] and word.isprintable()]
     if not words:
         return
-    part = Embeddings(Vocabulary(words), index.store.take(index.vocabulary.rows(words)))
+    part = Embeddings(Vocabulary(words), contents(index).store.take(contents(index).names.rows(words)))
     probes = words[:: max(len(words) // 10, 1)]
 
     def same(vectors: Floats) -> float:
@@ -53,15 +53,15 @@ def loading(arena: Arena) -> Iterator[Contest]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         binary, ours, theirs = (str(Path(folder, name)) for name in ("a.bin", "a.vecsearch", "a.kv"))
         export(part, binary)
-        Index.from_embeddings(part, index.threads).save(ours)
+        index_of(part, default_threads(index)).save(ours)
         reading = Contest(f"{len(words):,} words, word2vec binary", len(words), "words")
         mapping = Contest(f"{len(words):,} words, saved index", len(words), "words")
-        reading.enter(OURS, opening(load, binary, threads=index.threads))
-        mapping.enter(OURS, opening(load, ours, threads=index.threads))
+        reading.enter(OURS, opening(load, binary, threads=default_threads(index)))
+        mapping.enter(OURS, opening(load, ours, threads=default_threads(index)))
         if has_gensim():
             from gensim.models import KeyedVectors
 
-            Index.from_embeddings(part).to_gensim().save(theirs, separately=["vectors"])
+            index_of(part).to_gensim().save(theirs, separately=["vectors"])
             reading.enter("gensim", opening(KeyedVectors.load_word2vec_format, binary, binary=True), same)
             mapping.enter("gensim", opening(KeyedVectors.load, theirs, mmap="r"), same)
     yield from (reading, mapping)
@@ -72,21 +72,23 @@ def analogies(arena: Arena) -> Iterator[Contest]:
     index = arena.index
     stop, google = min(len(index), DEFAULT_VOCABULARY), read_analogies("google")
     # The peers leave out only a question's own rows, so on cased vectors we are held to the same.
-    cased = bool((index.vocabulary.spellings(google.words).lengths > 1).any())
-    rows = index.vocabulary.rows(google.words) if cased else find_rows(index.vocabulary, google.words)
+    cased = bool((contents(index).names.spellings(google.words).lengths > 1).any())
+    rows = (
+        contents(index).names.rows(google.words) if cased else find_rows(contents(index).names, google.words)
+    )
     quads = rows[google.quads]
     questions: Any = "google"
     if ((quads >= 0) & (quads < stop)).all(axis=1).sum() < _FEWEST_QUESTIONS:
         pool = random_rows(index, 900)
         pool = pool[pool < stop]
         quads = np.random.default_rng(0).choice(pool, (len(google), 4))
-        questions, cased = [tuple(index.vocabulary.take(quad)) for quad in quads], True
+        questions, cased = [tuple(contents(index).names.take(quad)) for quad in quads], True
     ours = partial(score_analogies, index, questions, case_sensitive=cased)
     asked = ours().predictions.answered
 
     def answered(report: Any) -> Ints:
         predicted = [one.predicted or "" for one in report.predictions.take(np.flatnonzero(asked))]
-        return index.vocabulary.rows(predicted)
+        return contents(index).names.rows(predicted)
 
     job = f"{asked.sum():,} {'Google' if questions == 'google' else 'random'} questions"
     among = arena if stop == len(index) else Arena(index, arena.budget, stop)
@@ -100,7 +102,7 @@ def nearest(arena: Arena) -> Iterator[Contest]:
 
 def approximate(arena: Arena) -> Iterator[Contest]:
     """Each approximate engine, tuned to several recalls, beside the exact one."""
-    copy = Index.from_embeddings(replace(arena.index.embeddings, attachments={}), arena.index.threads)
+    copy = index_of(replace(contents(arena.index), attachments={}), default_threads(arena.index))
     scratch = Arena(copy, arena.budget)
     contests = [scratch.exact(batch) for batch in (1, 1024)]
     for kind in APPROXIMATE_ENGINES:
@@ -114,7 +116,7 @@ def approximate(arena: Arena) -> Iterator[Contest]:
 def sentences(arena: Arena) -> Iterator[Contest]:
     """The mean word vector of made-up sentences, whose words follow Zipf's law."""
     index, random = arena.index, np.random.default_rng(0)
-    known = index.vocabulary.take(np.flatnonzero(index.store.norms)[:50_000])
+    known = contents(index).names.take(np.flatnonzero(contents(index).store.norms)[:50_000])
     plain = [word for word in known if word.isascii() and word.isalpha() and word.islower()]
     pool = plain or known
     ranks = (len(pool) ** random.random((_SENTENCES, _SENTENCE_WORDS))).astype(np.int64) - 1
@@ -124,7 +126,7 @@ def sentences(arena: Arena) -> Iterator[Contest]:
     split: Callable[[Any], list[str]] = str.split if plain else list
     contest = Contest(f"{_SENTENCES:,} sentences of {_SENTENCE_WORDS} words", _SENTENCES, "sentences")
     # A model's own tokenizer would cut the words up, which the peers cannot do.
-    as_words = Index.from_embeddings(replace(index.embeddings, tokenizer=None), index.threads)
+    as_words = index_of(replace(contents(index), tokenizer=None), default_threads(index))
     encode = SentenceEncoder(as_words, "mean", phrases=False).encode
     ours = contest.enter(OURS, partial(measure, partial(encode, texts), budget=arena.budget))
     same = partial(_share_alike, ours.answer[:_PEER_SENTENCES])
@@ -150,7 +152,7 @@ TASKS = {task.__name__: task for task in (loading, analogies, nearest, approxima
 
 
 def check_size(index: Index) -> None:
-    if (count := np.count_nonzero(index.store.norms)) < 20:
+    if (count := np.count_nonzero(contents(index).store.norms)) < 20:
         raise InputError(f"A benchmark needs at least 20 words with a vector, but there are {count}")
 
 

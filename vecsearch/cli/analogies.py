@@ -32,9 +32,9 @@ from vecsearch.cli.scoring import (
 )
 
 if TYPE_CHECKING:
-    from vecsearch.evaluation.analogy_report import AnalogyReport, Tally
-    from vecsearch.evaluation.questions import AnalogySet
-    from vecsearch.index import Index
+    from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
+    from vecsearch.evaluation.readers.questions import AnalogySet
+    from vecsearch.index.words import Index
 
 _OPTIONS = (
     click.option(
@@ -70,10 +70,10 @@ def analogy_contests(
     sets: Sequence[str], encoding: str, engine: str, **protocol: Any
 ) -> "list[Contest[AnalogyReport]]":
     """Read the sets and check the options, so that a mistake shows before any model is loaded."""
-    from vecsearch.evaluation.analogies import score_analogies
-    from vecsearch.evaluation.analogy_sets import read_analogies
+    from vecsearch.evaluation.analogies.protocol import Protocol
+    from vecsearch.evaluation.analogies.scoring import score_analogies
     from vecsearch.evaluation.comparison import compare_analogies
-    from vecsearch.evaluation.protocol import Protocol
+    from vecsearch.evaluation.readers.analogy_sets import read_analogies
 
     Protocol(**protocol).check_engine(engine)
 
@@ -150,7 +150,7 @@ def analogies(
     MSR's folder or .questions file.
     """
     from vecsearch.cli.analogies_csv import write_predictions
-    from vecsearch.files import replacing
+    from vecsearch.runtime.files import replacing
 
     if predictions == "-":
         raise click.UsageError("--predictions takes a file: standard output holds the scores.")

@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from vecsearch.cli.output import printable
 from vecsearch.cli.scoring import Contest
-from vecsearch.evaluation.analogy_report import AnalogyReport, Prediction
+from vecsearch.evaluation.analogies.results import AnalogyReport, Prediction
+from vecsearch.text.printable import printable
 
 _TEXT_COLUMNS = ("model", "set", "section", "a", "b", "c", "expected", "predicted", "status")
 

@@ -11,9 +11,10 @@ import click
 
 from vecsearch.benchmark.units import duration, megabytes, number, percent
 from vecsearch.cli.options import Source, encoding_option, json_option, refuse_overwrite, vectors_option
-from vecsearch.cli.output import note, print_json, print_table, printable, say
+from vecsearch.cli.output import note, print_json, print_table, say
 from vecsearch.errors import FileError
-from vecsearch.files import replacing
+from vecsearch.runtime.files import replacing
+from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
     from vecsearch.benchmark.report import Earlier, Figure, Report

@@ -29,8 +29,8 @@ COMMANDS = {
     "info": "storage",
     "export": "storage",
     "train": "train",
-    "plot": "meaning",
-    "axis": "meaning",
+    "plot": "explore",
+    "axis": "explore",
     "bench": "bench",
 }
 

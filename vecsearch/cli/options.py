@@ -14,7 +14,7 @@ from vecsearch.cli.output import note, progress_bar
 from vecsearch.errors import InputError
 
 if TYPE_CHECKING:
-    from vecsearch.index import Index
+    from vecsearch.index.words import Index
 
 Command = Callable[..., None]
 
@@ -32,7 +32,7 @@ class Source:
     keywords: dict[str, Any]
 
     def load(self) -> "Index":
-        from vecsearch.loading import load
+        from vecsearch.index.loading import load
 
         if self.path is None:
             note(SAMPLE_NOTE)

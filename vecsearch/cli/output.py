@@ -1,7 +1,6 @@
 """Everything that reaches the terminal. Text from users' files goes through `printable` on its way."""
 
 import json
-import re
 import sys
 import threading
 import time
@@ -11,13 +10,9 @@ from typing import Any
 
 import click
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from vecsearch.text.printable import printable
+
 _PROGRESS_DELAY = 0.4
-
-
-def printable(text: str) -> str:
-    """`text` with the characters that a terminal would obey written as escapes."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def note(message: str) -> None:

@@ -16,13 +16,14 @@ from vecsearch.cli.options import (
     restrict_vocab_option,
     vectors_option,
 )
-from vecsearch.cli.output import note, print_json, print_table, printable, progress_bar
+from vecsearch.cli.output import note, print_json, print_table, progress_bar
 from vecsearch.cli.query_lines import Line, line_batches, place, read_words
 from vecsearch.errors import VecsearchError
+from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
-    from vecsearch.index import Index
-    from vecsearch.neighbours import Neighbours
+    from vecsearch.index.neighbours import Neighbours
+    from vecsearch.index.words import Index
 
 Ask: TypeAlias = Callable[["Index", list[tuple[str, ...]], dict[str, Any]], "Neighbours"]
 
@@ -198,11 +199,12 @@ def _batch_size(k: int | None, threshold: float | None) -> int:
 
 def _blame_a_line(index: "Index", batch: list[Line], path: str) -> None:
     """Raise the error of the first line that has a word with no vector, with the line's number."""
-    from vecsearch.lookup import Lookup
+    from vecsearch.index.lookup import Lookup
+    from vecsearch.index.words import contents
 
     for line in batch:
         try:
-            Lookup(index.embeddings, list(line.words))
+            Lookup(contents(index), list(line.words))
         except VecsearchError as error:
             raise type(error)(
                 f"{place(path, line.number)}: {error} --unknown skip goes on without it."

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from vecsearch.errors import InputError
-from vecsearch.files import open_text
+from vecsearch.runtime.files import open_text
 
 LONGEST_LINE = 2**20
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
+    from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
     from vecsearch.evaluation.sts import score_sentence_pairs
-    from vecsearch.evaluation.sts_sets import read_sentence_pairs
     from vecsearch.sentences.encoder import SentenceEncoder
 
     pairs = read_sentence_pairs(path, encoding)
@@ -56,7 +56,7 @@ def report(
     """
     from vecsearch.cli.report_page import render_page
     from vecsearch.evaluation.pairs import built_in_folder
-    from vecsearch.files import replacing
+    from vecsearch.runtime.files import replacing
 
     analogies = analogy_contests(sets or ["google"], **options)
     word_pairs = []

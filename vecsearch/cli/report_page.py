@@ -13,7 +13,6 @@ import numpy as np
 
 from vecsearch.cli.analogies import analogy_summary
 from vecsearch.cli.options import SAMPLE_NOTE
-from vecsearch.cli.output import printable
 from vecsearch.cli.pairs import pair_summary
 from vecsearch.cli.scoring import (
     Contest,
@@ -26,9 +25,10 @@ from vecsearch.cli.scoring import (
     short_names,
     summary_grid,
 )
-from vecsearch.evaluation.analogy_report import AnalogyReport, Tally
+from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
+from vecsearch.evaluation.analogies.word_forms import is_near_miss
 from vecsearch.evaluation.pairs import PairReport
-from vecsearch.evaluation.word_forms import is_near_miss
+from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport

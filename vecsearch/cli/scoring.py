@@ -14,7 +14,7 @@ from vecsearch.errors import VecsearchError
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.comparison import Comparison, Estimate
-    from vecsearch.index import Index
+    from vecsearch.index.words import Index
 
 R = TypeVar("R")
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from vecsearch.cli.options import Source, engine_option, json_option, refuse_overwrite, vectors_option
-from vecsearch.cli.output import note, print_json, printable, progress_bar, say
+from vecsearch.cli.output import note, print_json, progress_bar, say
 from vecsearch.cli.sentences_options import Design, encoder_options
+from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
-    from vecsearch.neighbours import Neighbours
+    from vecsearch.index.neighbours import Neighbours
     from vecsearch.sentences.encoder import Coverage
     from vecsearch.sentences.finder import Duplicates
 
@@ -31,7 +32,7 @@ def encode(
 
     Row n of the .npy file is line n of TEXT, or of standard input for -. Memory does not grow with the file.
     """
-    from vecsearch.sentences.streams import Lines, write_npy
+    from vecsearch.sentences.line_files import Lines, write_npy
 
     for path in filter(None, (output, save_encoder)):
         refuse_overwrite(path, text, source.path, *design.inputs)
@@ -90,7 +91,7 @@ def find(
     the same words and signs score 1, and others their cosine, up to 0.998.
     """
     from vecsearch.sentences.finder import SentenceIndex
-    from vecsearch.sentences.streams import Lines
+    from vecsearch.sentences.line_files import Lines
 
     if duplicates == bool(queries or query_file):
         raise click.UsageError("Give either queries or --duplicates.")
@@ -122,7 +123,7 @@ def _note_unknown(path: str, coverage: "Coverage") -> None:
 def _check_inputs(*paths: str | None) -> None:
     """Fail now, and not after the vectors have been read."""
     from vecsearch.errors import file_error
-    from vecsearch.formats.streams import locate
+    from vecsearch.text.streams import locate
 
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can stand for only one of the files.")

@@ -12,7 +12,7 @@ from vecsearch.cli.output import progress_bar
 from vecsearch.sentences.choices import POOLINGS, WEIGHTINGS, applies
 
 if TYPE_CHECKING:
-    from vecsearch.index import Index
+    from vecsearch.index.words import Index
     from vecsearch.sentences.encoder import SentenceEncoder
 
 
@@ -90,7 +90,7 @@ class Design:
         return encoders
 
     def _fit(self, corpus: str, encoders: "list[SentenceEncoder]") -> None:
-        from vecsearch.sentences.streams import Lines
+        from vecsearch.sentences.line_files import Lines
 
         if not any(encoder.learns for encoder in encoders):
             raise click.UsageError("--fit has no effect here. It is for tfidf, sif, usif and --components.")

@@ -19,7 +19,7 @@ from vecsearch.cli.output import note, print_json, print_table, progress_bar
 from vecsearch.errors import InputError
 
 if TYPE_CHECKING:
-    from vecsearch.embeddings import Embeddings
+    from vecsearch.store.embeddings import Embeddings
 
 
 def _source_argument(command: Command) -> Command:
@@ -62,6 +62,8 @@ def index(
     as_json: bool,
 ) -> None:
     """Save vectors as an index that opens in milliseconds."""
+    from vecsearch.index.words import contents
+
     if (recall or k) and not approximate:
         raise click.UsageError("--recall and -k need --approximate.")
     refuse_overwrite(output, source.path)
@@ -75,7 +77,7 @@ def index(
         tunings.append(tuning.to_dict())
     with progress_bar(f"Writing {output}") as progress:
         loaded.save(output, progress=progress)
-    _report_written(loaded.embeddings, [Path(output)], as_json, approximate=tunings)
+    _report_written(contents(loaded), [Path(output)], as_json, approximate=tunings)
 
 
 @click.command()
@@ -84,7 +86,9 @@ def index(
 @json_option
 def info(source: Source, verify: bool, as_json: bool) -> None:
     """Describe a file of vectors or a saved index."""
-    embeddings = source.load().embeddings
+    from vecsearch.index.words import contents
+
+    embeddings = contents(source.load())
     if verify:
         if embeddings.origin is None:
             raise InputError(
@@ -141,12 +145,13 @@ def _as_text(value: object) -> str:
 def export(source: Source, output: str, kind: str | None, as_json: bool) -> None:
     """Write vectors in the format of another tool."""
     from vecsearch.formats import export as writer
+    from vecsearch.index.words import contents
 
     kind = writer.format_of(output, kind)
     paths = writer.outputs(output, kind)
     for path in paths:
         refuse_overwrite(path, source.path)
-    embeddings = source.load().embeddings
+    embeddings = contents(source.load())
     with progress_bar(f"Writing {output}") as progress:
         writer.export(embeddings, output, kind, progress)
     if embeddings.subwords is not None:

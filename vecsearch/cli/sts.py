@@ -46,8 +46,8 @@ def sts(
 
     Each FILE is SemEval's STS.input.* file, the STS Benchmark, SICK, or a table of a score and two sentences.
     """
+    from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
     from vecsearch.evaluation.sts import score_sentence_pairs, warn_about_scale
-    from vecsearch.evaluation.sts_sets import read_sentence_pairs
 
     if gold is not None and len(files) > 1:
         raise click.UsageError("--gold goes with one FILE.")

@@ -62,7 +62,7 @@ def train(corpus: tuple[str, ...], output: str, method: str, as_json: bool, **op
 
 def _check_paths(corpus: tuple[str, ...], output: Path) -> None:
     """Find a mistyped path now, not after an hour of training."""
-    from vecsearch.formats.streams import locate
+    from vecsearch.text.streams import locate
 
     for path in corpus:
         try:

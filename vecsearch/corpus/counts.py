@@ -1,11 +1,11 @@
 """`count_contexts`: text -> how often each word occurs near each other word."""
 
 from vecsearch.corpus.matrix import ContextMatrix
-from vecsearch.corpus.text import Corpus
+from vecsearch.corpus.pieces import Corpus
 from vecsearch.corpus.tokens import TokenStream, read_tokens
 from vecsearch.corpus.windows import count_windows
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.parallel import Progress, thread_count
+from vecsearch.runtime.parallel import Progress, thread_count
 
 MAX_WINDOW = 1000
 SIDES = ("both", "after")

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
-from vecsearch.arrays import Ints, Ragged
-from vecsearch.caching import cached_property
 from vecsearch.corpus.weighting import WEIGHTINGS, ppmi, tfidf
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index import Index
-from vecsearch.lookup import as_matrix, as_words, find_rows, unknown_word
-from vecsearch.neighbours import Neighbours
-from vecsearch.parallel import Progress, run_tasks, spans, thread_count
-from vecsearch.search.queries import Hits
-from vecsearch.store import Store
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.index.lookup import as_matrix, as_words, find_rows, unknown_word
+from vecsearch.index.neighbours import Neighbours
+from vecsearch.index.words import Index, index_of
+from vecsearch.runtime.arrays import Ints, Ragged
+from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.search.request import Hits
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import Store
+from vecsearch.store.vocabulary import Vocabulary
 
 _METRICS = ("cosine", "dot")
 _SCORES_AT_ONCE = 2**20
@@ -186,7 +186,7 @@ class ContextMatrix:
         embeddings = Embeddings(
             self._vocabulary, store, name=f"{self.weighting} + SVD", counts=self.word_counts
         )
-        return Index.from_embeddings(embeddings, self.threads)
+        return index_of(embeddings, self.threads)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

@@ -9,8 +9,8 @@ import numpy as np
 
 from vecsearch.corpus.tokens import TokenStream
 from vecsearch.errors import MissingPackageError
-from vecsearch.parallel import Progress, spans
-from vecsearch.sentences.word_table import Ids
+from vecsearch.runtime.parallel import Progress, spans
+from vecsearch.text.word_table import Ids
 
 LONGEST_SENTENCE = 10_000
 """gensim ignores whatever a sentence holds beyond this, so longer lines are cut into several."""

@@ -9,10 +9,10 @@ from scipy.sparse import csr_matrix
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from vecsearch.arrays import Floats
-from vecsearch.caching import cached_property
 from vecsearch.corpus.weighting import row_bands
-from vecsearch.parallel import Progress, run_tasks
+from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.parallel import Progress, run_tasks
 
 _NOISE = 1e-5
 """Below this share of the whole, a float32 result is rounding error."""

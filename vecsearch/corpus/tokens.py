@@ -11,14 +11,14 @@ from typing import IO
 
 import numpy as np
 
-from vecsearch.arrays import Ints
-from vecsearch.corpus.text import Corpus, pieces
+from vecsearch.corpus.pieces import Corpus, pieces
 from vecsearch.errors import InputError, file_error, whole_number
-from vecsearch.jit import kernel
-from vecsearch.parallel import Progress, run_tasks
-from vecsearch.sentences.characters import normal_form
-from vecsearch.sentences.splitter import split_lines, whole_words
-from vecsearch.sentences.word_table import Ids, WordTable, grown
+from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.jit import kernel
+from vecsearch.runtime.parallel import Progress, run_tasks
+from vecsearch.text.characters import normal_form
+from vecsearch.text.splitter import split_lines, whole_words
+from vecsearch.text.word_table import Ids, WordTable, grown
 
 IN_MEMORY = 2**26
 """The bytes of word numbers to hold in memory. More go to a temporary file."""

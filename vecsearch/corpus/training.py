@@ -4,13 +4,13 @@ import logging
 from dataclasses import replace
 
 from vecsearch.corpus.counts import checked_window, count_stream
+from vecsearch.corpus.pieces import Corpus
 from vecsearch.corpus.prediction import has_neighbours, predict_contexts
-from vecsearch.corpus.text import Corpus
 from vecsearch.corpus.tokens import TokenStream, read_tokens
 from vecsearch.corpus.weighting import WEIGHTINGS
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index import Index
-from vecsearch.parallel import Progress, thread_count
+from vecsearch.index.words import Index, contents, index_of
+from vecsearch.runtime.parallel import Progress, thread_count
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def train(
             weights = count_stream(stream, window, "both", workers, progress).weighted(
                 weighting, smoothing=smoothing
             )
-            embeddings = weights.to_index(dimensions, seed=seed, progress=progress).embeddings
+            embeddings = contents(weights.to_index(dimensions, seed=seed, progress=progress))
         else:
             from vecsearch.formats.gensim_models import convert
 
@@ -69,7 +69,7 @@ def train(
                 stream, method, dimensions, window, epochs, cbow, seed, workers, progress
             )
             embeddings = convert(model, threads=workers)
-    return Index.from_embeddings(replace(embeddings, name=method, counts=stream.counts), threads)
+    return index_of(replace(embeddings, name=method, counts=stream.counts), threads)
 
 
 def _check_size(stream: TokenStream, dimensions: int, min_count: int, max_words: int | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from vecsearch.parallel import run_tasks
+from vecsearch.runtime.parallel import run_tasks
 
 WEIGHTINGS = ("raw", "tfidf", "ppmi")
 _CELLS = 2**18

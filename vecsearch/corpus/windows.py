@@ -13,11 +13,11 @@ import numpy.typing as npt
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.sparse import csr_matrix
 
-from vecsearch.arrays import Ints
 from vecsearch.corpus.tokens import TokenStream
-from vecsearch.jit import inlined, kernel
-from vecsearch.parallel import Progress, run_tasks
-from vecsearch.sentences.word_table import Ids, prefetch
+from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.runtime.parallel import Progress, run_tasks
+from vecsearch.text.word_table import Ids, prefetch
 
 Bits: TypeAlias = npt.NDArray[np.uint64]
 Counts: TypeAlias = npt.NDArray[np.signedinteger[Any]]

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints
 from vecsearch.errors import InputError, whole_number
-from vecsearch.evaluation.analogy_report import AnalogyReport
+from vecsearch.evaluation.analogies.results import AnalogyReport
 from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
 from vecsearch.evaluation.pairs import PairReport
-from vecsearch.parallel import spans
-from vecsearch.search.blas import single_threaded_blas
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.runtime.parallel import spans
 
 R = TypeVar("R", AnalogyReport, PairReport)
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Ragged
 from vecsearch.errors import InputError, whole_number
-from vecsearch.index import Index
-from vecsearch.vocabulary import normalized
+from vecsearch.index.words import Index, contents
+from vecsearch.runtime.arrays import Ints, Ragged
+from vecsearch.text.folding import normalized
 
 DEFAULT_VOCABULARY = 300_000
 
@@ -42,7 +42,7 @@ class Matching:
         """The protocol with the words that `index` really has."""
         if not isinstance(index, Index):
             raise InputError(f"The vectors must be an Index, from vecsearch.load, not {type(index).__name__}")
-        stop, pieces = self.stop(index), index.vocabulary.pieces
+        stop, pieces = self.stop(index), contents(index).names.pieces
         words = stop if pieces is None else stop - int(pieces[:stop].sum())
         return replace(self, restrict_vocab=stop, candidates=words)
 
@@ -51,12 +51,12 @@ class Matching:
 
     def match(self, index: Index, words: Sequence[str]) -> tuple[Ints, Ragged]:
         """Each word's earliest row or -1, and all its rows. A zero vector or a piece of a word is no match."""
-        spellings = index.vocabulary.spellings(words)
-        keep = (spellings.values < self.stop(index)) & (index.store.norms[spellings.values] > 0)
-        if index.vocabulary.pieces is not None:
-            keep &= ~index.vocabulary.pieces[spellings.values]
+        spellings = contents(index).names.spellings(words)
+        keep = (spellings.values < self.stop(index)) & (contents(index).store.norms[spellings.values] > 0)
+        if (pieces := contents(index).names.pieces) is not None:
+            keep &= ~pieces[spellings.values]
         if self.case_sensitive:
-            found = zip(spellings.owners.tolist(), index.vocabulary.texts(spellings.values), strict=True)
+            found = zip(spellings.owners.tolist(), contents(index).names.texts(spellings.values), strict=True)
             keep &= np.array([_composed(words[word]) == _composed(other) for word, other in found], np.bool_)
         spellings = spellings.only(keep)
         known = spellings.lengths > 0
@@ -67,7 +67,7 @@ class Matching:
     def nothing_known(self, index: Index, what: str, missing: Sequence[str]) -> InputError:
         """The error for a set of which `index` can answer nothing."""
         return InputError(
-            f"{index.embeddings.name} can answer no {what} ({self}). "
+            f"{contents(index).name} can answer no {what} ({self}). "
             f"Among the missing words: {', '.join(repr(word[:40]) for word in missing[:8])}."
         )
 

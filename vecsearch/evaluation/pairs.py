@@ -13,12 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Mask, distinct_rows
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
-from vecsearch.evaluation.questions import numbered
-from vecsearch.evaluation.tables import (
+from vecsearch.evaluation.readers.questions import numbered
+from vecsearch.evaluation.readers.tables import (
     MAX_TITLE_ROWS,
     SAMPLE_ROWS,
     SPACES,
@@ -30,8 +29,9 @@ from vecsearch.evaluation.tables import (
     read_text,
     within_limit,
 )
-from vecsearch.files import PathLike
-from vecsearch.index import Index
+from vecsearch.index.words import Index, contents
+from vecsearch.runtime.arrays import Ints, Mask, distinct_rows
+from vecsearch.runtime.files import PathLike
 from vecsearch.search.job import pair_cosines
 
 log = logging.getLogger(__name__)
@@ -135,13 +135,13 @@ def score_pairs(
         raise protocol.nothing_known(index, f"pair of {pairs.name}", missing)
     first, second = rows[pairs.pairs[known]].T
     used, places = distinct_rows(np.stack((first, second)), len(index))
-    unit = index.store.rows(used)
+    unit = contents(index).store.rows(used)
     similarities = pair_cosines(unit, places[0], unit, places[1]).astype(np.float64)
-    name, gold = f"{index.embeddings.name} on {pairs.name}", pairs.gold[known]
+    name, gold = f"{contents(index).name} on {pairs.name}", pairs.gold[known]
     return PairReport(
         name=pairs.name,
-        model=index.embeddings.name,
-        is_sample=index.embeddings.is_sample,
+        model=contents(index).name,
+        is_sample=contents(index).is_sample,
         spearman=spearman(gold, similarities, name),
         pearson=pearson(gold, similarities, name),
         protocol=protocol,

@@ -9,9 +9,10 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
-from vecsearch.evaluation.sts_sets import SentencePairs, StsSource, read_sentence_pairs
-from vecsearch.files import PathLike
-from vecsearch.vocabulary import fold
+from vecsearch.evaluation.readers.sts_sets import SentencePairs, StsSource, read_sentence_pairs
+from vecsearch.index.words import contents
+from vecsearch.runtime.files import PathLike
+from vecsearch.text.folding import fold
 
 if TYPE_CHECKING:
     from vecsearch.sentences.encoder import SentenceEncoder
@@ -109,7 +110,7 @@ def score_sentence_pairs(
     if not isinstance(tolerance, numbers.Real) or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a number, at least 0, not {tolerance!r}")
     found, coverage = encoder.compare(pairs.left, pairs.right)
-    cosines, vectors = found.astype(np.float64), encoder.index.embeddings.name
+    cosines, vectors = found.astype(np.float64), contents(encoder.index).name
     if coverage.empty and not cosines.any():
         sentences = pairs.left[:50] + pairs.right[:50]
         unknown = (

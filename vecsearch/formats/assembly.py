@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch import store
-from vecsearch.arrays import Bytes, Floats, Ints
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.formats.request import Request
-from vecsearch.parallel import spans
-from vecsearch.store import Store
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.parallel import spans
+from vecsearch.store import segment as store
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import Store
+from vecsearch.store.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 

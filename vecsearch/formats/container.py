@@ -12,11 +12,11 @@ from zlib import crc32 as small_crc32
 
 import numpy as np
 
-from vecsearch.arrays import Bytes
-from vecsearch.checking import NONE, Guard, Rows
 from vecsearch.errors import InputError, file_error
-from vecsearch.files import PathLike, replacing
-from vecsearch.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.runtime.arrays import Bytes
+from vecsearch.runtime.checking import NONE, Guard, Rows
+from vecsearch.runtime.files import PathLike, replacing
+from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 
 MAGIC = b"\x89VECSRCH"
 VERSION = 1

@@ -14,16 +14,16 @@ from typing import Any, BinaryIO
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, VecsearchError, file_error, one_of
-from vecsearch.files import PathLike, replacing
 from vecsearch.formats.assembly import block_rows, quoted
 from vecsearch.formats.npy import MAGIC, word_list_of
-from vecsearch.formats.streams import open_stream
-from vecsearch.formats.text import LineError, parse_line
-from vecsearch.parallel import Progress, spans
-from vecsearch.store import HEADER_SIZE
+from vecsearch.formats.records.text_rows import LineError, parse_line
+from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.files import PathLike, replacing
+from vecsearch.runtime.parallel import Progress, spans
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import HEADER_SIZE
+from vecsearch.text.streams import open_stream
 
 FORMATS = ("text", "binary", "glove", "npy", "faiss")
 

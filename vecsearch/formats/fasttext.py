@@ -5,16 +5,16 @@ import struct
 
 import numpy as np
 
-from vecsearch.arrays import Bytes, Floats, Ints
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import GrowingMatrix, assemble, block_rows, check_shape, decode_words
 from vecsearch.formats.matrices import read_blocks
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import Stream
-from vecsearch.parallel import run_tasks, spans
-from vecsearch.store import HEADER_SIZE, normalize
-from vecsearch.subwords import MAX_NGRAM, Subwords
+from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.parallel import run_tasks, spans
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import HEADER_SIZE, normalize
+from vecsearch.store.subwords import MAX_NGRAM, Subwords
+from vecsearch.text.streams import Stream
 
 _MAGIC = struct.pack("<i", 793712314)
 _UNMARKED = re.compile(rb"..\0\0.{20}(?:[\1-\3]\0\0\0){2}", re.DOTALL)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.arrays import Ints
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import FileError, InputError, MissingFileError, MissingPackageError
 from vecsearch.formats.assembly import assemble, block_rows
 from vecsearch.formats.matrices import collect
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import Stream
-from vecsearch.parallel import spans
-from vecsearch.subwords import Subwords
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.parallel import spans
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.subwords import Subwords
+from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.streams import Stream
 
 PICKLE_MAGIC = tuple(bytes((0x80, protocol)) for protocol in (2, 3, 4, 5))
 

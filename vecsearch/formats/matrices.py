@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Bytes, Floats
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import GrowingMatrix, block_rows, check_shape
-from vecsearch.formats.streams import Stream
-from vecsearch.parallel import spans
-from vecsearch.store import normalize
+from vecsearch.runtime.arrays import Bytes, Floats
+from vecsearch.runtime.parallel import spans
+from vecsearch.store.segment import normalize
+from vecsearch.text.streams import Stream
 
 
 def read_blocks(

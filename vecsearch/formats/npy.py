@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingFileError
-from vecsearch.files import PathLike
 from vecsearch.formats.assembly import assemble, check_shape, decode_words
 from vecsearch.formats.matrices import collect, read_blocks, slice_blocks
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import Stream, open_stream
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.runtime.files import PathLike
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.streams import Stream, open_stream
 
 MAGIC = b"\x93NUMPY"
 

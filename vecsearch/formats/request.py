@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from vecsearch.files import PathLike
-from vecsearch.parallel import Progress
+from vecsearch.runtime.files import PathLike
+from vecsearch.runtime.parallel import Progress
 
 
 @dataclass(frozen=True)

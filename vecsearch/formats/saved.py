@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch import store
-from vecsearch.arrays import Bytes, Ints
-from vecsearch.caching import cached_property
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike
 from vecsearch.formats import container
 from vecsearch.formats.container import CHECKS, Container, SectionGuard
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import Stream, open_stream
-from vecsearch.parallel import Progress
-from vecsearch.store import Store
-from vecsearch.subwords import MAX_NGRAM, Subwords
-from vecsearch.vocabulary import UNICODE_VERSION, Table, Vocabulary
+from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.files import PathLike
+from vecsearch.runtime.parallel import Progress
+from vecsearch.store import segment as store
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import Store
+from vecsearch.store.subwords import MAX_NGRAM, Subwords
+from vecsearch.store.vocabulary import UNICODE_VERSION, Table, Vocabulary
+from vecsearch.text.streams import Stream, open_stream
 
 _CACHE, _ATTACHMENT = "cache/", "attachment/"
 _CONTENT = ("words", "offsets", "norms", "vectors", "counts", "tokenizer", "subwords")

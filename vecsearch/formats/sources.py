@@ -5,13 +5,13 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.formats import container, fasttext, gensim_models, npy, saved
-from vecsearch.formats.detection import OWN_WORDS, choose_layout
-from vecsearch.formats.records import read_records
+from vecsearch.formats.records.detection import OWN_WORDS, choose_layout
+from vecsearch.formats.records.reader import read_records
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import locate, open_stream
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.text.streams import locate, open_stream
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.npy"
 

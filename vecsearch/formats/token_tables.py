@@ -10,14 +10,14 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import FileError, InputError, MissingFileError, MissingPackageError, file_error
 from vecsearch.formats.assembly import assemble, block_rows, check_shape
 from vecsearch.formats.matrices import collect, read_blocks
 from vecsearch.formats.request import Request
-from vecsearch.formats.streams import Stream
-from vecsearch.parallel import Progress, spans
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.runtime.parallel import Progress, spans
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.streams import Stream
 
 Finder: TypeAlias = Callable[[Iterable[str]], tuple[str, Path] | None]
 """The first of these names that the model has a file of, and that file."""

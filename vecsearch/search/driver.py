@@ -5,14 +5,14 @@ from collections.abc import Callable
 from operator import length_hint
 from typing import NamedTuple
 
-from vecsearch.parallel import Progress, run_tasks, spans
-from vecsearch.search.blas import single_threaded_blas
-from vecsearch.search.codes import BLOCK
-from vecsearch.search.engine import Engine
-from vecsearch.search.finalists import Finalists, best_of
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.runtime.parallel import Progress, run_tasks, spans
+from vecsearch.search.engines.engine import Engine
 from vecsearch.search.job import Job
-from vecsearch.search.queries import Hits, Queries, Selection
-from vecsearch.store import Store
+from vecsearch.search.ranking import Finalists, best_of
+from vecsearch.search.request import Hits, Queries, Selection
+from vecsearch.search.screen.codes import BLOCK
+from vecsearch.store.segment import Store
 
 EngineMaker = Callable[[Job, Finalists], Engine]
 

@@ -5,8 +5,8 @@ Threads update these tallies without a lock. A lost update can change which engi
 
 import sys
 
-from vecsearch.search.codes import COARSE, has_codes
-from vecsearch.store import Store
+from vecsearch.search.screen.codes import COARSE, has_codes
+from vecsearch.store.segment import Store
 
 _NUMBA_COST = 250_000_000
 _MOST_CREDIT = -160
@@ -27,7 +27,7 @@ def pays(store: Store, saving: float, bits: int, threads: int) -> bool:
     if saving <= 0:
         return False
     setup = 0 if has_codes(store, bits) else 3 * len(store) * store.dimensions
-    if "vecsearch.search.screen" not in sys.modules:
+    if "vecsearch.search.screen.passes" not in sys.modules:
         setup += _NUMBA_COST * threads
     tallies = store.tallies
     tallies["forgone"] += int(saving)

@@ -5,12 +5,12 @@ from typing import Any
 import faiss
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask, Ragged
-from vecsearch.caching import cached_property
-from vecsearch.search.openmp import on_this_thread
-from vecsearch.search.queries import Formula, Queries, Selection, combine
+from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.openmp import on_this_thread
+from vecsearch.search.request import Formula, Queries, Selection, combine
 from vecsearch.search.rounding import blas_error, nearly_one
-from vecsearch.store import Store
+from vecsearch.store.segment import Store
 
 LOWEST = float(np.finfo(np.float32).min)
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""

@@ -7,17 +7,17 @@ from math import log
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.parallel import Progress, thread_count
+from vecsearch.runtime.parallel import Progress, thread_count
 from vecsearch.search import history, shortcuts
-from vecsearch.search.codes import COARSE, FINE, row_codes
 from vecsearch.search.driver import EngineMaker, Plan, execute
-from vecsearch.search.flat import Flat, warn_of_misjudged_blas
-from vecsearch.search.instructions import instruction_path
+from vecsearch.search.engines.flat import Flat, warn_of_misjudged_blas
+from vecsearch.search.engines.tiles import Exhaustive, Tiles, search_small
 from vecsearch.search.job import Job
-from vecsearch.search.layout import LARGEST_K
-from vecsearch.search.queries import Formula, Hits, Queries, Selection
-from vecsearch.search.tiles import Exhaustive, Tiles, search_small
-from vecsearch.store import Store
+from vecsearch.search.request import Formula, Hits, Queries, Selection
+from vecsearch.search.screen.arguments import LARGEST_K
+from vecsearch.search.screen.codes import COARSE, FINE, row_codes
+from vecsearch.search.screen.instructions import instruction_path
+from vecsearch.store.segment import Store
 
 ENGINES = ("auto", "screen", "faiss")
 
@@ -133,7 +133,7 @@ class _Costs:
         return self.reading / (8 if bits == COARSE else 4) + products + sifting
 
     def scan(self, bits: int) -> Plan:
-        from vecsearch.search.screen import Screen
+        from vecsearch.search.screen.passes import Screen
 
         prepare = partial(Screen, shared=self.shared, bits=bits, threads=self.threads)
         if not self.shared:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vecsearch.arrays import Ints, Mask
+from vecsearch.runtime.arrays import Ints, Mask
 from vecsearch.search.job import LOWEST
-from vecsearch.search.queries import Hits, Queries, Selection
-from vecsearch.store import SAMPLE_STRIDE, Store
+from vecsearch.search.request import Hits, Queries, Selection
+from vecsearch.store.segment import SAMPLE_STRIDE, Store
 
 Search = Callable[[Store, Queries, Selection], Hits]
 

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ragged
 from vecsearch.errors import InputError
-from vecsearch.lookup import as_list
-from vecsearch.parallel import spans
+from vecsearch.index.lookup import as_list
+from vecsearch.runtime.arrays import Floats, Ragged
+from vecsearch.runtime.parallel import spans
+from vecsearch.sentences.reading.terms import Reader, Terms
 from vecsearch.sentences.settings import MAX_WEIGHT
-from vecsearch.sentences.terms import Reader, Terms
 
 Sentence: TypeAlias = str | Sequence[str]
 Sentences: TypeAlias = str | Iterable[Sentence]

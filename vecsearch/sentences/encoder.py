@@ -13,25 +13,25 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats, Ints
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike
-from vecsearch.index import Index
-from vecsearch.locks import new_lock
-from vecsearch.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.index.words import Index, contents, threads_for
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.files import PathLike
+from vecsearch.runtime.locks import new_lock
+from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 from vecsearch.search.job import pair_cosines
 from vecsearch.sentences import batches, first_sample, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
 from vecsearch.sentences.frequencies import checked_counts
-from vecsearch.sentences.lexicon import Lexicon
-from vecsearch.sentences.model_tokens import ModelTokens
-from vecsearch.sentences.phrases import NO_PHRASES, phrase_table
+from vecsearch.sentences.line_files import as_corpus
+from vecsearch.sentences.reading.lexicon import Lexicon
+from vecsearch.sentences.reading.model_tokens import ModelTokens
+from vecsearch.sentences.reading.phrases import NO_PHRASES, phrase_table
+from vecsearch.sentences.reading.terms import Reader
 from vecsearch.sentences.recipe import Recipe
 from vecsearch.sentences.settings import Counts, Settings, WordList
-from vecsearch.sentences.streams import as_corpus
-from vecsearch.sentences.terms import Reader
 from vecsearch.sentences.workspace import Workspace
-from vecsearch.store import normalize
+from vecsearch.store.segment import normalize
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ class SentenceEncoder:
         self._current: Workspace | None = None
 
     def __repr__(self) -> str:
-        name = self.index.embeddings.name
+        name = contents(self.index).name
         return f"<SentenceEncoder {self.weighting} on {name!r}: {self.dimensions} dimensions>"
 
     @property
@@ -134,7 +134,7 @@ class SentenceEncoder:
 
     @property
     def threads(self) -> int:
-        return self.index.thread_count(self._options["threads"])
+        return threads_for(self.index, self._options["threads"])
 
     @property
     def learns(self) -> bool:
@@ -250,7 +250,7 @@ class SentenceEncoder:
         for start, stop in batches.parts(listed):
             for _, terms in batches.read_part(reader, listed[start:stop], None, start):
                 rows: Ints = terms.rows.astype(np.int64)
-                words = self.index.vocabulary.take(np.minimum(rows, size - 1))
+                words = contents(self.index).names.take(np.minimum(rows, size - 1))
                 for place in np.flatnonzero(rows >= size).tolist():
                     words[place] = reader.composed[rows[place] - size]
                 known += [words[first:last] for first, last in pairwise(terms.offsets.tolist())]
@@ -295,20 +295,20 @@ class SentenceEncoder:
         if options["stop_words"] is not None:
             options["stop_words"] = sorted(self._settings.stop_words)
         options["counts"] = self._counts
-        saving.write(path, self.index.embeddings, options, self._fitted, self._settings.by_column)
+        saving.write(path, contents(self.index), options, self._fitted, self._settings.by_column)
 
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
         index = first_sample.index_for(path, index)
         encoder = cls(index, threads=threads)
-        options, fitted, by_column = saving.read(os.fspath(path), index.embeddings)
+        options, fitted, by_column = saving.read(os.fspath(path), contents(index))
         encoder.set_params(**options)._fitted = fitted
         encoder._settings = replace(encoder._settings, by_column=by_column)
         return encoder
 
     def _new_reader(self) -> Reader:
-        embeddings = self.index.embeddings
+        embeddings = contents(self.index)
         if embeddings.tokenizer is not None:
             return ModelTokens(embeddings, embeddings.tokenizer, by_word=self.weighting == "classes")
         phrases = phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
@@ -316,7 +316,7 @@ class SentenceEncoder:
 
     def _recipe(self, reader: Reader) -> Recipe:
         """The recipe as far as its frequencies."""
-        recipe = Recipe(self.index.embeddings, self._settings, reader.spell)
+        recipe = Recipe(contents(self.index), self._settings, reader.spell)
         return recipe.with_frequencies(self._counts, self._fitted.tally)
 
     def _workspace(self) -> Workspace:
@@ -358,7 +358,7 @@ class SentenceEncoder:
             old = copy.copy(self)
             self._configure({**self._options, **options})
             if (
-                self.index.embeddings is old.index.embeddings
+                contents(self.index) is contents(old.index)
                 and self._counts == old._counts
                 and self._settings.shaping_fit == old._settings.shaping_fit
             ):

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask, Ragged
-from vecsearch.caching import cached_property
 from vecsearch.errors import InputError, one_of
-from vecsearch.files import PathLike
-from vecsearch.neighbours import Neighbours
-from vecsearch.options import selection_for
-from vecsearch.parallel import Progress, run_tasks, spans
+from vecsearch.index.keywords import selection_for
+from vecsearch.index.neighbours import Neighbours
+from vecsearch.index.words import contents
+from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.files import PathLike
+from vecsearch.runtime.parallel import Progress, run_tasks, spans
 from vecsearch.search import planner
-from vecsearch.search.queries import Hits, Queries, Selection
+from vecsearch.search.request import Hits, Queries, Selection
 from vecsearch.sentences.batches import Sentences, as_sentences
 from vecsearch.sentences.encoder import Coverage, SentenceEncoder
-from vecsearch.sentences.streams import as_corpus
+from vecsearch.sentences.line_files import as_corpus
 from vecsearch.sentences.twins import Twins, twin_keys
-from vecsearch.sentences.word_table import Hashes
-from vecsearch.store import Store, allocate, normalize
+from vecsearch.store.segment import Store, allocate, normalize
+from vecsearch.text.word_table import Hashes
 
 MAX_PAIRS = 20_000_000
 MOST_ALIKE = 0.998
@@ -148,7 +149,7 @@ class SentenceIndex:
         return Duplicates(first[order], second[order], scores[order], self.sentences)
 
     def _selection(self, k: int | None, threshold: float | None) -> Selection:
-        selection = selection_for(self.encoder.index.vocabulary, k, 10, {"threshold": threshold})
+        selection = selection_for(contents(self.encoder.index).names, k, 10, {"threshold": threshold})
         if threshold is not None and threshold > 1:
             raise InputError(f"threshold is a cosine, so it can be at most 1, not {threshold:g}")
         return selection

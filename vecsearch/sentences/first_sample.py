@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vecsearch.files import PathLike
 from vecsearch.formats.sources import SAMPLE
-from vecsearch.index import Index
+from vecsearch.index.words import Index, contents, default_threads, index_of
+from vecsearch.runtime.files import PathLike
 
 CHANGES = SAMPLE.with_name("sample-0.1.0.npz")
 """The `words` and `vectors` that today's sample lacks, and `rows`: each old row's place in both together."""
@@ -20,7 +20,7 @@ CHANGES = SAMPLE.with_name("sample-0.1.0.npz")
 
 def index_for(path: PathLike, index: Index) -> Index:
     """`index`, or the sample of 0.1.0 if `index` is today's and the encoder was saved on that one."""
-    if not index.embeddings.is_sample:
+    if not contents(index).is_sample:
         return index
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
@@ -35,8 +35,8 @@ def index_for(path: PathLike, index: Index) -> Index:
         old = Index([words[row] for row in rows], np.vstack((np.load(SAMPLE), changes["vectors"]))[rows])
     if digest != _digest(old):
         return index
-    return Index.from_embeddings(replace(old.embeddings, name="sample", is_sample=True), index.threads)
+    return index_of(replace(contents(old), name="sample", is_sample=True), default_threads(index))
 
 
 def _digest(index: Index) -> str:
-    return hashlib.sha256(index.vocabulary.blob.data).hexdigest()
+    return hashlib.sha256(contents(index).vocabulary.blob.data).hexdigest()

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Ragged
 from vecsearch.errors import InputError
-from vecsearch.parallel import run_tasks
-from vecsearch.search.blas import single_threaded_blas
+from vecsearch.runtime.arrays import Floats, Ints, Ragged
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.runtime.parallel import run_tasks
 from vecsearch.sentences import batches
 from vecsearch.sentences.frequencies import Doubles, Tally
 from vecsearch.sentences.projection import Whitening
-from vecsearch.sentences.terms import Reader
+from vecsearch.sentences.reading.terms import Reader
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Ints
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError
-from vecsearch.files import PathLike, open_text
-from vecsearch.lookup import as_words, find_rows
+from vecsearch.index.lookup import as_words, find_rows
+from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.files import PathLike, open_text
 from vecsearch.sentences.settings import Counts, Settings
-from vecsearch.vocabulary import Vocabulary
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 

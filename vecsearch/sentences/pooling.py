@@ -8,10 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from vecsearch.arrays import Floats, Ints
-from vecsearch.jit import kernel
-from vecsearch.sentences.word_table import Ids
-from vecsearch.store import aligned_empty
+from vecsearch.runtime.arrays import Floats, Ints, aligned_empty
+from vecsearch.runtime.jit import kernel
+from vecsearch.text.word_table import Ids
 
 LANES = 64
 """The columns that are summed at once, in registers. LLVM cuts them into the processor's own vectors."""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecsearch.arrays import Floats
 from vecsearch.errors import InputError
-from vecsearch.parallel import spans
-from vecsearch.search.blas import single_threaded_blas
+from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.frequencies import Doubles
 
 _LEAST_SHRINKAGE = 1e-4

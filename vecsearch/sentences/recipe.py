@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask
-from vecsearch.caching import cached_property
-from vecsearch.embeddings import Embeddings
-from vecsearch.sentences.characters import is_word
+from vecsearch.runtime.arrays import Floats, Ints, Mask
+from vecsearch.runtime.caching import cached_property
 from vecsearch.sentences.frequencies import Doubles, Frequencies, Tally, frequencies_for
 from vecsearch.sentences.pooling import as_table, multiply
 from vecsearch.sentences.projection import Whitening, component_remover, fit_whitening, sentence_moment
 from vecsearch.sentences.settings import Settings, stop_form
-from vecsearch.store import normalize
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import normalize
+from vecsearch.text.characters import is_word
 
 FITTED_WORDS = 20_000
 """Whitening and common components are fitted on this many of the commonest words."""

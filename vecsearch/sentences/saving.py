@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.arrays import Floats
-from vecsearch.embeddings import Embeddings
 from vecsearch.errors import InputError, VecsearchError, file_error
-from vecsearch.files import PathLike, replacing
-from vecsearch.search.blas import single_threaded_blas
+from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.sentences.fitting import Fitted
 from vecsearch.sentences.frequencies import Tally
 from vecsearch.sentences.projection import Whitening
-from vecsearch.store import Store
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.segment import Store
 
 FORMAT = "vecsearch sentence encoder"
 VERSION = 2

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.files import PathLike, open_text
-from vecsearch.lookup import as_words
-from vecsearch.sentences.characters import normal_form
+from vecsearch.index.lookup import as_words
+from vecsearch.runtime.files import PathLike, open_text
 from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
-from vecsearch.sentences.stop_words import STOP_WORDS
-from vecsearch.vocabulary import fold
+from vecsearch.sentences.reading.stop_words import STOP_WORDS
+from vecsearch.text.characters import normal_form
+from vecsearch.text.folding import fold
 
 WordList: TypeAlias = PathLike | Iterable[str]
 Counts: TypeAlias = PathLike | Mapping[str, float]

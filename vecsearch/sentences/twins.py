@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecsearch.arrays import Bytes, Floats, Ints, Ragged
-from vecsearch.jit import kernel
-from vecsearch.sentences.splitter import whole_words
-from vecsearch.sentences.word_table import Hashes, mix
+from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged
+from vecsearch.runtime.jit import kernel
+from vecsearch.text.splitter import whole_words
+from vecsearch.text.word_table import Hashes, mix
 
 _CLOSING = np.isin(np.arange(256), list(b".,:;!?"))
 _COLUMNS = 64

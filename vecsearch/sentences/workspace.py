@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from vecsearch.arrays import Floats, Ints, Mask
-from vecsearch.jit import kernel
-from vecsearch.locks import new_lock
-from vecsearch.parallel import spans
+from vecsearch.runtime.arrays import Floats, Ints, Mask
+from vecsearch.runtime.jit import kernel
+from vecsearch.runtime.locks import new_lock
+from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.pooling import RUN, empty_table, pool
+from vecsearch.sentences.reading.terms import Reader, Terms
 from vecsearch.sentences.recipe import Recipe
-from vecsearch.sentences.terms import Reader, Terms
-from vecsearch.sentences.word_table import Ids, grown
+from vecsearch.text.word_table import Ids, grown
 
 MAX_TABLE_BYTES = 512 * 2**20
 _PIECE_BYTES = 64 * 2**20

@@ -1,0 +1,1 @@
+"""Answering analogy questions, and counting the right answers."""

@@ -1,0 +1,78 @@
+"""Tells whether two English words are forms of one word: another number, tense, person or degree."""
+
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from vecsearch.text.folding import fold
+
+_IRREGULAR = """
+be am is are was were been being, have has had, do does did done doing, go goes went gone going,
+arise arose arisen, awake awoke awoken, bear bore borne, beat beaten, become became, begin began begun,
+bend bent, bind bound, bite bit bitten, bleed bled, blow blew blown, break broke broken, breed bred,
+bring brought, build built, burn burnt, buy bought, catch caught, choose chose chosen, come came,
+creep crept, deal dealt, die dying died, dig dug, draw drew drawn, dream dreamt, drink drank drunk,
+drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt, fight fought, find found,
+flee fled, fly flew flown, forbid forbade forbidden, forget forgot forgotten, forgive forgave forgiven,
+freeze froze frozen, get got gotten, give gave given, grow grew grown, hang hung, hear heard,
+hide hid hidden, hold held, keep kept, kneel knelt, know knew known, lay laid, lead led, learn learnt,
+leave left, lend lent, lie lain lying lied, light lit, lose lost, make made, mean meant, meet met, pay paid,
+ride rode ridden, ring rang rung, rise rose risen, run ran, say said, see saw seen seeing, seek sought,
+sell sold, send sent, shake shook shaken, shine shone, shoot shot, show shown, shrink shrank shrunk,
+sing sang sung, sink sank sunk, sit sat, sleep slept, slide slid, speak spoke spoken, speed sped,
+spend spent, spin spun, spit spat, spring sprang sprung, stand stood, steal stole stolen, stick stuck,
+sting stung, strike struck stricken, swear swore sworn, sweep swept, swim swam swum, swing swung,
+take took taken, teach taught, tear tore torn, tell told, think thought, throw threw thrown, tie tying tied,
+understand understood, use used using, wake woke woken, wear wore worn, weep wept, win won,
+withdraw withdrew withdrawn, write wrote written,
+good better best, bad worse worst, far farther farthest further furthest, little less least, many more most,
+child children, foot feet, goose geese, louse lice, mouse mice, ox oxen, person people, tooth teeth,
+calf calves, half halves, knife knives, leaf leaves, life lives, loaf loaves, self selves, shelf shelves,
+thief thieves, wife wives, wolf wolves, analysis analyses, basis bases, crisis crises, thesis theses,
+criterion criteria, datum data, medium media, phenomenon phenomena, index indices, matrix matrices
+"""
+_ENDING = re.compile(r"(.{2,}?)(ing|ed|est|er)")
+_SHORT_SYLLABLE = re.compile(r"[^aeiou]*[aeiou][^aeiouwxy]")
+_VOWEL = re.compile("[aeiouy]")
+
+
+@cache
+def _irregular_bases() -> dict[str, str]:
+    return {form: family.split()[0] for family in _IRREGULAR.split(",") for form in family.split()[1:]}
+
+
+@lru_cache(maxsize=2**17)
+def _bases(spelling: str) -> frozenset[str]:
+    """The word, and all that it could be a form of. Those need not be real words."""
+    word = fold(spelling)
+    bare = re.sub("['’]s?$", "", word)
+    bases = []
+    if bare.endswith("ies"):
+        bases.append(bare[:-3] + "y")
+    if bare.endswith(("ses", "xes", "zes", "ches", "shes", "oes")):
+        bases.append(bare[:-2])
+    if bare.endswith("s") and not bare.endswith("ss"):
+        bases.append(bare[:-1])
+    if bare.endswith("men"):
+        bases.append(bare[:-3] + "man")
+    if (match := _ENDING.fullmatch(bare)) and _VOWEL.search(stem := match[1]):
+        bases.append(stem + "e")
+        if not _SHORT_SYLLABLE.fullmatch(stem):  # car would give carring, so caring is not its form.
+            bases.append(stem)
+        if stem[-1] == stem[-2]:
+            bases.append(stem[:-1])
+        if stem[-1] == "i":
+            bases.append(stem[:-1] + "y")
+    return frozenset(
+        [word, bare, _irregular_bases().get(bare, bare), *(base for base in bases if len(base) > 2)]
+    )
+
+
+def is_near_miss(predicted: str, expected: Iterable[str]) -> bool:
+    """Whether `predicted` is a form of one of the `expected` words."""
+    return not _bases(predicted).isdisjoint(_bases_of_any(tuple(expected)))
+
+
+@lru_cache(maxsize=2**14)
+def _bases_of_any(words: tuple[str, ...]) -> frozenset[str]:
+    return frozenset().union(*map(_bases, words))

@@ -1,0 +1,1 @@
+"""Test sets' files -> questions and pairs."""

@@ -1,0 +1,163 @@
+"""A map of words -> a PNG or SVG picture, with Matplotlib."""
+
+import logging
+import re
+import warnings
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+
+from vecsearch.errors import InputError, MissingPackageError
+from vecsearch.explore.labels import place_labels
+from vecsearch.explore.maps import Doubles, WordMap
+from vecsearch.text.printable import printable
+
+try:
+    import matplotlib.style
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.collections import LineCollection
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import fontManager
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import FancyArrowPatch
+except ImportError:
+    raise MissingPackageError("Plotting", "plot") from None
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+log = logging.getLogger(__name__)
+
+# Dark enough to read as text on white. The first six stay apart under the common colour blindnesses.
+COLOURS = [
+    "#0b62a4",
+    "#c8500a",
+    "#00805e",
+    "#a8327f",
+    "#8a6d00",
+    "#333333",
+    "#6a4fc2",
+    "#008c9e",
+    "#b3202c",
+    "#5c7f16",
+]
+_DPI = 144
+_MARKER_RADIUS = 3.0
+_LONGEST_LABEL = 40
+_MARGIN = 14.0
+_BAND = 26.0
+"""The height of the title and of the caption. Like all lengths here, in typographic points."""
+_CAPTIONS = {
+    "mds": "Multidimensional scaling: distances in the picture approximate cosine distances",
+    "offset": "Projected with the arrows' main direction across: {:.0%} of these words' variance",
+    "pca": "First two principal components: {:.0%} of these words' variance",
+    "tsne": "t-SNE: near words are alike; the distances between groups mean little",
+}
+_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "vecsearch", "font.size": 10}
+
+
+def write_picture(
+    word_map: WordMap, file: BinaryIO, kind: str, title: str | None = None, font: str | None = None
+) -> None:
+    """Write the map as "png" or "svg". The same map gives the same bytes."""
+    if font is not None and font not in fontManager.get_font_names():
+        raise InputError(
+            f"No font is called {font!r}. There are: {', '.join(sorted(fontManager.get_font_names()))}"
+        )
+    style = _STYLE | {"font.family": [font] * (font is not None) + ["DejaVu Sans", "sans-serif"]}
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        draw(word_map, title).savefig(
+            file, format=kind, dpi=_DPI, metadata={"Date": None} if kind == "svg" else {}
+        )
+    if any("missing from" in str(warning.message) for warning in caught):
+        log.warning("The font lacks some of the words' characters. Name one that has them with --font.")
+
+
+def draw(word_map: WordMap, title: str | None = None) -> Figure:
+    """The figure, as large as its labels need. One unit of its axes is one typographic point."""
+    figure = Figure(dpi=_DPI)
+    FigureCanvasAgg(figure)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    colours = [COLOURS[cluster] for cluster in word_map.clusters]
+    labels = [
+        axes.text(
+            0, 0, _label(word), color=colour, ha="center", va="center", weight="bold" if chosen else "normal"
+        )
+        for word, colour, chosen in zip(word_map.words, colours, word_map.chosen, strict=True)
+    ]
+    sizes = np.array([_size(label) for label in labels])
+    points = _spread(word_map.points, area=max(110_000, 8 * sizes.prod(axis=1).sum()))
+    arrows = points[np.array(word_map.arrows, np.int64).reshape(-1, 2)]
+    centres = place_labels(points, sizes, _MARKER_RADIUS, arrows)
+    for label, (x, y) in zip(labels, centres, strict=True):
+        label.set_position((x, y))
+
+    axes.scatter(
+        points[:, 0], points[:, 1], s=np.where(word_map.chosen, 34, 16), c=colours, linewidths=0, zorder=2
+    )
+    edges = np.clip(points, centres - sizes / 2, centres + sizes / 2)
+    far = np.linalg.norm(edges - points, axis=1) > 3 * _MARKER_RADIUS
+    leaders = list(np.stack([points, edges], axis=1)[far])
+    axes.add_collection(LineCollection(leaders, colors="#b5b5b5", linewidths=0.6, zorder=1))
+    for start, end in arrows:
+        shape: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 12, "shrinkA": 4, "shrinkB": 4}
+        axes.add_patch(FancyArrowPatch(start, end, color="#777777", linewidth=1, zorder=1, **shape))
+
+    corners = np.concatenate([points, centres - sizes / 2, centres + sizes / 2])
+    _frame(figure, axes, word_map, title, corners.min(axis=0), corners.max(axis=0))
+    return figure
+
+
+def _frame(
+    figure: Figure, axes: "Axes", word_map: WordMap, title: str | None, low: Doubles, high: Doubles
+) -> None:
+    """Add the title above, the key to the right and the caption below, and fit the figure around it all."""
+    caption = _CAPTIONS[word_map.method].format(word_map.variance_shown)
+    if word_map.arrow_cosine is not None:
+        caption += f"\nMean cosine between the arrows, in all dimensions: {word_map.arrow_cosine:.2f}"
+    low, high = low - (0, _BAND + 10 * caption.count("\n")), high.copy()
+    texts = [axes.text(low[0], low[1], caption, size=8, color="#666666")]
+    if len(word_map.cluster_names) > 1:
+        dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in COLOURS]
+        key = axes.legend(
+            dots[: len(word_map.cluster_names)],
+            [f" {_label(name)}" for name in word_map.cluster_names],  # A leading "_" would hide the entry.
+            title="Clusters",
+            loc="upper left",
+            bbox_to_anchor=(high[0] + _MARGIN, high[1]),
+            bbox_transform=axes.transData,
+            borderaxespad=0,
+            handletextpad=0,
+            edgecolor="#dddddd",
+        )
+        width, height = _size(key)
+        high[0] += _MARGIN + width
+        low[1] = min(low[1], high[1] - height - 2 * _BAND)
+        texts[0].set_y(low[1])
+    if title:
+        high[1] += _BAND + 6
+        texts.append(axes.text(low[0], high[1], _label(title, 200), size=13, va="top"))
+    high[0] = max(high[0], *(low[0] + _size(text)[0] for text in texts))
+    low, high = low - _MARGIN, high + _MARGIN
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    figure.set_size_inches(*(high - low) / 72)
+
+
+def _spread(points: Doubles, area: float) -> Doubles:
+    """The points scaled to cover about `area`, by one factor for both axes so that angles stay true."""
+    extent = np.ptp(points, axis=0)
+    if extent.max() < 1e-6:
+        return np.zeros_like(points)
+    return points * float(np.sqrt(area / np.maximum(extent, extent.max() / 2).prod()))
+
+
+def _size(artist: Any) -> Doubles:
+    return np.asarray(artist.get_window_extent().size * 72 / _DPI)
+
+
+def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
+    """`text` without the characters that XML forbids, and short enough to draw."""
+    shown = re.sub("[\ufffe\uffff]", "\ufffd", printable(text[: longest + 1]))
+    return shown if len(shown) <= longest else shown[: longest - 1] + "…"

@@ -1,0 +1,1 @@
+"""Files with one word and its vector after another: word2vec, GloVe and tables."""

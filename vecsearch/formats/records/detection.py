@@ -1,0 +1,188 @@
+"""Telling formats apart by their content, and saying what a file is when it holds no vectors."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from vecsearch.errors import InputError
+from vecsearch.formats.assembly import quoted
+from vecsearch.formats.records.binary_rows import BinaryLayout
+from vecsearch.formats.records.reader import Layout
+from vecsearch.formats.records.text_rows import (
+    MAX_LINE_BYTES,
+    NUMBER_LIKE,
+    TextLayout,
+    count_dimensions,
+    fields_of,
+    is_decimal,
+    is_tabbed,
+    untabled,
+)
+from vecsearch.formats.request import Request
+from vecsearch.text.streams import Stream
+
+OWN_WORDS = "has its own words. --word-list (word_list= in Python) is for a matrix without them."
+
+_LIST = "Name the list of its words with --word-list (word_list= in Python)."
+_SAMPLE_LINES = 20
+_BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
+_HEADER = re.compile(rb"[ \t]*+(\d{1,30})[ \t]++(\d{1,30})[ \t]*+(?:\r\n?|\n|\Z)")
+_SPARSE = re.compile(rb"[^ \t]++(?:[ \t]++\d++:[-+]?[\d.]++(?:[eE][-+]?\d++)?)++[ \t]*+")
+_NAME = re.compile(rb"[^-+.\d]")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+_TAR = rb"(?s).{256}\x00ustar[\x00 ]"
+_NOT_VECTORS = {
+    rb"\s*\Z": "is empty",
+    rb"(?i)\s*<(!doctype|html|head|body|\?xml)[ >\r\n]": "seems to be an HTML page from a failed download",
+    rb"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with: git lfs pull",
+    rb"(\.\./)*(\.git)?/annex/objects/": "is a git-annex pointer. Fetch the file itself with: git annex get",
+    rb"\xff\xfe|\xfe\xff|\x00?([ -~]\x00){6}": "seems to be UTF-16 text. Save it as UTF-8",
+    _TAR: "is a tar archive. Unpack it, and name the file of vectors",
+    rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Decompress it first",
+    rb"7z\xbc\xaf|Rar!\x1a": "is a 7-Zip or RAR archive. Unpack it first",
+    rb"\x1f\x8b\x08|PK\x03\x04": "is compressed twice. Unpack the outer layer first",
+    rb"(?s)I[xHw]....\x00\x00": "seems to be a FAISS index, which has no words. Name its source",
+    rb"SQLite format 3": "is an SQLite database. Export its vectors in word2vec format",
+    rb"(?s).{8}\{\"": "seems to be a safetensors file. Name its folder, which must also hold the tokenizer",
+    rb"\s*[\[{]": "seems to be JSON, which is not a format for vectors here",
+}
+
+
+def choose_layout(stream: Stream, request: Request) -> Layout[Any]:
+    """The layout of a word2vec, fastText .vec or GloVe file or a table, with the stream moved to its first row."""
+    if stream.peek(3) == codecs.BOM_UTF8:
+        stream.read(3)
+    size = 2**16
+    while (
+        len(head := stream.peek(size)) == size
+        and len(head.strip().splitlines()) < 4
+        and size < MAX_LINE_BYTES
+    ):
+        size *= 4
+    start = next(_BLANK_LINES.finditer(head)).end()
+    header = _HEADER.match(head, start) if request.word_list is None else None
+    body = head[header.end() if header else start :]
+    lines = [line for line in body.splitlines() if line.strip(b" \t")]
+    if len(head) == size and len(lines) > 1:
+        lines.pop()
+    lines = lines[:_SAMPLE_LINES]
+    numeric = 2 * sum(map(_ends_in_number, lines))
+    if numeric < len(lines) and (sparse := next(filter(_SPARSE.fullmatch, lines), None)):
+        raise InputError(
+            f"{request.name} has sparse index:value rows, such as {quoted(sparse)}. "
+            "Write every number of each vector, zeros too."
+        )
+    if header is None:
+        return _headerless(stream, request, head, start, lines)
+    rows, dimensions = map(int, header.groups())
+    first = len(stream.read(header.end()).splitlines()) + 1
+    if numeric <= len(lines) and _is_binary(body, lines, rows, dimensions):
+        return BinaryLayout(stream, rows, dimensions)
+    if len(lines) > 1 and all(len(fields_of(line)) == dimensions for line in lines) and _is_matrix(lines):
+        raise InputError(f"{request.name} seems to be a matrix without words. Remove its first line. {_LIST}")
+    return TextLayout(stream, request, rows, dimensions, lines, first)
+
+
+def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: list[bytes]) -> TextLayout:
+    """Text without a line of counts. `raw` are its first lines, which begin at `head[start]`."""
+    delimiter = _delimiter(raw)
+    lines = [untabled(line, delimiter) for line in raw] if delimiter else raw
+    wordless, first = request.word_list is not None, 1
+    dimensions = count_dimensions(lines[1:])
+    if dimensions and _names_columns(lines, dimensions, bool(delimiter) or is_tabbed(lines[1:], dimensions)):
+        first = len(stream.read(start + len(raw[0])).splitlines())
+        delimiter = delimiter or ("\t" if b"\t" in raw[0] else " ")
+        names, *lines = (untabled(line, delimiter) for line in raw)
+        if delimiter != " " and names.rstrip().count(b"\t") > dimensions:
+            raise InputError(
+                f"{request.name} has two columns before its numbers. Keep only the one with the words, "
+                "as index=False does in pandas."
+            )
+    lines = [line for line in lines if fields_of(line)]
+    dimensions = count_dimensions(lines)
+    starts_well = count_dimensions(lines[:1]) and not re.match(_TAR, head)
+    known = None if starts_well else _recognize(head)
+    if known or not dimensions or not _most(map(_ends_in_number, lines)):
+        stream.check()
+        raise InputError(f"{request.name} {known or _describe(head, raw)}.")
+    if not _is_matrix(lines):
+        if wordless and not all(field.isdigit() for line in lines for field in fields_of(line)):
+            raise InputError(f"{request.name} {OWN_WORDS}")
+    elif not wordless:
+        raise InputError(
+            f"{request.name} seems to be a matrix without words. {_LIST} "
+            "If the first numbers are the words, add a header line: ROWS DIMENSIONS."
+        )
+    return TextLayout(stream, request, None, dimensions + wordless, lines, first, delimiter)
+
+
+def _most(votes: Iterable[object]) -> bool:
+    return sum(1 if vote else -1 for vote in votes) >= 0
+
+
+def _ends_in_number(line: bytes) -> bool:
+    fields = fields_of(line)
+    return len(fields) > 1 and bool(NUMBER_LIKE.fullmatch(fields[-1]))
+
+
+def _delimiter(lines: list[bytes]) -> str | None:
+    """The one that leaves numbers in the last two cells, or else that follows a quoted word on every line."""
+    for delimiter in ";,":
+        rows = (line.rstrip(b" \t;,").rsplit(delimiter.encode(), 2)[1:] for line in lines)
+        if _most(
+            len(row) == 2 and all(NUMBER_LIKE.fullmatch(cell.strip(b' "')) for cell in row) for row in rows
+        ):
+            return delimiter
+    if len(lines) > 1 and all(re.match(rb'".*"[ \t]', line) for line in lines):
+        return "\t" if b"\t" in lines[-1] else " "
+    return None
+
+
+def _names_columns(lines: list[bytes], dimensions: int, is_table: bool) -> bool:
+    """Whether the first line names each column, or numbers them from 0 or 1 and is unlikely to be a vector."""
+    cells = list(map(bytes.strip, lines[0].strip().split(b"\t" if b"\t" in lines[0] else None)))
+    names = cells[-dimensions:]
+    if not 2 <= dimensions == len(set(names)) or len(cells) > dimensions + 2:
+        return False
+    if all(_NAME.match(name) and not NUMBER_LIKE.fullmatch(name) for name in names):
+        return True
+    counting = any(names == [b"%d" % (start + n) for n in range(dimensions)] for start in (0, 1))
+    decimals = any(is_decimal(field) for line in lines[1:] for field in fields_of(line))
+    return counting and is_table + decimals + (dimensions > 4) + (len(cells) == dimensions) > 1
+
+
+def _is_matrix(lines: list[bytes]) -> bool:
+    """Whether every line begins with a number, and these are no ids: whole, unsigned and mostly distinct."""
+    firsts = [fields_of(line)[0] for line in lines]
+    if not all(NUMBER_LIKE.fullmatch(field) for line in lines for field in fields_of(line)[:2]):
+        return False
+    return not all(map(bytes.isdigit, firsts)) or 2 * len(set(firsts)) <= len(firsts)
+
+
+def _is_binary(body: bytes, lines: list[bytes], rows: int, dimensions: int) -> bool:
+    """For rows that do not end in numbers: whether they are binary, or faulty text."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(body)
+    except UnicodeError:
+        return True
+    if _CONTROL.search(body):
+        return True
+    # Floats can be all letters: 0.9 is "fff?".
+    if not any(NUMBER_LIKE.fullmatch(field) for line in lines for field in fields_of(line)[1:]):
+        return True
+    all_here = 0 < 4 * rows * dimensions <= len(body)
+    return all_here and bool(re.fullmatch(rb"(?s)(?:[^ ]*+ .{%d}){%d}\n?" % (4 * dimensions, rows), body))
+
+
+def _recognize(head: bytes) -> str | None:
+    return next((kind for pattern, kind in _NOT_VECTORS.items() if re.match(pattern, head)), None)
+
+
+def _describe(head: bytes, lines: list[bytes]) -> str:
+    if _CONTROL.search(head) or not lines:
+        return "holds binary data in no known format of vectors"
+    if re.search(rb"\d[,;][-+.\d].*[,;]", lines[-1]):
+        return f"has rows such as {quoted(lines[-1])}. A table needs the word first, and then only numbers"
+    return f"seems to be text without vectors. Lines need a word and its numbers, unlike {quoted(lines[0])}"

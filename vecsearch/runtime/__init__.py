@@ -1,0 +1,1 @@
+"""What any part needs from the process: threads, locks, compiled kernels, arrays and files."""

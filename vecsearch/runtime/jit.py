@@ -1,0 +1,105 @@
+"""The decorators for Numba kernels, and their disk cache. Importing this imports Numba, so do it only where needed."""
+
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+from vecsearch.runtime.files import replacing
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = sys.modules["vecsearch"]
+_DIGEST_BYTES = sha256().digest_size
+
+
+@cache
+def _sources() -> tuple[list[Path], str]:
+    """The package's files, and their digest. A constant from any of them can be frozen into a kernel."""
+    paths = sorted(Path(_PACKAGE.__path__[0]).rglob("*.py"))
+    return paths, sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:16]
+
+
+@cache
+def _announce_compiling() -> None:
+    log.info("Compiling kernels for this processor. This takes a few seconds, and is kept for later runs.")
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """One file for each compiled kernel, named by all that shapes it, and led by a digest of its name and content.
+
+    Numba's own files notice neither damage nor an edit to another module. Its choice of folder is kept.
+    """
+
+    def __init__(self, function: Callable[..., Any], variant: str) -> None:
+        super().__init__(function)
+        self._kernel, self._variant = f"{function.__module__}.{function.__name__}", variant
+
+    def _entry(self, signature: Any, codegen: Any) -> Path:
+        paths, digest = _sources()
+        if any(path.stat().st_ctime_ns > _PACKAGE._IMPORTED_AT for path in paths):
+            raise OSError("The package was upgraded under this process, so its files are not what runs.")
+        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+        settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+        shape = repr((str(signature), self._variant, codegen.magic_tuple(), versions, settings))
+        return Path(
+            self.cache_path, f"{self._kernel}.{digest}.{sha256(shape.encode()).hexdigest()[:16]}.kernel"
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler (0.3 s). Machine code needs only the runtime.
+        rtsys.initialize(context)
+        with suppress(OSError):
+            entry = self._entry(signature, context.codegen())
+            content = entry.read_bytes()
+            if content == _sealed(entry, content[_DIGEST_BYTES:]):
+                return self._impl.rebuild(context, pickle.loads(content[_DIGEST_BYTES:]))
+        _announce_compiling()
+        context.refresh()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # A full disk costs the next run its head start, and nothing more.
+            entry = self._entry(signature, compiled.codegen)
+            for other in entry.parent.glob(f"{self._kernel}.*.kernel"):
+                if _sources()[1] not in other.name:
+                    other.unlink(missing_ok=True)
+            if self._impl.check_cachable(compiled):
+                with replacing(entry) as file:
+                    file.write(_sealed(entry, dumps(self._impl.reduce(compiled))))
+
+
+def _sealed(entry: Path, code: bytes) -> bytes:
+    return sha256(entry.name.encode() + code).digest() + code
+
+
+def kernel(function: F, variant: str = "") -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached where a folder is writable.
+
+    `variant` names any setting outside the source that changes the machine code.
+    """
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function, variant)
+    return cast(F, dispatcher)
+
+
+def inlined(function: F) -> F:
+    """Compile a function that only kernels call, into each of its callers. It may not allocate."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))

@@ -1,0 +1,1 @@
+"""The Numba scan, which rules out nearly every row from compact codes."""

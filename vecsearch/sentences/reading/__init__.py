@@ -1,0 +1,1 @@
+"""Sentences -> the rows of their words."""

@@ -1,0 +1,211 @@
+"""A hash table that numbers distinct byte strings in the order in which they first appear."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.text.splitter import PADDING, Places, Tokens, signed
+
+Ids: TypeAlias = npt.NDArray[np.int32]
+Hashes: TypeAlias = npt.NDArray[np.uint64]
+
+_BLOCK = 256
+_SHORT = 15
+"""Words of up to this many bytes are their own key."""
+_MASKS = np.array([divmod((1 << 8 * length) - 1, 2**64) for length in range(_SHORT + 1)], np.uint64)
+_LONG_TAG = np.uint64(0xFF << 56)
+
+
+def grown(array: npt.NDArray[Any], length: int) -> npt.NDArray[Any]:
+    """`array` if it has `length` rows, or else a longer copy with room to spare, which is zero."""
+    if len(array) >= length:
+        return array
+    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class WordTable:
+    """Words <-> ids 0, 1, 2... Any number of threads may `find` at once, but `add` must run alone."""
+
+    def __init__(self) -> None:
+        self._count = np.zeros(1, np.int64)
+        self._slots: Ids = np.full(4096, -1, np.int32)
+        self._keys: Hashes = np.zeros((1024, 2), np.uint64)
+        self._starts: Ints = np.zeros(1025, np.int64)
+        self._text: Bytes = np.zeros(16384, np.uint8)
+
+    def __len__(self) -> int:
+        return int(self._count[0])
+
+    @property
+    def text_size(self) -> int:
+        """The bytes that the words take, with a NUL after each."""
+        return int(self._starts[len(self)])
+
+    def find(self, tokens: Tokens) -> Ids:
+        """Each word's id, or -1."""
+        ids = np.empty(len(tokens.spans), np.int32)
+        self._look_up(tokens.data, tokens.spans, ids, False)
+        return ids
+
+    def add(self, tokens: Tokens) -> Ids:
+        """Each word's id. New words get the next ids."""
+        ids = np.empty(len(tokens.spans), np.int32)
+        done = 0
+        while (done := done + self._look_up(tokens.data, tokens.spans[done:], ids[done:], True)) < len(ids):
+            start, stop = tokens.spans[done].tolist()
+            self._text = grown(self._text, self.text_size + stop - start + len(PADDING))
+            if len(self) == len(self._keys):
+                keys, slots = grown(self._keys, len(self) + 1), np.full(2 * len(self._slots), -1, np.int32)
+                _place_all(keys, len(self), slots)
+                self._starts = grown(self._starts, len(keys) + 1)
+                self._slots, self._keys = slots, keys
+        return ids
+
+    def words(self, start: int = 0) -> list[str]:
+        """The words from id `start` on."""
+        text = self._text[self._starts[start] : self.text_size].tobytes()
+        return text.decode(errors="replace").split("\0")[:-1]
+
+    def _look_up(self, data: Bytes, spans: Places, ids: Ids, add: bool) -> int:
+        table = self._slots, self._keys, self._starts, self._text, self._count
+        return _look_up(data, spans, ids, add, *table, np.empty((_BLOCK, 3), np.uint64))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _eight_bytes(typing_context: Any, data: Any, at: Any) -> Any:
+    """The little-endian number at byte `at`, which need not be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.gep(array.data, [arguments[1]])
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, array: Any, at: Any) -> Any:
+    """Start to fetch element `at` of the flattened array into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.int64), generate
+
+
+@inlined
+def mix(first: np.uint64, second: np.uint64) -> np.uint64:
+    """A hash of two numbers, in their order."""
+    mixed = (first ^ np.uint64(0x243F6A8885A308D3)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(32) ^ second) * np.uint64(0xD6E8FEB86659FD93)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return mixed ^ mixed >> np.uint64(32)
+
+
+@inlined
+def word_key(data: Bytes, start: int, length: int) -> tuple[np.uint64, np.uint64]:
+    """Sixteen bytes that are a short word and its length, or a long word's start and a hash of the rest."""
+    head = _eight_bytes(data, start)
+    if length <= _SHORT:
+        tail = _eight_bytes(data, start + 8) & _MASKS[np.uint64(length), 0]
+        return head & _MASKS[np.uint64(length), 1], tail | np.uint64(length << 56)
+    tail = np.uint64(length)
+    for at in range(8, length - 8, 8):
+        tail = mix(tail, _eight_bytes(data, start + at))
+    return head, mix(tail, _eight_bytes(data, start + length - 8)) | _LONG_TAG
+
+
+@inlined
+def _same(data: Bytes, spans: Places, token: int, text: Bytes, first: int, stop: int) -> bool:
+    """Whether a word of at least eight bytes is `text[first:stop]`."""
+    start = signed(spans[token, 0])
+    length = signed(spans[token, 1]) - start
+    if stop - first != length:
+        return False
+    difference = _eight_bytes(data, start + length - 8) ^ _eight_bytes(text, stop - 8)
+    for at in range(0, length - 8, 8):
+        difference |= _eight_bytes(data, start + at) ^ _eight_bytes(text, first + at)
+    return not difference
+
+
+@inlined
+def _prepare_block(data: Bytes, spans: Places, first: int, slots: Ids, keys: Hashes, block: Hashes) -> None:
+    """Write the key and first slot of the next words, and fetch what probing will read, all at once."""
+    size = min(_BLOCK, len(spans) - first)
+    for place in range(size):
+        start = signed(spans[np.uint64(first + place), 0])
+        head, tail = word_key(data, start, signed(spans[np.uint64(first + place), 1]) - start)
+        slot = mix(head, tail) & np.uint64(len(slots) - 1)
+        block[place, 0], block[place, 1], block[place, 2] = head, tail, slot
+        prefetch(slots, slot)
+    for place in range(size):
+        prefetch(keys, 2 * slots[block[place, 2]])
+
+
+@kernel
+def _look_up(
+    data: Bytes,
+    spans: Places,
+    ids: Ids,
+    add: bool,
+    slots: Ids,
+    keys: Hashes,
+    starts: Ints,
+    text: Bytes,
+    count: Ints,
+    block: Hashes,
+) -> int:
+    """Fill `ids`, by linear probing. Returns how many are done, which is not all if the table must grow."""
+    mask = np.uint64(len(slots) - 1)
+    for token in range(len(spans)):
+        place = np.uint64(token) % np.uint64(_BLOCK)
+        if place == 0:
+            _prepare_block(data, spans, token, slots, keys, block)
+        head, tail, slot = block[place, 0], block[place, 1], block[place, 2]
+        while True:
+            found = signed(slots[slot])
+            if found < 0:
+                break
+            known = np.uint64(found)
+            if (keys[known, 0] == head) & (keys[known, 1] == tail) and (
+                tail < _LONG_TAG or _same(data, spans, token, text, starts[found], starts[found + 1] - 1)
+            ):
+                break
+            slot = (slot + np.uint64(1)) & mask
+        if found < 0 and add:
+            found = count[0]
+            first, start = starts[found], signed(spans[token, 0])
+            length = signed(spans[token, 1]) - start
+            if found == len(keys) or first + length >= len(text):
+                return token
+            for at in range(length):
+                text[first + at] = data[start + at]
+            keys[found, 0], keys[found, 1] = head, tail
+            starts[found + 1] = first + length + 1
+            slots[slot] = found
+            count[0] = found + 1
+        ids[np.uint64(token)] = found
+    return len(spans)
+
+
+@kernel
+def _place_all(keys: Hashes, count: int, slots: Ids) -> None:
+    mask = np.uint64(len(slots) - 1)
+    for known in range(count):
+        slot = mix(keys[known, 0], keys[known, 1]) & mask
+        while slots[slot] >= 0:
+            slot = (slot + np.uint64(1)) & mask
+        slots[slot] = known
