@@ -13,6 +13,10 @@ class InputError(VecsearchError, ValueError):
     """An argument, or the content of a file, cannot be used."""
 
 
+class UnknownOptionError(InputError, TypeError):
+    """A call has no such keyword."""
+
+
 class UnknownWordError(VecsearchError, KeyError):
     """A word has no vector."""
 

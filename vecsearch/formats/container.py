@@ -14,7 +14,7 @@ import numpy as np
 
 from vecsearch.errors import InputError, file_error
 from vecsearch.runtime.arrays import Bytes
-from vecsearch.runtime.checking import NONE, Guard, Rows
+from vecsearch.runtime.checking import Guard, Rows
 from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 
@@ -220,9 +220,9 @@ class SectionGuard(Guard):
         else:
             self._sums = np.array((small_crc32(section[:lead].data), file.sections[key].crc32))
 
-    def check(self, rows: Rows = NONE) -> None:
+    def check(self, rows: Rows | None = None) -> None:
         self._file.confirm_unchanged()
-        if self.checked_all or rows is NONE:
+        if self.checked_all or rows is None:
             return
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self._rows)

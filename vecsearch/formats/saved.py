@@ -16,9 +16,9 @@ from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress
-from vecsearch.store import segment as store
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
+from vecsearch.store.snapshot import Store
+from vecsearch.store.segment import HEADER_SIZE, MAX_DIMENSIONS, MAX_ROWS, Segment, faiss_header
 from vecsearch.store.subwords import MAX_NGRAM, Subwords
 from vecsearch.store.vocabulary import UNICODE_VERSION, Table, Vocabulary
 from vecsearch.text.streams import Stream, open_stream
@@ -35,7 +35,7 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
     """Write a saved index. Whatever was at `path` stays whole until the new file is."""
     if embeddings.origin is not None:
         embeddings.origin.verify()  # Or damage would get fresh checksums.
-    vocabulary, vectors, subwords = embeddings.vocabulary, embeddings.store, embeddings.subwords
+    vocabulary, vectors, subwords = embeddings.vocabulary, embeddings.store.first, embeddings.subwords
     fields: dict[str, Any] = {
         "rows": len(vectors),
         "dimensions": vectors.dimensions,
@@ -65,14 +65,14 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
         if subwords.encoding != "utf-8":
             fields["encoding"] = subwords.encoding
         sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
-    for prefix, named in ((_ATTACHMENT, embeddings.attachments), (_CACHE, vectors.cache)):
+    for prefix, named in ((_ATTACHMENT, vectors.attachments), (_CACHE, vectors.cache)):
         sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
-    leads = {"vectors": store.HEADER_SIZE, "subwords": 0}
+    leads = {"vectors": HEADER_SIZE, "subwords": 0}
     for key in sorted(leads.keys() & sections.keys()):
         sections[CHECKS + key] = container.running_checksums(
             sections[key], leads[key], 4 * vectors.dimensions
         )
-    container.write(path, fields, sections, leads, progress, vectors.guard.check)
+    container.write(path, fields, sections, leads, progress, vectors.check)
 
 
 def read(stream: Stream, request: Request) -> Embeddings:
@@ -95,30 +95,30 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
             raise file.damaged(f"its directory has no valid {key!r}")
         return value
 
-    rows, dimensions = number("rows", 1, store.MAX_ROWS), number("dimensions", 1, store.MAX_DIMENSIONS)
-    image = file.section("vectors", store.HEADER_SIZE + rows * dimensions * 4, store.HEADER_SIZE)
-    if image[: store.HEADER_SIZE].tobytes() != store.faiss_header(rows, dimensions):
+    rows, dimensions = number("rows", 1, MAX_ROWS), number("dimensions", 1, MAX_DIMENSIONS)
+    image = file.section("vectors", HEADER_SIZE + rows * dimensions * 4, HEADER_SIZE)
+    if image[: HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
 
     def deferred(key: str, kind: type, count: int) -> Callable[[], Any]:
         file.section(key, count * np.dtype(kind).itemsize)
         return lambda: file.checked(key, copy=True).view(kind)
 
-    guard = SectionGuard(file, "vectors", rows, 4 * dimensions, store.HEADER_SIZE)
-    vectors = Store(image, dimensions, deferred("norms", np.float32, rows), _Named(file, _CACHE), guard)
+    guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
+    segment, attachments = Segment(image, dimensions, deferred("norms", np.float32, rows)), _Named(file, _ATTACHMENT)
+    segment.guard, segment.cache, segment.attachments = guard, _Named(file, _CACHE), attachments
+    vectors = Store(segment)
     vocabulary: Vocabulary = _SavedVocabulary(file, rows)
-    attachments = _Named(file, _ATTACHMENT)
 
     wanted, tokenizer, subwords = request.wanted(rows), None, None
     counts: Any = deferred("counts", np.int64, rows) if "counts" in file.sections else None
     if wanted < rows:
         vocabulary, vectors = vocabulary.head(wanted), vectors.take(np.arange(wanted))
         counts = counts and counts()[:wanted]
-        attachments.in_file.clear()
     if "tokenizer" in file.sections:
         tokenizer = file.checked("tokenizer", copy=True).tobytes().decode(errors="replace")
     if "subwords" in file.sections:
-        guard = SectionGuard(file, "subwords", number("buckets", 1, store.MAX_ROWS), 4 * dimensions)
+        guard = SectionGuard(file, "subwords", number("buckets", 1, MAX_ROWS), 4 * dimensions)
         buckets = file.section("subwords").view(np.float32).reshape(-1, dimensions)
         sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
         subwords = Subwords(buckets, *sizes, str(file.fields.get("encoding", "utf-8")), guard)
@@ -130,12 +130,11 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
         is_sample,
         counts,
         tokenizer,
-        attachments,
         subwords,
         "saved index",
         file.fields.get("integer_keys") is True,
     )
-    object.__setattr__(embeddings, "origin", _Origin(file, path, attachments))
+    object.__setattr__(embeddings, "origin", _Origin(file, path))
     return embeddings
 
 
@@ -147,7 +146,6 @@ class _SavedVocabulary(Vocabulary):
             file.section(key, size)
         self._start(rows)
         self._file = file
-        del self._saved_table
 
     @cached_property
     def _packed(self) -> tuple[Bytes, Ints]:
@@ -156,12 +154,15 @@ class _SavedVocabulary(Vocabulary):
         return blob, self._file.checked("offsets", copy=True).view(np.int64)
 
     @cached_property
-    def _saved_table(self) -> Table:  # type: ignore[override]
+    def _saved_table(self) -> Table:
         return self._file.checked("table", copy=True).view(np.uint64)
 
     @cached_property
     def table(self) -> Table:
         return self._saved_table if self._file.fields.get("unicode") == UNICODE_VERSION else super().table
+
+    def _table_for(self, folded: list[str]) -> Table:
+        return self._saved_table if all(map(str.isascii, folded)) else self.table  # Versions of Unicode agree on ASCII.
 
 
 class _Named(MutableMapping[str, Bytes]):
@@ -201,15 +202,11 @@ class _Named(MutableMapping[str, Bytes]):
     def __len__(self) -> int:
         return len(self.in_file) + len(self.added)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
 
 @dataclass(frozen=True)
 class _Origin:
     file: Container
     path: Path | None
-    attachments: _Named
 
     @property
     def fingerprint(self) -> list[tuple[str, int, int]]:
@@ -224,12 +221,13 @@ class _Origin:
     def pickled(self, embeddings: Embeddings) -> tuple[Any, ...] | None:
         if self.path is None:
             return None
+        attachments = embeddings.store.first.attachments
         return _reopen, (
             str(self.path),
             self.fingerprint,
             embeddings.name,
             len(embeddings.store),
-            self.attachments.added,
+            getattr(attachments, "added", attachments),
         )
 
 
@@ -239,5 +237,5 @@ def _reopen(path: str, fingerprint: object, name: str, rows: int, added: dict[st
         embeddings = read(stream, Request(name, rows)) if is_saved else None
     if embeddings is None or getattr(embeddings.origin, "fingerprint", None) != fingerprint:
         raise InputError(f"{path} now holds other vectors than when this index was pickled. Load it anew.")
-    embeddings.attachments.update(added)
+    embeddings.store.first.attachments.update(added)
     return embeddings

@@ -12,15 +12,19 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, whole_number
-from vecsearch.index.lookup import as_list, as_matrix, unit_queries, unknown_word
+from vecsearch.index.asking import weighted_sums, weighted_term
+from vecsearch.index.inputs import as_list, as_matrix, checked_queries
+from vecsearch.index.lookup import unknown_word
+from vecsearch.index.rows import RowIndex
 from vecsearch.runtime.arrays import Floats, Ragged
-from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.checking import ALL
 from vecsearch.runtime.parallel import thread_count
-from vecsearch.search.job import Job, pair_cosines
-from vecsearch.search.request import CANCELLED, Formula, Hits, Queries, Selection
+from vecsearch.search.metrics import pair_cosines
+from vecsearch.search.request import Filter, Formula, How, Queries, Request
+from vecsearch.search.searching import every_score, search
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
-from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.store.segment import Segment
+from vecsearch.store.snapshot import Store
 
 log = logging.getLogger(__name__)
 
@@ -43,18 +47,11 @@ class GensimCalls(ABC):
     """The part of `Index` that stands in for gensim's `KeyedVectors`. Only exact spellings match."""
 
     _embeddings: Embeddings
-    _store: Store
-
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return self._embeddings.names
+    _threads: int | None
 
     @classmethod
     @abstractmethod
     def _of(cls, embeddings: Embeddings, threads: int | None = None) -> Self: ...
-
-    @abstractmethod
-    def _run(self, queries: Queries, selection: Selection, engine: str = "auto") -> Hits: ...
 
     @classmethod
     def from_gensim(cls, vectors: Any, *, threads: int | None = None) -> Self:
@@ -65,51 +62,51 @@ class GensimCalls(ABC):
 
     def to_gensim(self) -> Any:
         """A `KeyedVectors` with a copy of the vectors at their original lengths, and any word counts."""
-        vectors = keyed_vectors(self._vocabulary.words, self._store.unit * self._store.norms[:, None])
-        self._store.guard.check()
-        if self._embeddings.counts is not None:
-            vectors.expandos["count"] = np.array(self._embeddings.counts)
+        embeddings = self._embeddings
+        vectors = keyed_vectors(embeddings.names.words, embeddings.store.originals(ALL))
+        if embeddings.counts is not None:
+            vectors.expandos["count"] = np.array(embeddings.counts)
         return vectors
 
     def to_faiss(self) -> Any:
         """A FAISS `IndexFlatIP` with its own copy of the unit vectors. Its ids are our rows."""
-        index = flat_index(self._store.unit)
-        self._store.guard.check()
+        index = flat_index(self._embeddings.store.unit)
+        self._embeddings.store.check()
         return index
 
     @property
     def vector_size(self) -> int:
-        return self._store.dimensions
+        return self._embeddings.store.dimensions
 
     @property
     def index_to_key(self) -> Sequence[str]:
-        return self._vocabulary.words
+        return self._embeddings.names.words
 
-    @cached_property
+    @property
     def key_to_index(self) -> Mapping[str, int]:
-        return MappingProxyType({word: row for row, word in enumerate(self._vocabulary.words)})
+        """It cannot be changed. Its copies are plain dictionaries."""
+        return self._embeddings.names.word_rows
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._vocabulary.words)
+        return iter(self._embeddings.names.words)
 
     def __contains__(self, key: object) -> bool:
         """Whether `index[key]` has a vector to give, which with fastText's subwords it has for any word."""
-        return self._row(key) >= 0 or (isinstance(key, str) and self._embeddings.subwords is not None)
+        return _row(self._embeddings, key) >= 0 or (isinstance(key, str) and self._embeddings.subwords is not None)
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
         """A word's vector at its original length, or a matrix for a list of words."""
         if isinstance(keys, _KEY_TYPES):
             return self.get_vector(keys)
         vectors = [self.get_vector(key) for key in as_list("The words", keys)]
-        return np.array(vectors, np.float32).reshape(-1, self._store.dimensions)
+        return np.array(vectors, np.float32).reshape(-1, self._embeddings.store.dimensions)
 
     def get_vector(self, key: Key, norm: bool = False) -> Floats:
         """A word's vector: at its original length, or with `norm` at unit length."""
-        row, store = self._row(key), self._store
-        if row < 0:
-            row, store = 0, self._composed(key)
-        vector: Floats = store.rows(row) if norm else store.rows(row) * store.norms[row]
-        return vector
+        embeddings = self._embeddings
+        row = _row(embeddings, key)
+        row, store = (row, embeddings.store) if row >= 0 else (0, _composed(embeddings, key))
+        return store.rows(row) if norm else store.originals(row)
 
     def most_similar(
         self,
@@ -126,21 +123,21 @@ class GensimCalls(ABC):
         With `topn=None`, an array of every candidate's cosine. `indexer` is the name of one of our
         engines, such as "hnsw", or one of gensim's indexers.
         """
-        vectors, weights, own = self._terms(positive, negative)
-        query = vectors[0][None] if own and weights == [1] else _unit_sum(vectors, weights)
+        embeddings = self._embeddings
+        vectors, weights, own = _terms(embeddings, positive, negative)
+        is_one_word = own and weights == [1]
+        query = Queries(vectors[0][None]) if is_one_word else weighted_sums(vectors, weights, _FIRST, _FIRST, True)
         if restrict_vocab:
             clip_start, clip_end = 0, restrict_vocab
-        elif isinstance(clip_end, _WHOLE_TYPES) and -len(self._store) < clip_end < 0:
-            clip_end += len(self._store)
-        if indexer is None or isinstance(indexer, str):
-            return self._ranked(Queries(query), own, topn, clip_start, clip_end, indexer or "auto")
-        if not hasattr(indexer, "most_similar"):
-            raise InputError(
-                f"indexer must be an engine's name or one of gensim's indexers, not {indexer!r:.60}"
-            )
-        if topn is None:
-            return self._ranked(Queries(query), own, topn, clip_start, clip_end)
-        return indexer.most_similar(query[0], topn)
+        elif isinstance(clip_end, _WHOLE_TYPES) and -len(embeddings.store) < clip_end < 0:
+            clip_end += len(embeddings.store)
+        if not (indexer is None or isinstance(indexer, str)):
+            if not hasattr(indexer, "most_similar"):
+                raise InputError(f"indexer must be an engine's name or one of gensim's indexers, not {indexer!r:.60}")
+            if topn is not None:
+                return indexer.most_similar(query.basis[0], topn)
+        how = RowIndex(embeddings.store, self._threads).how(indexer if isinstance(indexer, str) else "auto")
+        return _ranked(embeddings, query, own, topn, slice(clip_start, clip_end), how)
 
     def most_similar_cosmul(
         self,
@@ -150,12 +147,14 @@ class GensimCalls(ABC):
         restrict_vocab: int | None = None,
     ) -> Any:
         """`most_similar` by Levy and Goldberg's 3CosMul. It takes no weights."""
-        vectors, signs, own = self._terms(positive, negative, weighted=False)
+        embeddings = self._embeddings
+        vectors, signs, own = _terms(embeddings, positive, negative, weighted=False)
         if signs[0] < 0:
             raise InputError("most_similar_cosmul needs at least one positive word")
-        basis = np.array(vectors) if len(own) == len(vectors) else unit_queries(np.array(vectors))[0]
-        queries = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
-        return self._ranked(queries, own, topn, 0, restrict_vocab)
+        basis = np.array(vectors) if len(own) == len(vectors) else checked_queries(np.array(vectors), as_units=True)
+        query = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
+        how = RowIndex(embeddings.store, self._threads).how()
+        return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), how)
 
     def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
         return self.most_similar([word], None, topn, restrict_vocab=restrict_vocab)
@@ -166,7 +165,7 @@ class GensimCalls(ABC):
     def similar_by_vector(
         self, vector: npt.ArrayLike, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
-        return self.most_similar([self._as_vector(vector)], None, topn, restrict_vocab=restrict_vocab)
+        return self.most_similar([_as_vector(vector, self.vector_size)], None, topn, restrict_vocab=restrict_vocab)
 
     def similarity(self, w1: Key, w2: Key) -> np.float32:
         """The cosine between two words, to the bit as a search scores it."""
@@ -179,13 +178,13 @@ class GensimCalls(ABC):
 
     def n_similarity(self, ws1: Iterable[Term], ws2: Iterable[Term]) -> np.float32:
         """The cosine between the means of two lists of words. Unknown words are left out."""
-        sums = np.zeros(self._store.dimensions), np.zeros(self._store.dimensions)
+        sums = np.zeros(self._embeddings.store.dimensions), np.zeros(self._embeddings.store.dimensions)
         for total, terms in zip(sums, (as_list("ws1", ws1), as_list("ws2", ws2)), strict=True):
             if not terms:
                 raise EmptyListError("n_similarity needs at least one word in each list")
             for term in terms:
                 if isinstance(term, np.ndarray):
-                    total += self._as_vector(term)
+                    total += _as_vector(term, self.vector_size)
                 elif term in self:
                     total += self.get_vector(term)
         lengths = sqrt(sums[0].dot(sums[0]) * sums[1].dot(sums[1]))
@@ -205,90 +204,73 @@ class GensimCalls(ABC):
         centrality = (unit @ unit.sum(axis=0)).tolist()
         return min(zip(centrality, known, strict=True))[1]
 
-    def _row(self, key: object) -> int:
-        if isinstance(key, str):
-            return self._vocabulary.row(key)
-        if (
-            self._embeddings.integer_keys
-            and isinstance(key, _KEY_TYPES)
-            and (row := self._vocabulary.row(str(key))) >= 0
-        ):
-            return row
-        return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(self._store) else -1
 
-    def _composed(self, key: object) -> Store:
-        """The vector of a word outside the vocabulary, from its subwords."""
-        if not isinstance(key, str):
-            raise UnknownWordError(
-                f"{key!r:.60} is neither a word nor a row from 0 to {len(self._store) - 1:,}"
-            )
-        if self._embeddings.subwords is None:
-            raise unknown_word(self._vocabulary, key)
-        return Store.from_vectors(self._embeddings.subwords.vectors([key]))
-
-    def _as_vector(self, vector: npt.ArrayLike) -> npt.NDArray[Any]:
-        if type(vector) is np.ndarray and vector.dtype == np.float32 and vector.shape == (self.vector_size,):
-            return vector
-        matrix = as_matrix("the query", vector, self._store.dimensions)
-        if len(matrix) != 1:
-            raise InputError(f"Expected one vector, not {len(matrix)}. `search` takes a matrix of queries.")
-        line: npt.NDArray[Any] = matrix[0]
-        return line
-
-    def _terms(
-        self, positive: Terms, negative: Terms, weighted: bool = True
-    ) -> tuple[list[npt.NDArray[Any]], list[float], list[int]]:
-        """Each term's vector (a word's at unit length) and weight, and the rows of the words among them."""
-        vectors, weights, own = [], [], []
-        for sign, terms in ((1.0, positive), (-1.0, negative)):
-            for item in _listed(terms):
-                term, weight = (item, sign) if isinstance(item, _TERM_TYPES) else _pair(item, weighted)
-                weights.append(weight)
-                if isinstance(term, np.ndarray):
-                    vectors.append(self._as_vector(term))
-                elif (row := self._row(term)) < 0:
-                    vectors.append(self._composed(term).unit[0])
-                elif self._store.zero_rows is None or self._store.norms[row]:
-                    vectors.append(self._store.rows(row))
-                    own.append(row)
-                else:
-                    raise InputError(f"The vector of {term!r} is all zeros, so it has no neighbours")
-        if not vectors:
-            raise InputError("Give at least one word or vector, as positive or negative")
-        return vectors, weights, own
-
-    def _ranked(
-        self, query: Queries, own: list[int], topn: Any, start: int, stop: int | None, engine: str = "auto"
-    ) -> Any:
-        """gensim's result for one query, among rows `start` to `stop`."""
-        size, banned = len(self._store), None
-        stop = min(whole_number("restrict_vocab or clip_end", stop), size) if stop else size
-        if start:
-            start = min(whole_number("clip_start", start, 0), stop)
-            banned = np.arange(size) < start
-        if topn is None:
-            scores = Job(self._store, query, Selection(None, None, stop)).score_all(start, stop)[:, 0]
-            self._store.guard.check()
-            return scores
-        if isinstance(topn, _WHOLE_TYPES) and topn < 1:
-            return []
-        excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None
-        hits = self._run(query, Selection(whole_number("topn", topn), None, stop, banned, excluded), engine)
-        return list(zip(self._vocabulary.take(hits.rows.values), hits.scores.tolist(), strict=True))
+def _row(embeddings: Embeddings, key: object) -> int:
+    if isinstance(key, str):
+        return embeddings.names.row(key)
+    if embeddings.integer_keys and isinstance(key, _KEY_TYPES) and (row := embeddings.names.row(str(key))) >= 0:
+        return row
+    return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(embeddings.store) else -1
 
 
-def _unit_sum(vectors: list[npt.NDArray[Any]], weights: list[float]) -> Floats:
-    """The weighted sum at unit length, as a matrix of one row. In float64, no square overflows."""
-    terms = np.array(vectors, np.float64)
-    terms *= np.array(weights)[:, None]
-    total = np.add.reduce(terms)
-    length = sqrt(total.dot(total))
-    if length <= CANCELLED * sqrt(np.vdot(terms, terms)) and isfinite(length):
-        raise InputError("The query is all zeros, or its terms cancel out, so it has no neighbours")
-    if not isfinite(length):
-        raise InputError("The query holds NaN or infinity")
-    unit: Floats = (total / length).astype(np.float32)[None]
-    return unit
+def _composed(embeddings: Embeddings, key: object) -> Store:
+    """The vector of a word outside the vocabulary, from its subwords."""
+    if not isinstance(key, str):
+        raise UnknownWordError(f"{key!r:.60} is neither a word nor a row from 0 to {len(embeddings.store) - 1:,}")
+    if embeddings.subwords is None:
+        raise unknown_word(embeddings.names, key)
+    return Store(Segment.from_vectors(embeddings.subwords.vectors([key])))
+
+
+def _as_vector(vector: npt.ArrayLike, width: int) -> npt.NDArray[Any]:
+    matrix = as_matrix("the query", vector, width)
+    if len(matrix) != 1:
+        raise InputError(f"Expected one vector, not {len(matrix)}. `search` takes a matrix of queries.")
+    line: npt.NDArray[Any] = matrix[0]
+    return line
+
+
+def _terms(
+    embeddings: Embeddings, positive: Terms, negative: Terms, weighted: bool = True
+) -> tuple[list[npt.NDArray[Any]], list[float], list[int]]:
+    """Each term's vector (a word's at unit length) and weight, and the rows of the words among them.
+
+    As in gensim, a weight is not negated for standing among the negatives.
+    """
+    store, vectors, weights, own = embeddings.store, [], [], []
+    for sign, terms in ((1.0, positive), (-1.0, negative)):
+        for item in _listed(terms):
+            term, weight = weighted_term(item, _TERM_TYPES, "a word or a NumPy vector")
+            if weight is not None and not weighted:
+                raise InputError(f"Each term must be a word or a vector, not {item!r:.60}")
+            weights.append(sign if weight is None else weight)
+            if isinstance(term, np.ndarray):
+                vectors.append(_as_vector(term, store.dimensions))
+            elif (row := _row(embeddings, term)) < 0:
+                vectors.append(_composed(embeddings, term).rows(0))
+            elif store.norms[row]:
+                vectors.append(store.rows(row))
+                own.append(row)
+            else:
+                raise InputError(f"The vector of {term!r} is all zeros, so it has no neighbours")
+    if not vectors:
+        raise InputError("Give at least one word or vector, as positive or negative")
+    return vectors, weights, own
+
+
+def _ranked(embeddings: Embeddings, query: Queries, own: list[int], topn: Any, clip: slice, how: How) -> Any:
+    """gensim's result for one query, among the rows in `clip`."""
+    store, size = embeddings.store, len(embeddings.store)
+    stop = min(whole_number("restrict_vocab or clip_end", clip.stop), size) if clip.stop else size
+    start = min(whole_number("clip_start", clip.start, 0), stop) if clip.start else 0
+    if topn is None:
+        return every_score(store, query, stop)[start:]
+    if isinstance(topn, _WHOLE_TYPES) and topn < 1:
+        return []
+    excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None
+    allowed = Filter(stop, np.arange(size) < start if start else None, excluded)
+    hits = search(store, Request(query, whole_number("topn", topn), allowed), how)
+    return list(zip(embeddings.names.take(hits.rows.values), hits.scores.tolist(), strict=True))
 
 
 def _listed(terms: Any) -> Sequence[Any]:
@@ -299,15 +281,6 @@ def _listed(terms: Any) -> Sequence[Any]:
     if isinstance(terms, _KEY_TYPES) or (isinstance(terms, np.ndarray) and terms.ndim == 1):
         return (terms,)
     return as_list("positive and negative", terms)
-
-
-def _pair(item: Any, weighted: bool) -> tuple[Any, float]:
-    """A (term, weight) pair. As in gensim, the weight is not negated for standing among the negatives."""
-    match item:
-        case (term, Real() as weight) if weighted and isinstance(term, _TERM_TYPES) and isfinite(weight):
-            return term, float(weight)
-    expected = "a word, a NumPy vector or a pair of either and a weight" if weighted else "a word or a vector"
-    raise InputError(f"Each term must be {expected}, not {item!r:.60}")
 
 
 def keyed_vectors(words: Iterable[str], matrix: Floats) -> Any:

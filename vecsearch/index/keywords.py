@@ -1,22 +1,26 @@
 """The options that every search takes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from numbers import Real
-from typing import TypedDict
+from typing import Any, NamedTuple, TypedDict
 
-import numpy as np
-
-from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index.lookup import as_words, find_rows, unknown_word
+from vecsearch.errors import InputError, UnknownOptionError, one_of, whole_number
 from vecsearch.runtime.parallel import Progress
-from vecsearch.search.request import Selection
-from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.search.metrics import COSINE, METRICS, Metric
 
 
-class SearchOptions(TypedDict, total=False):
+class RunOptions(TypedDict, total=False):
     threshold: float | None
     """Return the neighbours that score at least this: all of them, unless `k` is given too."""
+    engine: str
+    threads: int | None
+    progress: Progress | None
+
+
+class SearchOptions(RunOptions, total=False):
+    """For words."""
+
     restrict_vocab: int | None
     """Only the first N words are candidates."""
     candidates: Iterable[str] | None
@@ -27,42 +31,33 @@ class SearchOptions(TypedDict, total=False):
     """"cosine" (the default), or "dot" for the product of the vectors at their original lengths."""
     unknown: str
     """"error" (the default), or "skip" to leave queries with an unknown word empty, and drop unknown candidates."""
-    engine: str
-    threads: int | None
-    progress: Progress | None
 
 
-def skips_unknown(options: SearchOptions) -> bool:
-    return one_of("unknown", options.get("unknown", "error"), ("error", "skip")) == "skip"
+class Wanted(NamedTuple):
+    """The options that mean the same in every index, checked."""
 
+    k: int | None
+    threshold: float | None = None
+    metric: Metric = COSINE
+    engine: str = "auto"
+    threads: int | None = None
+    progress: Progress | None = None
 
-def by_dot(options: SearchOptions) -> bool:
-    return one_of("metric", options.get("metric", "cosine"), ("cosine", "dot")) == "dot"
-
-
-def selection_for(vocabulary: Vocabulary, k: int | None, default_k: int, options: SearchOptions) -> Selection:
-    """What `k` and `options` select, once they are checked."""
-    for name in options.keys() - SearchOptions.__optional_keys__:
-        raise TypeError(
-            f"Unknown option {name!r}. The options are {', '.join(SearchOptions.__annotations__)}"
+    @classmethod
+    def of(cls, k: int | None, default_k: int, options: Mapping[str, Any], known: Any, metric: Metric = COSINE) -> "Wanted":
+        """`known` is the TypedDict of the options that the call takes."""
+        if not options:
+            return cls(default_k if k is None else whole_number("k", k), None, metric)
+        for name in options.keys() - known.__optional_keys__:
+            raise UnknownOptionError(f"Unknown option {name!r}. The options are {', '.join(known.__annotations__)}")
+        threshold = options.get("threshold")
+        if threshold is not None and not (isinstance(threshold, Real) and isfinite(threshold)):
+            raise InputError(f"threshold must be a finite number, not {threshold!r}")
+        return cls(
+            whole_number("k", k) if k is not None else default_k if threshold is None else None,
+            None if threshold is None else float(threshold),
+            METRICS[one_of("metric", options["metric"], METRICS)] if "metric" in options else metric,
+            options.get("engine", "auto"),
+            options.get("threads"),
+            options.get("progress"),
         )
-    threshold, stop = options.get("threshold"), options.get("restrict_vocab")
-    if threshold is not None and not (isinstance(threshold, Real) and isfinite(threshold)):
-        raise InputError(f"threshold must be a finite number, not {threshold!r}")
-    if k is not None:
-        k = whole_number("k", k)
-    elif threshold is None:
-        k = default_k
-    banned = None
-    if (candidates := options.get("candidates")) is not None:
-        words = as_words("candidates", candidates)
-        rows = find_rows(vocabulary, words)
-        if (rows < 0).any() and not skips_unknown(options):
-            raise unknown_word(vocabulary, words[rows.argmin()])
-        banned = np.ones(len(vocabulary), np.bool_)
-        banned[rows[rows >= 0]] = False
-    if (exclude := options.get("exclude")) is not None:
-        banned = np.zeros(len(vocabulary), np.bool_) if banned is None else banned
-        banned[vocabulary.spellings(as_words("exclude", exclude)).values] = True
-    stop = None if stop is None else whole_number("restrict_vocab", stop)
-    return Selection(k, None if threshold is None else float(threshold), stop, banned, None, by_dot(options))

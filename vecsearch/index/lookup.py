@@ -1,4 +1,4 @@
-"""Callers' words and vectors -> checked rows and unit vectors."""
+"""Callers' words -> their rows and vectors."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ import numpy.typing as npt
 from vecsearch.errors import InputError, UnknownWordError
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store, normalize
+from vecsearch.store.segment import Segment
 from vecsearch.store.vocabulary import Vocabulary
 
 
@@ -18,68 +18,6 @@ def unknown_word(vocabulary: Vocabulary, word: str) -> UnknownWordError:
     near = vocabulary.suggest(word)
     hint = f" Did you mean {', '.join(map(repr, near))}?" if near else ""
     return UnknownWordError(f"{word[:200]!r} is not in the vocabulary.{hint}")
-
-
-def as_list(name: str, items: Any) -> list[Any]:
-    """A list of `items`. A string is one item."""
-    if isinstance(items, str):
-        return [items]
-    if isinstance(items, bytes) or not isinstance(items, Iterable):
-        raise InputError(f"{name} must be a list, not {type(items).__name__}")
-    return list(items)
-
-
-def as_words(name: str, words: Any) -> list[str]:
-    """A list of strings. A string is one word."""
-    listed = as_list(name, words)
-    if set(map(type, listed)) <= {str}:
-        return listed
-    for place, word in enumerate(listed):
-        if not isinstance(word, str):
-            raise InputError(f"{name} must be strings, but item {place} is {word!r:.60}")
-    return list(map(str, listed))
-
-
-def as_matrix(name: str, vectors: npt.ArrayLike, width: int | None = None) -> npt.NDArray[Any]:
-    """`vectors` as a matrix of real numbers, with no copy of one that already is. With `width`, one vector will do."""
-    try:
-        matrix = np.asarray(vectors)
-        if matrix.dtype.kind == "O":
-            matrix = matrix.astype(np.float64)
-    except (ValueError, TypeError):
-        lines: list[Any] = as_list(name, vectors)
-        sizes = [len(line) if hasattr(line, "__len__") else 1 for line in lines]
-        for row, size in enumerate(sizes):
-            if size != (width or sizes[0]):
-                raise InputError(f"Row {row} of {name} has {size} numbers, not {width or sizes[0]}") from None
-        raise InputError(f"{name} must be a matrix of numbers") from None
-    if matrix.dtype.kind not in "fiub":
-        raise InputError(f"{name} must be real numbers, not {matrix.dtype}")
-    if width is not None and matrix.ndim == 1:
-        matrix = matrix[None] if len(matrix) else matrix.reshape(0, width)
-    if matrix.ndim != 2:
-        raise InputError(f"{name} must be a matrix with one vector a row, but its shape is {matrix.shape}")
-    if width is not None and matrix.shape[1] != width:
-        raise InputError(
-            f"Row 0 of {name} has {matrix.shape[1]} numbers, but the index has {width} dimensions"
-        )
-    return matrix
-
-
-def unit_queries(vectors: npt.NDArray[Any], first_row: int = 0) -> tuple[Floats, Floats]:
-    """Query vectors at unit length, and their lengths. Errors count rows from `first_row`."""
-    unit = np.empty(vectors.shape, np.float32)
-    lengths = normalize(vectors, unit)
-    usable = (lengths > 0) & (lengths < np.inf)
-    if not usable.all():
-        row = int(usable.argmin())
-        fault = (
-            "is all zeros, so it has no direction"
-            if lengths[row] == 0
-            else "holds NaN or infinity as float32"
-        )
-        raise InputError(f"The query in row {first_row + row} {fault}")
-    return unit, lengths
 
 
 def find_rows(vocabulary: Vocabulary, words: list[str]) -> Ints:
@@ -101,20 +39,22 @@ class Lookup:
 
     def __init__(self, embeddings: Embeddings, words: list[str], skip: bool = False) -> None:
         self.words, self.vocabulary, self.store = words, embeddings.names, embeddings.store
-        self.rows = find_rows(self.vocabulary, words)
-        self.norms = self.store.norms[self.rows]
-        self._missing = (self.rows < 0).nonzero()[0]
-        self._composed: Store | None = None
+        self.rows = self.vocabulary.rows(words)
+        if len(missing := (self.rows < 0).nonzero()[0]):
+            self.rows = find_rows(self.vocabulary, words)
+            missing = (self.rows < 0).nonzero()[0]
+        self.norms, self._missing = self.store.norms[self.rows], missing
+        self._composed: Segment | None = None
         if len(self._missing):
             self.norms[self._missing] = 0
             subwords = embeddings.subwords
             if subwords is not None:
-                self._composed = Store.from_vectors(
+                self._composed = Segment.from_vectors(
                     subwords.vectors([words[i] for i in self._missing.tolist()])
                 )
                 self.norms[self._missing] = self._composed.norms
         self.usable: Mask = self.norms > 0
-        if not skip and not self.usable.all():
+        if not skip and np.count_nonzero(self.usable) < len(words):
             place = int(self.usable.argmin())
             if self.rows[place] < 0:
                 raise unknown_word(self.vocabulary, words[place])
@@ -125,13 +65,18 @@ class Lookup:
         rows = self.rows[places]
         unit = self.store.rows(rows)
         if self._composed is not None:
-            unit[rows < 0] = self._composed.unit[self._missing.searchsorted(places[rows < 0])]
+            unit[rows < 0] = self._composed.floats[self._missing.searchsorted(places[rows < 0])]
         return unit
 
-    def own_rows(self) -> Ragged:
-        """For each word, a list of its row, which is empty for a word outside the vocabulary."""
-        known = self.rows >= 0
-        return Ragged.from_lengths(known, self.rows[known])
+    def vectors(self, places: Ints, as_units: bool) -> Floats:
+        """The same, or else at their original lengths."""
+        vectors: Floats = self.unit(places) if as_units else self.unit(places) * self.norms[places, None]
+        return vectors
+
+    def own_rows(self, places: Ints) -> Ragged:
+        """For each of these words, a list of its row, which is empty for a word outside the vocabulary."""
+        own = Ragged(np.arange(len(places) + 1), self.rows[places])
+        return own if self._composed is None else own.only(own.values >= 0)
 
     def spelled(self) -> list[str]:
         """Each word as the vocabulary spells it."""

@@ -1,37 +1,35 @@
-"""The facade: checks input, turns words into rows and back."""
+"""`Index`: a vocabulary over rows. It checks input, and turns words into rows and back."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index import asking
+from vecsearch.index.asking import ANALOGY_METHODS, Asking
 from vecsearch.index.gensim_calls import GensimCalls
-from vecsearch.index.keywords import SearchOptions, by_dot, selection_for, skips_unknown
-from vecsearch.index.lookup import Lookup, as_matrix, as_words, unknown_word
-from vecsearch.index.neighbours import Neighbours
-from vecsearch.runtime.arrays import Floats, Ragged
+from vecsearch.index.inputs import as_matrix, as_words
+from vecsearch.index.keywords import SearchOptions, Wanted
+from vecsearch.index.lookup import Lookup, find_rows, unknown_word
+from vecsearch.index.neighbours import Neighbours, Spelling
+from vecsearch.index.rows import Questions, RowIndex
+from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike
-from vecsearch.runtime.parallel import Progress, spans, thread_count
-from vecsearch.search import planner
-from vecsearch.search.approximate import searching as approximate
-from vecsearch.search.request import Formula, Hits, Queries, Selection
+from vecsearch.runtime.parallel import Progress, thread_count
+from vecsearch.search.approximate.tuning import Tuning
+from vecsearch.search.metrics import COSINE
+from vecsearch.search.request import Filter, Formula
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
+from vecsearch.store.segment import Segment
+from vecsearch.store.snapshot import Store
 from vecsearch.store.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-APPROXIMATE_ENGINES = ("hnsw", "ivf")
-_ENGINES = planner.ENGINES + APPROXIMATE_ENGINES
-_BATCH_FLOATS = 2**23
-_RESCALING_ERROR = 2.0**-21
-_ONE_VALUE = np.array((0, 1))
+_EVERY_ROW = Filter()
 
 Terms = Iterable[str | tuple[str, float]] | Mapping[str, float]
 
@@ -53,7 +51,7 @@ class Index(GensimCalls):
         if len(set(listed)) < len(listed):
             word, times = Counter(listed).most_common(1)[0]
             raise InputError(f"Each word may have one vector, but {word!r} occurs {times} times")
-        store = Store.from_vectors(matrix, thread_count(threads))
+        store = Store(Segment.from_vectors(matrix, thread_count(threads)))
         if not np.isfinite(store.norms).all():
             row = int(np.isfinite(store.norms).argmin())
             raise InputError(f"The vector of {listed[row]!r} (row {row}) holds NaN or infinity as float32")
@@ -71,10 +69,9 @@ class Index(GensimCalls):
 
     def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
         self._embeddings, self._threads = state
-        self._store = self._embeddings.store
 
     def __len__(self) -> int:
-        return len(self._store)
+        return len(self._embeddings.store)
 
     def __repr__(self) -> str:
         return f"<Index {self._embeddings.name!r}: {len(self):,} words, {self.dimensions} dimensions>"
@@ -82,18 +79,18 @@ class Index(GensimCalls):
     @property
     def words(self) -> Sequence[str]:
         """The words, in row order. The list cannot be changed."""
-        return self._vocabulary.words
+        return self._embeddings.names.words
 
     @property
     def dimensions(self) -> int:
-        return self._store.dimensions
+        return self._embeddings.store.dimensions
 
     def vector(self, word: str) -> Floats:
         """A word's vector at its original length, to float32 rounding."""
         lookup = Lookup(self._embeddings, as_words("word", [word]), skip=True)
         if lookup.rows[0] < 0 and not lookup.usable[0]:
-            raise unknown_word(self._vocabulary, word)
-        vector: Floats = lookup.unit(np.array([0]))[0] * lookup.norms[0]
+            raise unknown_word(self._embeddings.names, word)
+        vector: Floats = lookup.vectors(np.array([0]), as_units=False)[0]
         return vector
 
     def nearest(
@@ -101,33 +98,15 @@ class Index(GensimCalls):
     ) -> Neighbours:
         """The `k` (10) nearest words to each word. A word is not its own neighbour."""
         listed = as_words("words", words)
-        if len(listed) == 1 and options.keys() <= {"engine", "threads"}:
-            # One known word, asked plainly: the call that loops make, where batching would cost the most.
-            row = self._vocabulary.row(listed[0])
-            if row >= 0 and self._store.norms[row] > 0:
-                own = Ragged(_ONE_VALUE, np.array((row,)))
-                selection = Selection(10 if k is None else whole_number("k", k), None, None, None, own)
-                query = Queries(self._store.rows(own.values))
-                hits = self._run(query, selection, options.get("engine", "auto"), options.get("threads"))
-                return Neighbours(hits, self._vocabulary.take, lambda: [*self._vocabulary.take(own.values)])
-        return self._answer(
-            asking.about_words(self._embeddings, listed, skips_unknown(options)), k, 10, options
-        )
+        return self._answer(lambda asking: asking.words(listed), Wanted.of(k, 10, options, SearchOptions), options)
 
     def search(
         self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
-        questions, selection = (
-            asking.about_vectors(self._embeddings, vectors),
-            selection_for(self._vocabulary, k, 10, options),
-        )
-        threshold = selection.floor
-        if threshold is None or threshold >= 1 or selection.by_dot:
-            return Neighbours(self._hits(questions, selection, options), self._vocabulary.take)
-        # Scaling a word's vector back to unit length rounds it, which must not cost it the word's neighbours.
-        rows, scores = self._hits(questions, replace(selection, floor=threshold - _RESCALING_ERROR), options)
-        return Neighbours(Hits(rows, np.maximum(scores, threshold)), self._vocabulary.take)
+        embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
+        hits = RowIndex(embeddings.store, self._threads).search(vectors, wanted, _filter(embeddings.names, options))
+        return Neighbours(hits, embeddings.names.take)
 
     def analogy(
         self,
@@ -141,13 +120,10 @@ class Index(GensimCalls):
 
         No spelling of a, b or c is an answer.
         """
-        formula = asking.ANALOGY_METHODS[one_of("method", method, asking.ANALOGY_METHODS)]
-        if by_dot(options) and formula is not Formula.SUM:
-            raise InputError(f"{method} is defined on cosines, so it cannot use the dot product")
-        questions = asking.about_triples(
-            self._embeddings, triples, formula, skips_unknown(options), by_dot(options)
-        )
-        return self._answer(questions, k, 1, options)
+        formula, wanted = ANALOGY_METHODS[one_of("method", method, ANALOGY_METHODS)], Wanted.of(k, 1, options, SearchOptions)
+        if wanted.metric is not COSINE and formula is not Formula.SUM:
+            raise InputError(f"{method} is defined on cosines, so it cannot use the metric {wanted.metric.name}")
+        return self._answer(lambda asking: asking.triples(triples, formula), wanted, options)
 
     def combine(
         self,
@@ -160,22 +136,17 @@ class Index(GensimCalls):
 
         Each of those is a list of words or (word, weight) pairs. The words themselves are left out.
         """
-        questions = asking.about_sums(
-            self._embeddings, positive, negative, skips_unknown(options), by_dot(options)
-        )
-        return self._answer(questions, k, 10, options)
+        wanted = Wanted.of(k, 10, options, SearchOptions)
+        return self._answer(lambda asking: asking.sums(positive, negative), wanted, options)
 
     def knn_graph(self, k: int | None = None, **options: Unpack[SearchOptions]) -> "csr_matrix":
         """A square sparse matrix whose row i holds the scores of word i's `k` (10) neighbours, best first.
 
         `restrict_vocab` limits both its rows and its columns.
         """
-        from scipy.sparse import csr_matrix
-
-        selection = selection_for(self._vocabulary, k, 10, options)
-        size = min(selection.stop or len(self), len(self))
-        hits = self._hits(asking.about_rows(self._embeddings, size), selection, options)
-        return csr_matrix((hits.scores, hits.rows.values, hits.rows.offsets), shape=(size, size))
+        embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
+        allowed, size = _filter(embeddings.names, options), len(embeddings.store)
+        return RowIndex(embeddings.store, self._threads).graph(np.arange(min(allowed.stop or size, size)), wanted, allowed)
 
     def build_approximate(
         self,
@@ -185,19 +156,15 @@ class Index(GensimCalls):
         *,
         threads: int | None = None,
         progress: Progress | None = None,
-    ) -> approximate.Tuning:
+    ) -> Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
-        kind, attachments = one_of("kind", kind, APPROXIMATE_ENGINES), self._embeddings.attachments
-        threads = self._thread_count(threads)
-        return approximate.build(
-            self._store, attachments, kind, recall=recall, k=k, threads=threads, progress=progress
-        )
+        return row_index(self).build_approximate(kind, recall, k, threads, progress)
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Write one file that `vecsearch.load` maps in milliseconds. An old file stays whole until the new one is."""
         from vecsearch import formats
 
-        planner.fill_caches(self._store, self._thread_count(None))
+        row_index(self).build_codes(COSINE)
         formats.save(self._embeddings, path, progress=progress)
 
     def export(self, path: PathLike, format: str | None = None) -> None:
@@ -206,78 +173,35 @@ class Index(GensimCalls):
 
         export(self._embeddings, path, format)
 
-    def _thread_count(self, threads: int | None = None) -> int:
-        """The threads for a call that asks for `threads`."""
-        return thread_count(self._threads if threads is None else threads)
-
-    def _run(
-        self,
-        queries: Queries,
-        selection: Selection,
-        engine: str = "auto",
-        threads: int | None = None,
-        progress: Progress | None = None,
-    ) -> Hits:
-        """Search in terms of rows. For the package's own use: the arrays are trusted."""
-        threads = self._thread_count(threads)
-        self._store.guard.check()
-        if one_of("engine", engine, _ENGINES) in APPROXIMATE_ENGINES:
-            attachments = self._embeddings.attachments
-            hits = approximate.search(self._store, attachments, engine, queries, selection, threads, progress)
-        else:
-            hits = planner.search(self._store, queries, selection, engine, threads, progress)
-        self._store.guard.check()
-        return hits
-
     def _answer(
-        self, questions: asking.Questions, k: int | None, default_k: int, options: SearchOptions
+        self, ask: Callable[[Asking], tuple[Questions, Callable[[], list[Spelling]]]], wanted: Wanted, options: SearchOptions
     ) -> Neighbours:
-        hits = self._hits(questions, selection_for(self._vocabulary, k, default_k, options), options)
-        skipped = tuple((~questions.usable).nonzero()[0].tolist())
-        return Neighbours(hits, self._vocabulary.take, questions.spell, skipped)
+        embeddings = self._embeddings
+        questions, spell = ask(Asking(embeddings, _skips_unknown(options), wanted.metric.takes_directions))
+        hits = RowIndex(embeddings.store, self._threads).answer(questions, wanted, _filter(embeddings.names, options))
+        return Neighbours(hits, embeddings.names.take, spell, tuple((~questions.usable).nonzero()[0].tolist()))
 
-    def _hits(self, questions: asking.Questions, selection: Selection, options: SearchOptions) -> Hits:
-        """Answer the usable questions a batch at a time. The others get no hits."""
-        places = questions.usable.nonzero()[0]
-        if not len(places):
-            return Hits.none(len(questions.usable))
-        progress, parts = options.get("progress"), []
-        for start, stop in spans(len(places), max(_BATCH_FLOATS // self.dimensions, 1024)):
 
-            def report(done: int, total: int, start: int = start, stop: int = stop) -> None:
-                if progress is not None:
-                    progress(start + (stop - start) * done // total, len(places))
+def _skips_unknown(options: SearchOptions) -> bool:
+    return "unknown" in options and one_of("unknown", options["unknown"], ("error", "skip")) == "skip"
 
-            batch = questions.batch(places[start:stop])
-            parts.append(self._batch_hits(batch, selection, options, progress and report))
-            summing = batch.queries.terms is not None and batch.queries.formula is Formula.SUM
-            if summing and not parts[-1].rows.lengths.all():  # Engines give no hits to a sum that cancels.
-                asking.refuse_cancelled(places[start:stop], batch.queries.summed()[1] == 0)
-        hits = Hits.join(parts)
-        return hits if len(places) == len(questions.usable) else hits.spread(questions.usable)
 
-    def _batch_hits(
-        self, batch: asking.Batch, selection: Selection, options: SearchOptions, progress: Progress | None
-    ) -> Hits:
-        threshold = selection.floor
-        selection = Selection(
-            selection.k, threshold, selection.stop, selection.banned, batch.excluded, selection.by_dot
-        )
-        how = options.get("engine", "auto"), options.get("threads"), progress
-        if not selection.by_dot or batch.lengths is None:
-            return self._run(batch.queries, selection, *how)
-        # Engines take queries no longer than 1. Scaling by a power of two is exact, so no order or tie changes.
-        fractions, exponents = np.frexp(batch.lengths)
-        with np.errstate(over="ignore"):
-            if threshold is not None:
-                selection = replace(selection, floor=np.ldexp(np.float32(threshold), -exponents))
-            hits = self._run(Queries(batch.queries.basis * fractions[:, None]), selection, *how)
-            scores = np.ldexp(hits.scores, exponents[hits.rows.owners])
-        if not np.isfinite(scores).all():
-            raise InputError(
-                "A dot product is too large for float32. Scale the vectors down, or use the cosine."
-            )
-        return Hits(hits.rows, scores)
+def _filter(vocabulary: Vocabulary, options: SearchOptions) -> Filter:
+    allowed, skip = _EVERY_ROW, _skips_unknown(options)
+    if (stop := options.get("restrict_vocab")) is not None:
+        allowed = Filter(whole_number("restrict_vocab", stop))
+    if (candidates := options.get("candidates")) is not None:
+        words = as_words("candidates", candidates)
+        rows, banned = find_rows(vocabulary, words), np.ones(len(vocabulary), np.bool_)
+        if (rows < 0).any() and not skip:
+            raise unknown_word(vocabulary, words[rows.argmin()])
+        banned[rows[rows >= 0]] = False
+        allowed = allowed.banning(banned)
+    if (exclude := options.get("exclude")) is not None:
+        banned = np.zeros(len(vocabulary), np.bool_)
+        banned[vocabulary.spellings(as_words("exclude", exclude)).values] = True
+        allowed = allowed.banning(banned)
+    return allowed
 
 
 def index_of(embeddings: Embeddings, threads: int | None = None) -> Index:
@@ -294,10 +218,14 @@ def contents(index: Index) -> Embeddings:
     return index._embeddings
 
 
+def row_index(index: Index) -> RowIndex:
+    return RowIndex(contents(index).store, index._threads)
+
+
 def default_threads(index: Index) -> int | None:
     return index._threads
 
 
 def threads_for(index: Index, threads: int | None) -> int:
     """The threads for a call on `index` that asks for `threads`."""
-    return index._thread_count(threads)
+    return row_index(index).how(threads=threads).threads

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 Rows: TypeAlias = int | slice | Ints
 
-ALL, NONE = slice(None), slice(0)
+ALL = slice(None)
 
 
 class Guard:
@@ -17,7 +17,7 @@ class Guard:
 
     checked_all = True
 
-    def check(self, rows: Rows = NONE) -> None:
+    def check(self, rows: Rows | None = None) -> None:
         """Raise unless these rows are as they were saved, and the file is as it was when it was opened."""
 
 

@@ -36,13 +36,12 @@ def primitive(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Ca
 
     def define(emit: Callable[..., Any]) -> Callable[..., Any]:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            unpacked = (
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(signature.args, values, strict=True)
-            )
-            value = emit(builder, *unpacked)
+            def unpacked(kind: Any, value: Any) -> Any:
+                if isinstance(kind, types.BaseTuple):
+                    return list(map(unpacked, kind, cgutils.unpack_tuple(builder, value)))
+                return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+
+            value = emit(builder, *map(unpacked, signature.args, values))
             return context.get_dummy_value() if result is types.void else value
 
         def call(*values: Any) -> Any:

@@ -1,32 +1,23 @@
-"""Runs a plan: spreads a search over chunks of queries, segments of rows, and threads."""
+"""Runs a plan: spreads a search over chunks of queries, spans of rows, and threads."""
 
 import threading
 from collections.abc import Callable
 from operator import length_hint
-from typing import NamedTuple
 
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.parallel import Progress, run_tasks, spans
-from vecsearch.search.engines.engine import Engine
+from vecsearch.search.engines.engine import Plan, Task
+from vecsearch.search.engines.tiles import FEWEST_QUERIES
 from vecsearch.search.job import Job
-from vecsearch.search.ranking import Finalists, best_of
-from vecsearch.search.request import Hits, Queries, Selection
-from vecsearch.search.screen.codes import BLOCK
-from vecsearch.store.segment import Store
+from vecsearch.search.ranking import Finalists, rank
+from vecsearch.search.result import Hits
+from vecsearch.search.screen.kernels.kernel import BLOCK, GROUP
 
-EngineMaker = Callable[[Job, Finalists], Engine]
-
-
-class Plan(NamedTuple):
-    prepare: Callable[[Job], EngineMaker]
-    """Called once for each chunk. What it returns is called once for each thread on that chunk."""
-    chunk: int
-    """The most queries in one job."""
-    least: int
-    """The fewest queries that are worth a pass of their own over the rows."""
-    segment: int
-    """The most rows between two looks at progress, Ctrl-C and other threads' floors."""
-    threads: int
+_NS_TO_WAKE_A_THREAD = 250e3
+_MULTIPLIES_A_SPAN = 1.5e10
+"""Between two looks at progress, Ctrl-C and other threads' floors: a fifth of a second in float32."""
+_OVERHEAD_DIMENSIONS = 32
+_MOST_RESULTS_A_CHUNK = 2**21
 
 
 def _even(total: int, most: int, ways: int, multiple: int) -> int:
@@ -36,38 +27,37 @@ def _even(total: int, most: int, ways: int, multiple: int) -> int:
 
 
 class _Chunk:
-    """One job, and the segments of rows that no thread has taken yet."""
+    """One job, and the spans of rows that no thread has taken yet."""
 
-    def __init__(self, job: Job, plan: Plan, segments: list[tuple[int, int]]) -> None:
-        self.job, self.waiting = job, iter(segments)
-        self.make_engine = plan.prepare(job)
+    def __init__(self, job: Job, plan: Plan, row_spans: list[tuple[int, int]]) -> None:
+        self.job, self.waiting = job, iter(row_spans)
+        self.make_pass = plan.prepare(job)
         self.found: list[Finalists] = []
         self.helped = threading.Lock()
 
     def work(self, cancel: threading.Event, advance: Callable[[int], None]) -> None:
         finalists = Finalists(self.job)
-        engine = self.make_engine(self.job, finalists)
+        one_pass = self.make_pass(self.job, finalists)
         self.found.append(finalists)
         for first, last in self.waiting:
             if cancel.is_set():
                 return
-            engine.scan(first, last)
+            one_pass.scan(first, last)
             advance(len(self.job) * (last - first))
-        engine.finish()
+        one_pass.finish()
 
 
-def execute(
-    plan: Plan, store: Store, queries: Queries, selection: Selection, progress: Progress | None
-) -> Hits:
+def execute(plan: Plan, task: Task, progress: Progress | None) -> Hits:
     """Given enough queries, threads take a chunk each, which keeps floors tight. Otherwise they share rows."""
-    count, stop = len(queries), selection.stop or 0
-    abreast = max(
-        n for n in range(1, plan.threads + 1) if plan.threads % n == 0 and (n == 1 or count >= n * plan.least)
-    )
-    parts = spans(count, _even(count, plan.chunk, abreast, 8))
-    sharers = plan.threads // abreast
-    segments = spans(stop, _even(stop, max(plan.segment, 1), sharers, BLOCK))
-    sharers = min(sharers, len(segments))
+    count, stop = task.count, task.rows
+    threads = max(1, int(min(task.threads, plan.cost / _NS_TO_WAKE_A_THREAD)))
+    chunk = max(min(plan.chunk, _MOST_RESULTS_A_CHUNK // max(task.k, 1)), 1)
+    least = min(plan.least, chunk)
+    abreast = max(n for n in range(1, threads + 1) if threads % n == 0 and (n == 1 or count >= n * least))
+    parts = spans(count, _even(count, chunk, abreast, GROUP))
+    span = int(_MULTIPLIES_A_SPAN / ((task.width + _OVERHEAD_DIMENSIONS) * plan.products * min(chunk, count)))
+    row_spans = spans(stop, _even(stop, max(span, 1), threads // abreast, BLOCK))
+    sharers = min(threads // abreast, len(row_spans))
     cancel, counting, done = threading.Event(), threading.Lock(), 0
     running: set[_Chunk] = set()
 
@@ -87,16 +77,14 @@ def execute(
                     finally:
                         chunk.helped.release()
             return None
-        job = Job(
-            store, queries.part(*part), selection if len(parts) == 1 else selection.part(*part), sharers
-        )
-        chunk = _Chunk(job, plan, segments)
+        request = task.request if len(parts) == 1 else task.request.take(slice(*part))
+        chunk = _Chunk(Job(task.segment, request, sharers), plan, row_spans)
         running.add(chunk)
         run_tasks(lambda _: chunk.work(cancel, advance), range(sharers), sharers, cancel)
         running.remove(chunk)
         with chunk.helped:
-            return best_of(chunk.found)
+            return rank([part for one in chunk.found for part in one.parts], len(chunk.job), chunk.job.k)
 
-    spread = single_threaded_blas(run_tasks) if count > 2 else run_tasks
+    spread = single_threaded_blas(run_tasks) if count >= FEWEST_QUERIES else run_tasks
     results = spread(run, [*parts, *[None] * (abreast - 1)], abreast, cancel)
     return Hits.join([hits for hits in results if hits is not None])

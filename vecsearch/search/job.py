@@ -1,155 +1,126 @@
-"""One chunk of a search, and the one way in which its pairs are scored."""
+"""One chunk of a search on one segment, in the form that every engine reads."""
 
-from typing import Any
-
-import faiss
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.runtime.caching import cached_property
-from vecsearch.runtime.openmp import on_this_thread
-from vecsearch.search.request import Formula, Queries, Selection, combine
-from vecsearch.search.rounding import blas_error, nearly_one
-from vecsearch.store.segment import Store
+from vecsearch.search.metrics import Frame, Probes, all_products, pair_products
+from vecsearch.search.request import Formula, Request, combine
+from vecsearch.search.rounding import UNDERFLOW, blas_error
+from vecsearch.store.segment import Segment
 
 LOWEST = float(np.finfo(np.float32).min)
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""
 
 
-def pair_products(
-    left: Floats,
-    left_rows: Ints,
-    right: Floats,
-    right_rows: Ints,
-    measure: Any = faiss.pairwise_indexed_inner_product,
-) -> Floats:
-    """`left[left_rows[i]] . right[right_rows[i]]`, by FAISS. The rows must exist: FAISS does not check."""
-    products = np.empty(len(left_rows), np.float32)
-    if len(products):
-        arrays = (*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), products)
-        pointers = map(faiss.swig_ptr, arrays)
-        on_this_thread(measure, left.shape[1], len(products), *pointers)
-    return products
-
-
-def all_products(left: Floats, right: Floats) -> Floats:
-    """`left @ right.T`, with the same bits as `pair_products`, which BLAS would not give."""
-    products = np.empty((len(left), len(right)), np.float32)
-    rows = np.empty(products.shape, np.int64)
-    rows[:] = np.arange(len(right))
-    pointers = map(faiss.swig_ptr, (products, left, right, rows))
-    on_this_thread(faiss.fvec_inner_products_by_idx, *pointers, left.shape[1], *products.shape)
-    return products
-
-
-def pair_cosines(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
-    """`pair_products` of unit vectors as cosines: never outside -1 to 1, and exactly 1 for a vector and its copy.
-
-    Near 1 a product is blurred by the rounding of the lengths, so there the cosine comes from the distance.
-    """
-    cosines = np.maximum(pair_products(left, left_rows, right, right_rows), -1)
-    if len(near := (cosines > nearly_one(left.shape[1])).nonzero()[0]):
-        squares = pair_products(left, left_rows[near], right, right_rows[near], faiss.pairwise_indexed_L2sqr)
-        cosines[near] = 1 - squares / 2
-    return cosines
-
-
 class Job:
-    """Queries and a selection, checked against a store, in the form that every engine reads.
+    """Queries and their filter, over the places of a segment.
 
     `floor[i]` is a score below which no row can be in query i's result. Engines raise it as they learn.
     Threads share it without a lock: any value that one of them writes is a true bound.
     """
 
-    def __init__(self, store: Store, queries: Queries, selection: Selection, threads: int = 1) -> None:
-        """`selection` comes from `Selection.for_store`, and describes just these queries."""
-        self.store, self.queries, self.threads = store, queries, threads
-        self.k, self.stop = selection.k, selection.stop or 0
-        self.banned, self.excluded, self.by_dot = selection.banned, selection.excluded, selection.by_dot
-        self.linear = queries.formula is Formula.SUM
-        self.floor: Floats = np.empty(len(queries), np.float32)
-        self.floor[:] = LOWEST if selection.floor is None else np.clip(selection.floor, LOWEST, -LOWEST)
-        self.vectors, self.lengths = queries.basis, None
-        if self.linear and queries.terms is not None:
-            self.vectors, self.lengths = queries.summed(threads)
-            if not self.lengths.all():
-                self.floor[self.lengths == 0] = np.inf
-        if "earlier_copies" in vars(store):
+    def __init__(self, segment: Segment, request: Request, threads: int = 1) -> None:
+        """`request` comes from `Request.for_segment`."""
+        self.segment, self.threads = segment, threads
+        self.queries, self.k, (stop, self.banned, self.excluded, self.before), self.metric, floor = request
+        self.stop, self.linear = stop or 0, self.queries.formula is Formula.SUM
+        self.floor: Floats = np.empty(len(self.queries), np.float32)
+        self.floor[:] = LOWEST if floor is None else np.clip(floor, LOWEST, -LOWEST)
+        self.vectors, self.sum_lengths = self.queries.basis, None
+        if self.linear and self.queries.terms is not None:
+            self.vectors, self.sum_lengths = self.queries.summed(threads)
+            self.floor[self.sum_lengths == 0] = np.inf
+        if "earlier_copies" in vars(segment):
             self.ban_copies()
 
     def __len__(self) -> int:
         return len(self.floor)
 
-    def largest_norm(self, start: int, stop: int) -> float:
-        """The most by which the cosines of these rows are multiplied."""
-        return float(self.store.norms[start:stop].max()) if self.by_dot else 1.0
+    @cached_property
+    def frame(self) -> Frame:
+        return self.metric.frame(self.segment, self.threads)
 
-    def slack(self, start: int, stop: int) -> float:
-        """How far any float32 evaluation of these rows' scores can lie from the final one."""
-        return 2 * blas_error(self.store.dimensions) * self.largest_norm(start, stop)
+    @cached_property
+    def probes(self) -> Probes:
+        return self.metric.probes(self.vectors, self.frame)
 
-    def ban_copies(self) -> None:
-        """Ban the rows that have enough identical earlier ones to fill any result, since ties go to those."""
-        if self.k is not None and self.banned is self.store.zero_rows:
-            surplus = self.store.earlier_copies >= self.k + self.exclusions.lengths.max()
-            if surplus.any():
-                self.banned = surplus if self.banned is None else surplus | self.banned
+    def slack(self, places: slice, error: float | Floats | None = None) -> float | Floats:
+        """For each query, how far a float32 estimate for these places can lie from the final score.
 
-    def score(self, queries: Ints, rows: Ints) -> Floats:
-        """The final score of each (query, row) pair."""
-        self.store.guard.check(rows)
-        unit, terms, weights = self.store.unchecked, self.queries.terms, self.queries.weights
-        if self.by_dot:
-            return pair_products(self.vectors, queries, unit, rows) * self.store.norms[rows]
+        `error` is that distance for unit vectors, if it is known to be other than two sums' worth.
+        """
+        error = 2 * blas_error(self.segment.dimensions) if error is None else error
+        if self.metric.takes_directions:
+            return error
+        frame, probes = self.frame, self.probes
+        assert frame.lengths is not None and probes.lengths is not None
+        longest = frame.lengths[places].max()
+        largest = probes.lengths * longest
+        if frame.biases is not None and probes.offsets is not None:
+            largest += np.abs(probes.offsets) + np.abs(frame.biases[places]).max()
+        slack: Floats = error * largest + UNDERFLOW * (1 + probes.lengths + longest)
+        return slack
+
+    def estimates(self, products: Floats, places: slice) -> Floats:
+        """Turn places x queries of products in the frame into masked estimates of the scores, in place."""
+        if not self.metric.takes_directions:
+            self.frame.finish(products, places)
+            if self.probes.offsets is not None:
+                products += self.probes.offsets
+        return self._masked(products, places)
+
+    def score(self, queries: Ints, places: Ints) -> Floats:
+        """The final score of each (query, place) pair."""
+        segment, terms, weights = self.segment, self.queries.terms, self.queries.weights
+        segment.check(places)
         if self.linear or terms is None or weights is None:
-            return pair_cosines(self.vectors, queries, unit, rows)
-        cosines = np.stack([pair_products(self.vectors, term, unit, rows) for term in terms[queries].T])
+            return self.metric.pairs(self.vectors, queries, segment, places)
+        rows = segment.row_numbers(places)
+        cosines = np.stack([pair_products(self.vectors, term, segment.floats, rows) for term in terms[queries].T])
         return combine(self.queries.formula, cosines, weights[queries].T)
 
-    def score_all(self, start: int, stop: int) -> Floats:
-        """The final scores of rows `start` to `stop` x queries, masked."""
-        rows = self.store.rows(slice(start, stop))
-        scores = (
-            all_products(self.vectors, rows).T if len(self.vectors) == 1 else all_products(rows, self.vectors)
-        )
+    def score_all(self, places: slice) -> Floats:
+        """The final scores of places x queries, masked."""
         terms, weights = self.queries.terms, self.queries.weights
-        if not (self.linear or terms is None or weights is None):
-            scores = combine(self.queries.formula, scores[:, terms.T].swapaxes(0, 1), weights.T[:, None])
-        elif not self.by_dot:
-            scores = self.masked(np.maximum(scores, -1, out=scores), start)
-            if scores.max(initial=0) > nearly_one(rows.shape[1]):
-                lines, queries = (scores > nearly_one(rows.shape[1])).nonzero()
-                scores[lines, queries] = self.score(queries, lines + start)
-            return scores
-        return self.masked(scores, start)
+        if self.linear or terms is None or weights is None:
+            return self._masked(self.metric.table(self.vectors, self.segment, places), places)
+        cosines = all_products(self.segment.rows(places), self.vectors)[:, terms.T].swapaxes(0, 1)
+        return self._masked(combine(self.queries.formula, cosines, weights.T[:, None]), places)
 
-    def masked(self, scores: Floats, start: int) -> Floats:
-        """Turn rows x queries of cosines, from row `start` on, into scores. Rows that may not answer get -inf."""
-        stop = start + len(scores)
-        if self.by_dot:
-            scores *= self.store.norms[start:stop, None]
+    def _masked(self, scores: Floats, places: slice) -> Floats:
+        """Give -inf to the pairs that may not answer."""
         if self.banned is not None:
-            scores[self.banned[start:stop]] = -np.inf
+            scores[self.banned[places]] = -np.inf
+        if self.before is not None and self.before.min() < places.stop:
+            scores[np.arange(places.start, places.stop)[:, None] >= self.before] = -np.inf
         if self.excluded is not None:
-            if scores.shape == (len(self.store.norms), 1):
+            if scores.shape == (len(self.segment), 1):
                 scores.put(self.excluded.values, -np.inf)
-            elif len(scores) == len(self.store.norms):
-                scores[self.excluded.values, self.excluded.owners] = -np.inf
             else:
-                pairs, first = self._excluded_pairs, start * len(self)
-                inside = pairs[slice(*pairs.searchsorted((first, stop * len(self))))]
+                pairs, first = self._excluded_pairs, places.start * len(self)
+                inside = pairs[slice(*pairs.searchsorted((first, places.stop * len(self))))]
                 scores[np.divmod(inside - first, len(self))] = -np.inf
         return scores
 
-    def allowed(self, queries: Ints, rows: Ints) -> Mask:
-        """Which (query, row) pairs may be in the result. A row of -1 may not."""
-        allowed: Mask = (rows >= 0) & (rows < self.stop)
+    def allowed(self, queries: Ints, places: Ints) -> Mask:
+        """Which (query, place) pairs may be in the result. A place of -1 may not."""
+        allowed: Mask = (places >= 0) & (places < self.stop)
         if self.banned is not None:
-            allowed &= ~self.banned[rows]
+            allowed &= ~self.banned.take(places, mode="clip")
+        if self.before is not None:
+            allowed &= places < self.before[queries]
         if self.excluded is not None and len(self.excluded.values):
-            pairs, taboo = rows * len(self) + queries, self._excluded_pairs
+            pairs, taboo = places * len(self) + queries, self._excluded_pairs
             allowed &= taboo.take(taboo.searchsorted(pairs), mode="clip") != pairs
         return allowed
+
+    def ban_copies(self) -> None:
+        """Ban the rows that have enough identical earlier ones to fill any result, since ties go to those."""
+        if self.k is not None and self.banned is self.segment.zero_rows and self.segment.is_ascending:
+            surplus = self.segment.earlier_copies >= self.k + self.exclusions.lengths.max()
+            if surplus.any():
+                self.banned = surplus if self.banned is None else surplus | self.banned
 
     @cached_property
     def exclusions(self) -> Ragged:

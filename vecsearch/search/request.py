@@ -1,7 +1,7 @@
 """What a search is asked: the queries, how each scores a row, and which rows may answer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged, distinct_rows
 from vecsearch.runtime.caching import cached_property
-from vecsearch.runtime.parallel import run_tasks, spans
-from vecsearch.store.segment import Store, normalize
+from vecsearch.runtime.parallel import Progress
+from vecsearch.search.metrics import COSINE, Metric
+from vecsearch.store.segment import Segment, by_blocks, normalize
 
 CANCELLED = 1e-6
 """A sum this much shorter than its terms together is only their rounding error, and has no direction."""
@@ -32,11 +33,11 @@ class Formula(IntEnum):
     """LRCos: sigmoid(weight 0 x t0 + weight 1) x t1. Terms: the classifier's unit normal, and c."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Queries:
     """A batch of queries over shared unit vectors: query `i` combines `basis[terms[i]]` by `formula`.
 
-    Without `terms`, the queries are the rows of `basis` themselves, and may be shorter than 1.
+    Without `terms`, the queries are the rows of `basis` themselves, of any length unless the metric is the cosine.
     """
 
     basis: Floats
@@ -45,11 +46,13 @@ class Queries:
     formula: Formula = Formula.SUM
 
     @classmethod
-    def of_rows(cls, unit: Floats, rows: Ints, weights: Floats, formula: Formula = Formula.SUM) -> "Queries":
-        """Queries whose terms are `rows` (queries x terms) of `unit`. `weights` is broadcast to that shape."""
-        distinct, terms = distinct_rows(rows, len(unit))
+    def of_rows(
+        cls, unit: Callable[[Ints], Floats], rows: Ints, weights: Floats, formula: Formula = Formula.SUM
+    ) -> "Queries":
+        """Queries whose terms are `rows` (queries x terms), which `unit` looks up. `weights` is broadcast to those."""
+        distinct, terms = distinct_rows(rows, int(rows.max(initial=0)) + 1)
         spread = np.broadcast_to(weights, rows.shape).astype(np.float32, order="C")
-        return cls(unit[distinct], terms, spread, formula)
+        return cls(unit(distinct), terms, spread, formula)
 
     def __len__(self) -> int:
         return len(self.basis if self.terms is None else self.terms)
@@ -72,16 +75,10 @@ class Queries:
         b, c = self.terms[self.weights > 0].reshape(-1, 2).T
         return b, self.terms[self.weights < 0], c
 
-    def part(self, start: int, stop: int) -> "Queries":
-        """Queries `start` to `stop`, with only the basis vectors that they use."""
-        if start == 0 and stop >= len(self):
-            return self
-        return self.take(slice(start, stop))
-
     def take(self, places: Ints | slice) -> "Queries":
         if self.terms is None or self.weights is None:
-            return replace(self, basis=self.basis[places])
-        return self.of_rows(self.basis, self.terms[places], self.weights[places], self.formula)
+            return Queries(self.basis[places])
+        return self.of_rows(self.basis.__getitem__, self.terms[places], self.weights[places], self.formula)
 
     def summed(self, threads: int = 1) -> tuple[Floats, Floats]:
         """For `Formula.SUM`, each query as one unit vector, and the length of its sum: 0 if that cancels."""
@@ -91,12 +88,11 @@ class Queries:
         vectors = np.empty((len(self), self.basis.shape[1]), np.float32)
         lengths = np.empty(len(self), np.float32)
 
-        def fill(span: tuple[int, int]) -> None:
-            part = slice(*span)
+        def fill(part: slice) -> None:
             np.einsum("qt,qtd->qd", weights[part], self.basis.take(terms[part], axis=0), out=vectors[part])
             lengths[part] = normalize(vectors[part], vectors[part])
 
-        run_tasks(fill, spans(len(self), max(1, 2**19 // (terms.shape[1] * vectors.shape[1]))), threads)
+        by_blocks(fill, len(self), terms.shape[1] * vectors.shape[1] // 2 + 1, threads)
         lengths[lengths <= CANCELLED * np.abs(weights).dot(np.ones(terms.shape[1], np.float32))] = 0
         return vectors, lengths
 
@@ -116,77 +112,86 @@ def combine(formula: Formula, cosines: Floats, weights: Floats) -> Floats:
     return np.asarray(scores, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """Which rows to return for each query: the best `k` of those that score at least `floor`."""
+class Filter(NamedTuple):
+    """Which rows may answer."""
 
-    k: int | None = 10
-    floor: float | Floats | None = None
     stop: int | None = None
-    """Only rows before this one are candidates."""
+    """Only the rows before this one."""
     banned: Mask | None = None
-    """Rows that no query may return. Zero rows need not be named."""
+    """Rows that no query may return."""
     excluded: Ragged | None = None
     """For each query, the rows that it may not return."""
-    by_dot: bool = False
-    """Multiply each score by the row's original length. For `Formula.SUM` only."""
+    before: Ints | None = None
+    """For each query, a `stop` of its own."""
 
-    def for_store(self, store: Store) -> "Selection":
-        """The same with `stop` and `k` within the store's size, and its zero rows banned."""
-        stop = len(store) if self.stop is None else min(self.stop, len(store))
-        banned = self.banned
-        if store.zero_rows is not None and banned is not store.zero_rows:
-            banned = store.zero_rows if banned is None else banned | store.zero_rows
-        k = None if self.k is None else min(self.k, stop)
-        return Selection(k, self.floor, stop, banned, self.excluded, self.by_dot)
+    def take(self, queries: Ints | slice) -> "Filter":
+        """The filter of some of the queries."""
+        stop, banned, excluded, before = self
+        if excluded is None and before is None:
+            return self
+        if excluded is not None:
+            excluded = excluded.part(queries.start, queries.stop) if isinstance(queries, slice) else excluded.take(queries)
+        return Filter(stop, banned, excluded, None if before is None else before[queries])
 
-    def take(self, places: Ints) -> "Selection":
-        """The selection of the queries at these places."""
+    def banning(self, rows: Mask | None) -> "Filter":
+        if rows is None or rows is self.banned:
+            return self
+        return self._replace(banned=rows if self.banned is None else rows | self.banned)
+
+    def leaving_out(self, rows: Ragged | None) -> "Filter":
+        """The same with more rows excluded for each query."""
+        if rows is not None and self.excluded is not None:
+            lengths, values = (np.concatenate([getattr(one, name) for one in (rows, self.excluded)]) for name in ("lengths", "values"))
+            rows = Ragged.from_lengths(lengths, values).take(np.arange(len(lengths)).reshape(2, -1).T)
+        return self if rows is None else Filter(self.stop, self.banned, rows, self.before)
+
+    def between(self, first: int, last: int) -> "Filter":
+        """The same for rows `first` to `last`, counted from 0."""
+        stop, banned, excluded, before = self
+        if excluded is not None:
+            inside = (excluded.values >= first) & (excluded.values < last)
+            excluded = Ragged(excluded.offsets, excluded.values - first).only(inside)
+        return Filter(
+            None if stop is None else max(stop - first, 0),
+            banned[first:last] if banned is not None and banned[first:last].any() else None,
+            excluded,
+            None if before is None else before - first,
+        )
+
+    def among(self, rows: Ints) -> "Filter":
+        """The same for a view of these rows, which are in order, and neither banned nor past `stop`."""
+        excluded = self.excluded
+        if excluded is not None:
+            places = rows.searchsorted(excluded.values)
+            excluded = Ragged(excluded.offsets, places).only(rows.take(places, mode="clip") == excluded.values)
+        return Filter(None, None, excluded, None if self.before is None else rows.searchsorted(self.before))
+
+
+class Request(NamedTuple):
+    """For each query, the best `k` of the rows that pass `filter` and score at least `floor`."""
+
+    queries: Queries
+    k: int | None = 10
+    filter: Filter = Filter()
+    metric: Metric = COSINE
+    """Queries with `terms` take only the cosine."""
+    floor: float | Floats | None = None
+
+    def take(self, places: Ints | slice) -> "Request":
         floor = self.floor[places] if isinstance(self.floor, np.ndarray) else self.floor
-        return replace(self, floor=floor, excluded=self.excluded and self.excluded.take(places))
+        return Request(self.queries.take(places), self.k, self.filter.take(places), self.metric, floor)
 
-    def part(self, start: int, stop: int) -> "Selection":
-        """The selection of queries `start` to `stop`."""
-        floor = self.floor[start:stop] if isinstance(self.floor, np.ndarray) else self.floor
-        excluded = self.excluded and self.excluded.part(start, stop)
-        return Selection(self.k, floor, self.stop, self.banned, excluded, self.by_dot)
+    def for_segment(self, segment: Segment) -> "Request":
+        """The same with `stop` and `k` within the segment's size, and its zero rows banned."""
+        queries, k, (stop, banned, excluded, before), metric, floor = self
+        stop = len(segment) if stop is None else min(stop, len(segment))
+        allowed = Filter(stop, banned, excluded, before).banning(segment.zero_rows)
+        return Request(queries, k and min(k, stop), allowed, metric, floor)
 
 
-class Hits(NamedTuple):
-    """Each query's rows, best first, with ties in row order. `scores` lies beside `rows.values`."""
+class How(NamedTuple):
+    """The choices that never change an exact result."""
 
-    rows: Ragged
-    scores: Floats
-
-    @classmethod
-    def none(cls, queries: int) -> "Hits":
-        return cls(Ragged(np.zeros(queries + 1, np.int64), np.empty(0, np.int64)), np.empty(0, np.float32))
-
-    @classmethod
-    def join(cls, parts: Sequence["Hits"]) -> "Hits":
-        """The hits of several batches, one after another."""
-        if len(parts) == 1:
-            return parts[0]
-        lengths = np.concatenate([part.rows.lengths for part in parts])
-        rows = Ragged.from_lengths(lengths, np.concatenate([part.rows.values for part in parts]))
-        return cls(rows, np.concatenate([part.scores for part in parts]))
-
-    def replacing(self, places: Ints, others: "Hits") -> "Hits":
-        """These hits, with those of the queries at `places` taken from `others`."""
-        order = np.arange(len(self.rows.lengths))
-        order[places] = len(order) + np.arange(len(places))
-        return Hits.join([self, others]).take(order)
-
-    def spread(self, asked: Mask) -> "Hits":
-        """These hits in the places where `asked` is true, with none for the queries between."""
-        lengths = np.zeros(len(asked), np.int64)
-        lengths[asked] = self.rows.lengths
-        return Hits(Ragged.from_lengths(lengths, self.rows.values), self.scores)
-
-    def take(self, queries: Ints) -> "Hits":
-        moved = Ragged(self.rows.offsets, np.arange(len(self.scores))).take(queries)
-        return Hits(Ragged(moved.offsets, self.rows.values[moved.values]), self.scores[moved.values])
-
-    def only(self, keep: Mask) -> "Hits":
-        """The hits for which `keep` is true."""
-        return Hits(self.rows.only(keep), self.scores[keep])
+    engine: str = "auto"
+    threads: int = 1
+    progress: Progress | None = None

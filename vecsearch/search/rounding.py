@@ -10,6 +10,9 @@ import numpy as np
 
 ULP = 2.0**-24
 
+UNDERFLOW = 1e-37
+"""Covers what products lose below float32's normal range, for each unit of their factors' lengths."""
+
 _SPARE = 8
 """Covers the multiplications, lengths that are 1 only to rounding, and the arithmetic on bounds."""
 

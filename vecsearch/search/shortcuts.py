@@ -1,56 +1,57 @@
 """Ways to turn a search into cheaper ones with the same result."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from vecsearch.runtime.arrays import Ints, Mask
+from vecsearch.runtime.arrays import Ints
 from vecsearch.search.job import LOWEST
-from vecsearch.search.request import Hits, Queries, Selection
-from vecsearch.store.segment import SAMPLE_STRIDE, Store
+from vecsearch.search.request import Filter, How, Queries, Request
+from vecsearch.search.result import Hits
+from vecsearch.store.segment import SAMPLE_STRIDE, Segment
 
-Search = Callable[[Store, Queries, Selection], Hits]
+_LARGE_BATCH = 32
+_FEW_FOR_A_QUERY, _FEW_FOR_A_BATCH = 1 / 32, 1 / 4
+"""The shares of the rows below which gathering them costs less than passing over the others."""
+_GUESSING_K, _GUESSING_RESULTS, _ROWS_A_NEIGHBOUR = 48, 400, 64
+_STANDARD_DEVIATIONS = 3.5
+_FEWEST_TO_REGROUP, _QUERIES_A_LINE = 4096, 8
+_LINES_IN_A_SHUFFLED_HALF = 0.9
+_REGROUPING_ROUNDS = 3
 
 
-def among_few(search: Search, store: Store, queries: Queries, selection: Selection, banned: Mask) -> Hits:
-    """Search a copy of the few rows that are not banned."""
-    rows = np.flatnonzero(~banned[: selection.stop])
-    if not len(rows):
-        return Hits.none(len(queries))
-    excluded = selection.excluded
-    if excluded is not None:
-        places = rows.searchsorted(excluded.values)
-        excluded = excluded._replace(values=places).only(rows.take(places, mode="clip") == excluded.values)
-    hits = search(store.take(rows), queries, replace(selection, stop=None, banned=None, excluded=excluded))
-    return Hits(hits.rows._replace(values=rows[hits.rows.values]), hits.scores)
+def few_allowed(request: Request) -> Ints | None:
+    """The rows that are not banned, if they are so few that a view of them is quicker to search."""
+    stop, banned = request.filter.stop or 0, request.filter.banned
+    share = _FEW_FOR_A_BATCH if len(request.queries) > _LARGE_BATCH else _FEW_FOR_A_QUERY
+    if banned is None or stop - np.count_nonzero(banned[:stop]) >= stop * share:
+        return None
+    return np.flatnonzero(~banned[:stop])
+
+
+def is_worth_guessing(request: Request) -> bool:
+    k = request.k or 0
+    is_large = _GUESSING_K <= k <= (request.filter.stop or 0) // _ROWS_A_NEIGHBOUR
+    is_plain = request.floor is None and request.filter.before is None
+    return is_large and is_plain and len(request.queries) * k >= _GUESSING_RESULTS
 
 
 def from_guessed_floors(
-    search: Search, quietly: Search, store: Store, queries: Queries, selection: Selection
+    search: Callable[[Segment, Request, How], Hits], segment: Segment, request: Request, how: How
 ) -> Hits:
     """For a large k, start from floors that a sample of the rows suggests, and spare the long climb to them.
 
     A query that finds k rows above its guess has its exact result. The rare others are searched again.
     """
-    k, stop, banned, excluded = selection.k or 0, selection.stop or 0, selection.banned, selection.excluded
+    k, (stop, banned, excluded, _), quietly = request.k or 0, request.filter, how._replace(progress=None)
     expected = (k + (0 if excluded is None else int(excluded.lengths.max()))) / SAMPLE_STRIDE
-    rank = int(expected + 3.5 * expected**0.5 + 2)
-    if banned is not None:
-        banned = None if banned is store.zero_rows else banned[::SAMPLE_STRIDE].copy()
-    sampled = quietly(
-        store.sample,
-        queries,
-        Selection(rank, None, -(-stop // SAMPLE_STRIDE), banned, None, selection.by_dot),
-    )
-    guessed = sampled.rows.lengths == rank
-    floor = np.full(len(queries), LOWEST, np.float32)
-    floor[guessed] = sampled.scores[sampled.rows.offsets[1:][guessed] - 1]
-    hits = search(store, queries, replace(selection, floor=floor))
-    missed = np.flatnonzero(guessed & (hits.rows.lengths < k))
-    if not len(missed):
-        return hits
-    return hits.replacing(missed, quietly(store, queries.take(missed), selection.take(missed)))
+    rank = int(expected + _STANDARD_DEVIATIONS * expected**0.5 + 2)
+    banned = None if banned is None or banned is segment.zero_rows else banned[::SAMPLE_STRIDE].copy()
+    sampled = request._replace(k=rank, filter=Filter(-(-(stop or 0) // SAMPLE_STRIDE), banned))
+    floor = search(segment.sample, sampled, quietly).kth(rank, LOWEST)
+    hits = search(segment, request._replace(floor=floor), how)
+    missed = np.flatnonzero((floor > LOWEST) & (hits.rows.lengths < k))
+    return hits.replacing(missed, search(segment, request.take(missed), quietly)) if len(missed) else hits
 
 
 def related_together(queries: Queries) -> Ints | None:
@@ -59,13 +60,13 @@ def related_together(queries: Queries) -> Ints | None:
     Chunks of them then need small tables, as the sections of an ordered set do.
     """
     terms, lines = queries.terms, len(queries.basis)
-    if terms is None or len(terms) < 8 * max(lines, 512):
+    if terms is None or len(terms) < max(_QUERIES_A_LINE * lines, _FEWEST_TO_REGROUP):
         return None
-    if np.count_nonzero(np.bincount(terms[: len(terms) // 2].ravel())) < 0.9 * lines:
+    if np.count_nonzero(np.bincount(terms[: len(terms) // 2].ravel())) < _LINES_IN_A_SHUFFLED_HALF * lines:
         return None
     groups, columns = np.arange(lines), np.ascontiguousarray(terms.T)
     keys = []
-    for _ in range(3):  # Each round spreads a group's least line further. Any order is correct.
+    for _ in range(_REGROUPING_ROUNDS):  # Each round spreads a group's least line further. Any order is correct.
         least = groups[columns].min(axis=0)
         for column in columns:
             np.minimum.at(groups, column, least)

@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 
 from vecsearch.errors import InputError, one_of
-from vecsearch.index.keywords import selection_for
+from vecsearch.index.keywords import RunOptions, Wanted
+from vecsearch.index.rows import Questions, RowIndex
 from vecsearch.index.neighbours import Neighbours
 from vecsearch.index.words import contents
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress, run_tasks, spans
-from vecsearch.search import planner
-from vecsearch.search.request import Hits, Queries, Selection
+from vecsearch.search.engines import ENGINES
+from vecsearch.search.request import Filter, Hits, Queries
 from vecsearch.sentences.batches import Sentences, as_sentences
 from vecsearch.sentences.encoder import Coverage, SentenceEncoder
 from vecsearch.sentences.line_files import as_corpus
 from vecsearch.sentences.twins import Twins, twin_keys
-from vecsearch.store.segment import Store, allocate, normalize
+from vecsearch.store.segment import Segment, Store, allocate, by_blocks, normalize
 from vecsearch.text.word_table import Hashes
 
 MAX_PAIRS = 20_000_000
 MOST_ALIKE = 0.998
 """The highest score of lines that are not twins, however alike their vectors are."""
 
-_QUERIES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +72,14 @@ class SentenceIndex:
         if not self.sentences:
             raise InputError("The corpus has no sentences")
         self.encoder = encoder.snapshot()
-        self.store, self._keys, self.coverage = self._encoded(
-            self.sentences, "sentences of the corpus", progress
-        )
+        segment, self._keys, self.coverage = self._encoded(self.sentences, "sentences of the corpus", progress)
+        self._rows = RowIndex(Store(segment), self.encoder.threads)
 
     def __len__(self) -> int:
         return len(self.sentences)
 
     def __repr__(self) -> str:
-        return f"<SentenceIndex: {len(self):,} sentences, {self.store.dimensions} dimensions>"
+        return f"<SentenceIndex: {len(self):,} sentences, {self.encoder.dimensions} dimensions>"
 
     def nearest(
         self,
@@ -96,12 +95,11 @@ class SentenceIndex:
         The result's `words` are the sentences, and its `ids` their places in the corpus. A query with no
         known word finds only its twins. If it has none, it is listed in `skipped`.
         """
-        listed, selection = as_sentences("queries", queries), self._selection(k, threshold)
+        listed, wanted = as_sentences("queries", queries), self._wanted(k, threshold, engine, progress)
         asked, keys, _ = self._encoded(listed, "queries")
-        twins = Twins.find(self._keys, keys, selection.k)
-        open_ = _needs_search(asked.norms, twins.counts, selection)
-        hits = self._search(asked.unit[open_], selection, engine, progress).spread(open_)
-        hits = self._after_twins(twins.of(slice(None)), hits, keys, selection.k)
+        twins = Twins.find(self._keys, keys, wanted.k)
+        questions = Questions(_needs_search(asked.norms, twins.counts, wanted), lambda places: (Queries(asked.rows(places)), None))
+        hits = self._after_twins(twins.of(slice(None)), self._rows.answer(questions, wanted, Filter()), keys, wanted.k)
         skipped = tuple(np.flatnonzero((asked.norms == 0) & (twins.counts == 0)).tolist())
         texts = _texts(listed, np.arange(len(listed)))
         return Neighbours(hits, partial(_texts, self.sentences), partial(list, texts), skipped)
@@ -117,48 +115,23 @@ class SentenceIndex:
         """Every pair that scores at least `threshold`. With `k`, each sentence's best `k` before it."""
         if threshold is None:
             raise InputError("threshold must be a finite number, not None")
-        selection = self._selection(k, threshold)
-        twins = Twins.find(self._keys, None, selection.k)
-        open_ = _needs_search(self.store.norms, twins.counts, selection)
-        if k is not None:  # Ties go to the earliest, so later copies of a vector would only cost time.
-            spare = self.store.earlier_copies >= k
-            selection = replace(selection, banned=spare if spare.any() else None)
-        found, count = [], int(twins.counts.sum())
-        # Each block of sentences searches only up to itself, which halves the work.
-        for start, stop in spans(len(self), _QUERIES_AT_ONCE):
-            block = slice(start, stop)
-            if count <= MAX_PAIRS:
-                rows = start + np.flatnonzero(open_[block])
-                part = replace(
-                    selection, stop=stop, excluded=None if k is None else _from_each_on(rows, stop)
-                )
-                hits = self._search(self.store.unit[rows], part, engine).spread(open_[block])
-                hits = hits.only(hits.rows.values < start + hits.rows.owners)
-                hits = self._after_twins(twins.of(block), hits, self._keys[block], selection.k)
-                found.append((hits.rows.values, start + hits.rows.owners, hits.scores))
-                count += len(hits.scores) - int(twins.counts[block].sum())
-            if count > MAX_PAIRS:
-                raise InputError(
-                    f"More than {MAX_PAIRS:,} pairs score at least {threshold:g}. Raise the threshold, "
-                    "or keep only each sentence's best with -k 1 (k=1 in Python)."
-                )
-            if progress is not None:
-                progress(stop**2, len(self) ** 2)
+        wanted = self._wanted(k, threshold, engine, progress)
+        twins = Twins.find(self._keys, None, wanted.k)
+        found, count = [], _within_limit(int(twins.counts.sum()), threshold)
+        for block, hits in self._rows.earlier(_needs_search(self._rows.store.norms, twins.counts, wanted), wanted):
+            hits = self._after_twins(twins.of(block), hits, self._keys[block], wanted.k)
+            found.append((hits.rows.values, block.start + hits.rows.owners, hits.scores))
+            count = _within_limit(count + len(hits.scores) - int(twins.counts[block].sum()), threshold)
         first, second, scores = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((second, first, -scores))
         return Duplicates(first[order], second[order], scores[order], self.sentences)
 
-    def _selection(self, k: int | None, threshold: float | None) -> Selection:
-        selection = selection_for(contents(self.encoder.index).names, k, 10, {"threshold": threshold})
+    def _wanted(self, k: int | None, threshold: float | None, engine: str, progress: Progress | None) -> Wanted:
+        options = {"threshold": threshold, "engine": one_of("engine", engine, ENGINES), "progress": progress}
+        wanted = Wanted.of(k, 10, options, RunOptions)
         if threshold is not None and threshold > 1:
             raise InputError(f"threshold is a cosine, so it can be at most 1, not {threshold:g}")
-        return selection
-
-    def _search(
-        self, unit: Floats, selection: Selection, engine: str, progress: Progress | None = None
-    ) -> Hits:
-        one_of("engine", engine, planner.ENGINES)
-        return planner.search(self.store, Queries(unit), selection, engine, self.encoder.threads, progress)
+        return wanted
 
     def _after_twins(self, twins: Ragged, hits: Hits, keys: Hashes, k: int | None) -> Hits:
         """For each line of these `keys`, its twins and then its other hits, `k` in all."""
@@ -173,7 +146,7 @@ class SentenceIndex:
 
     def _encoded(
         self, sentences: list[Any], what: str, progress: Progress | None = None
-    ) -> tuple[Store, Hashes, Coverage]:
+    ) -> tuple[Segment, Hashes, Coverage]:
         """Encoded straight into a store's memory, so that a large corpus is held only once."""
         width = self.encoder.dimensions
         image, vectors = allocate(len(sentences), width)
@@ -181,31 +154,33 @@ class SentenceIndex:
         coverage.warn(what)
         norms, keys = np.empty(len(vectors), np.float32), np.empty(len(vectors), np.uint64)
 
-        def finish(span: tuple[int, int]) -> None:
-            part = slice(*span)
+        def finish(part: slice) -> None:
             norms[part] = normalize(vectors[part], vectors[part])
             try:
                 keys[part] = twin_keys(sentences[part], vectors[part])
             except TypeError:  # Some are lists of tokens.
-                keys[part] = twin_keys(_texts(sentences, np.arange(*span)), vectors[part])
+                keys[part] = twin_keys(_texts(sentences, np.arange(part.start, part.stop)), vectors[part])
 
-        run_tasks(finish, spans(len(vectors), 2**18 // width + 1), self.encoder.threads)
-        return Store.adopt(image, norms, width), keys, coverage
+        by_blocks(finish, *vectors.shape, self.encoder.threads)
+        return Segment.adopt(image, norms, width), keys, coverage
 
 
-def _needs_search(norms: Floats, twins: Ints, selection: Selection) -> Mask:
+def _within_limit(pairs: int, threshold: float) -> int:
+    if pairs > MAX_PAIRS:
+        raise InputError(
+            f"More than {MAX_PAIRS:,} pairs score at least {threshold:g}. Raise the threshold, "
+            "or keep only each sentence's best with -k 1 (k=1 in Python)."
+        )
+    return pairs
+
+
+def _needs_search(norms: Floats, twins: Ints, wanted: Wanted) -> Mask:
     """Which lines may have results besides their twins."""
-    reachable = selection.floor is None or selection.floor <= MOST_ALIKE
-    needs: Mask = (norms > 0) & (twins < (selection.k or np.inf)) & reachable
+    reachable = wanted.threshold is None or wanted.threshold <= MOST_ALIKE
+    needs: Mask = (norms > 0) & (twins < (wanted.k or np.inf)) & reachable
     return needs
 
 
 def _texts(sentences: list[Any], places: Ints) -> list[str]:
     chosen = (sentences[place] for place in places.tolist())
     return [one if isinstance(one, str) else " ".join(one) for one in chosen]
-
-
-def _from_each_on(rows: Ints, stop: int) -> Ragged:
-    """For each row, the rows from it to `stop`."""
-    lengths = stop - rows
-    return Ragged.from_lengths(lengths, np.arange(lengths.sum()) - (lengths.cumsum() - stop).repeat(lengths))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.checking import Deferred
-from vecsearch.store.segment import Store
+from vecsearch.store.snapshot import Store
 from vecsearch.store.subwords import Subwords
 from vecsearch.store.token_names import as_asked
 from vecsearch.store.vocabulary import Vocabulary
@@ -36,8 +36,6 @@ class Embeddings:
     """Each word's real count in its corpus. Never invented."""
     tokenizer: str | None = None
     """For a model's token table, its tokenizer in the JSON form of the `tokenizers` library. Ids are rows."""
-    attachments: MutableMapping[str, Bytes] = field(default_factory=dict)
-    """What the user built on these vectors, such as an approximate index, by name. Saved whole."""
     subwords: Subwords | None = None
     format: str = "memory"
     """The kind of source, such as "word2vec binary"."""

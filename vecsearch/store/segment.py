@@ -1,9 +1,7 @@
-"""Where the vectors live: once, at unit length, in the bytes of a FAISS `IndexFlatIP`."""
+"""Where vectors live: once, in the bytes of a FAISS `IndexFlatIP`, in memory or in a mapped file."""
 
 import struct
-from collections import Counter
-from collections.abc import MutableMapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy.typing as npt
 from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Bytes, Floats, Ints, Mask, aligned_empty
 from vecsearch.runtime.caching import cached_property
-from vecsearch.runtime.checking import ALL, Deferred, Guard, Rows
+from vecsearch.runtime.checking import ALL, Guard, Rows
 from vecsearch.runtime.parallel import run_tasks, spans
 
 MAX_ROWS = 2**31 - 1024
@@ -21,6 +19,8 @@ SAMPLE_STRIDE = 32
 
 _HEADER = struct.Struct("<4siqqq?iQ")
 HEADER_SIZE = _HEADER.size
+_FLOATS_A_TASK = 2**18
+_ROWS_COMPARED_AT_ONCE = 1024
 
 
 def faiss_header(rows: int, dimensions: int) -> bytes:
@@ -29,7 +29,7 @@ def faiss_header(rows: int, dimensions: int) -> bytes:
 
 
 def allocate(rows: int, dimensions: int) -> tuple[Bytes, Floats]:
-    """Room for a store's image, and the matrix inside it for the caller to fill."""
+    """Room for a segment's image, and the matrix inside it for the caller to fill."""
     if rows > MAX_ROWS or not 1 <= dimensions <= MAX_DIMENSIONS:
         raise InputError(
             f"{rows:,} vectors of {dimensions:,} dimensions: "
@@ -39,8 +39,8 @@ def allocate(rows: int, dimensions: int) -> tuple[Bytes, Floats]:
     return image, image[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
 
 
-def normalize(vectors: npt.NDArray[Any], out: Floats) -> Floats:
-    """Write the rows at unit length to `out`, which may be `vectors`, and return their lengths.
+def normalize(vectors: npt.NDArray[Any], out: Floats | None) -> Floats:
+    """The rows' lengths. The rows at unit length are written to `out`, which may be `vectors`.
 
     A zero row stays zero. A row with NaN or infinity has a length that is not finite.
     """
@@ -48,97 +48,131 @@ def normalize(vectors: npt.NDArray[Any], out: Floats) -> Floats:
         rows = np.ascontiguousarray(vectors, np.float32)
         norms: Floats = np.sqrt(np.vecdot(rows, rows))
         # Squares overflow or vanish in float32 long before the numbers themselves do.
-        extreme = np.flatnonzero(~((norms > 1e-15) & (norms < 1e15)))
+        extreme = (~((norms > 1e-15) & (norms < 1e15))).nonzero()[0]
         wide = rows[extreme].astype(np.float64)
-        np.divide(rows, norms[:, None], out=out)
+        if out is not None:
+            np.divide(rows, norms[:, None], out=out)
         if len(extreme):
-            lengths = np.linalg.norm(wide, axis=1)
-            norms[extreme] = lengths
-            out[extreme] = wide / np.where(lengths > 0, lengths, 1)[:, None]
+            norms[extreme] = lengths = np.linalg.norm(wide, axis=1)
+            if out is not None:
+                out[extreme] = wide / np.where(lengths > 0, lengths, 1)[:, None]
     return norms
 
 
-@dataclass(frozen=True, eq=False)
-class Store:
-    """Unit vectors and their original lengths.
+def by_blocks(work: Callable[[slice], object], rows: int, dimensions: int, threads: int) -> None:
+    """Call `work` for runs of rows that fit a processor's cache."""
+    run_tasks(work, [slice(*span) for span in spans(rows, max(1, _FLOATS_A_TASK // dimensions))], threads)
 
-    `image` is a serialized FAISS index whose floats are aligned, in memory or in a mapped file.
-    `cache` holds arrays derived from the vectors, by tag. Any of them can be dropped and rebuilt.
+
+class Segment:
+    """Vectors that never change, with all that was derived from them.
+
+    They are held at unit length beside their `norms`, or else as they were given. A `view` shows some of the
+    same floats in any order. Its methods take *places* in that order, which otherwise are the rows themselves.
     """
 
-    image: Bytes
-    dimensions: int
-    norms: Deferred[Floats] = Deferred()  # noqa: RUF009
-    cache: MutableMapping[str, Bytes] = field(default_factory=dict)
-    guard: Guard = field(default_factory=Guard)
-    tallies: Counter[str] = field(default_factory=Counter)
-    """What the planner remembers of earlier searches, to tell when building a cache will pay."""
+    def __init__(
+        self, image: Bytes, dimensions: int, norms: Floats | Callable[[], Floats], is_unit: bool = True
+    ) -> None:
+        """`image` is a serialized FAISS index whose floats are aligned."""
+        self.image, self.dimensions, self.is_unit, self._norms = image, dimensions, is_unit, norms
+        self.floats: Floats = image[HEADER_SIZE:].view(np.float32).reshape(-1, dimensions)
+        """By row, and unchecked: see `check`. Read-only, so that kernels compile once for memory and files."""
+        self.floats.flags.writeable = False
+        self.guard = Guard()
+        self.order: Ints | None = None
+        self.is_ascending = True
+        self.cache: MutableMapping[str, Bytes] = {}
+        """Codes and the like, by tag. They are saved, but any of them can be dropped and rebuilt."""
+        self.attachments: MutableMapping[str, Bytes] = {}
+        """What the user built on these vectors, such as an approximate index, by name."""
+        self.notes: dict[object, Any] = {}
+        """What searches keep for later ones in this process."""
 
     @classmethod
-    def adopt(cls, image: Bytes, norms: Floats, dimensions: int) -> "Store":
-        """The store in an image from `allocate`, whose first `len(norms)` rows are now at unit length."""
+    def adopt(cls, image: Bytes, norms: Floats, dimensions: int, is_unit: bool = True) -> "Segment":
+        """The segment in an image from `allocate`, whose first `len(norms)` rows are now filled."""
         image[:HEADER_SIZE] = np.frombuffer(faiss_header(len(norms), dimensions), np.uint8)
-        return cls(image[: HEADER_SIZE + len(norms) * dimensions * 4], dimensions, norms)
+        return cls(image[: HEADER_SIZE + len(norms) * dimensions * 4], dimensions, norms, is_unit)
 
     @classmethod
-    def from_vectors(cls, vectors: npt.NDArray[Any], threads: int = 1) -> "Store":
-        """A normalized copy of a matrix of numbers. The caller checks that the norms are finite."""
-        rows, dimensions = vectors.shape
-        image, unit = allocate(rows, dimensions)
-        norms = np.empty(rows, np.float32)
+    def from_vectors(cls, vectors: npt.NDArray[Any], threads: int = 1, is_unit: bool = True) -> "Segment":
+        """A copy of a matrix of numbers. The caller checks that the norms are finite."""
+        image, floats = allocate(*vectors.shape)
+        norms = np.empty(len(vectors), np.float32)
 
-        def fill(span: tuple[int, int]) -> None:
-            part = slice(*span)
-            norms[part] = normalize(vectors[part], unit[part])
+        def fill(part: slice) -> None:
+            if not is_unit:
+                with np.errstate(over="ignore"):
+                    floats[part] = vectors[part]
+            norms[part] = normalize(vectors[part], floats[part]) if is_unit else normalize(floats[part], None)
 
-        run_tasks(fill, spans(rows, max(1, 2**18 // dimensions)), threads)
-        return cls.adopt(image, norms, dimensions)
+        by_blocks(fill, *floats.shape, threads)
+        return cls.adopt(image, norms, floats.shape[1], is_unit)
+
+    @classmethod
+    def joined(cls, parts: list["Segment"]) -> "Segment":
+        """A copy of the rows of several segments or views, one after another."""
+        image, floats = allocate(sum(map(len, parts)), parts[0].dimensions)
+        for part in parts:
+            by_blocks(lambda some: np.copyto(floats[some], part.rows(some)), len(part), part.dimensions, 1)  # noqa: B023
+            part.check()
+            floats = floats[len(part) :]
+        return cls.adopt(image, np.concatenate([part.norms for part in parts]), floats.shape[1], parts[0].is_unit)
 
     def __len__(self) -> int:
-        return len(self.unchecked)
+        return len(self.floats if self.order is None else self.order)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.unit, self.norms)
+        return _restore, (self.rows(ALL), self.norms, self.is_unit, dict(self.attachments))
+
+    def view(self, places: Ints) -> "Segment":
+        """These places as a segment with codes of its own, but no copy of the floats."""
+        view = Segment(self.image, self.dimensions, self.norms[places], self.is_unit)
+        view.guard, view.order = self.guard, self.row_numbers(places)
+        view.is_ascending = bool((view.order[1:] > view.order[:-1]).all())
+        return view
+
+    def row_numbers(self, places: Ints) -> Ints:
+        return places if self.order is None else self.order[places]
+
+    def check(self, places: Rows | None = None) -> None:
+        """Raise unless the floats at these places are as they were saved, and their file has not changed."""
+        self.guard.check(places if self.order is None or places is None else self.order[places])
+
+    def rows(self, places: Rows) -> Floats:
+        """The floats at these places, checked. Whoever goes on reading a slice calls `check` when done."""
+        self.check(places)
+        floats: Floats = self.floats[places if self.order is None else self.order[places]]
+        if not isinstance(places, slice):
+            floats = floats if floats.flags.writeable else floats.copy()
+            self.check()
+        return floats
 
     @cached_property
-    def unchecked(self) -> Floats:
-        """The rows at unit length, for whoever passes those that it reads to `guard`.
+    def norms(self) -> Floats:
+        """The vectors' original lengths."""
+        return self._norms() if callable(self._norms) else self._norms
 
-        Read-only, so that kernels compile once for memory and files alike.
-        """
-        unit = self.image[HEADER_SIZE:].view(np.float32).reshape(-1, self.dimensions)
-        unit.flags.writeable = False
-        return unit
-
-    def rows(self, rows: Rows) -> Floats:
-        """Some rows at unit length. Whoever keeps reading a slice calls `guard.check()` when done."""
-        self.guard.check(rows)
-        unit: Floats = self.unchecked[rows]
-        if not isinstance(rows, slice):
-            unit = unit if unit.base is None else unit.copy()
-            self.guard.check()
-        return unit
-
-    @property
-    def unit(self) -> Floats:
-        """All the rows, which in a saved index means reading them all."""
-        return self.rows(ALL)
+    @cached_property
+    def longest(self) -> float:
+        return float(self.norms.max(initial=0))
 
     @cached_property
     def zero_rows(self) -> Mask | None:
-        """Which rows are zero, or None if none is."""
-        return None if self.norms.all() else self.norms == 0
+        """Among unit vectors, those that have no direction and so are nobody's neighbour. None if there are none."""
+        return self.norms == 0 if self.is_unit and not self.norms.all() else None
 
     @cached_property
     def earlier_copies(self) -> npt.NDArray[np.int32]:
-        """For each row, how many earlier rows are identical to it. It may count too few, but never too many."""
-        bits = self.unit.view(np.uint32)
+        """For each place, how many earlier ones are identical to it. It may count too few, but never too many."""
+        bits = self.rows(ALL).view(np.uint32)
         factors = np.random.default_rng(0).integers(2**32, size=self.dimensions, dtype=np.uint32) | 1
         hashes = np.einsum("rd,d->r", bits, factors)
         order = hashes.argsort(kind="stable")
         repeats = np.flatnonzero(hashes[order[1:]] == hashes[order[:-1]]) + 1
         same = np.zeros(len(self), np.bool_)
-        for start, stop in spans(len(repeats), 1024):
+        for start, stop in spans(len(repeats), _ROWS_COMPARED_AT_ONCE):
             places = repeats[start:stop]
             rows, before = order[places], order[places - 1]
             same[places] = (bits[rows] == bits[before]).all(axis=1) & (self.norms[rows] == self.norms[before])
@@ -159,20 +193,14 @@ class Store:
         return index
 
     @cached_property
-    def sample(self) -> "Store":
-        """A copy of every `SAMPLE_STRIDE`-th row."""
-        return self.take(np.arange(0, len(self), SAMPLE_STRIDE))
-
-    def take(self, rows: Ints) -> "Store":
-        """A store with a copy of the given rows."""
-        image, unit = allocate(len(rows), self.dimensions)
-        self.guard.check(rows)
-        self.unchecked.take(rows, axis=0, out=unit, mode="clip")
-        self.guard.check()
-        return Store.adopt(image, self.norms[rows], self.dimensions)
+    def sample(self) -> "Segment":
+        """A copy of every `SAMPLE_STRIDE`-th place."""
+        return Segment.joined([self.view(np.arange(0, len(self), SAMPLE_STRIDE))])
 
 
-def _restore(unit: Floats, norms: Floats) -> Store:
-    image, room = allocate(*unit.shape)
-    room[:] = unit
-    return Store.adopt(image, norms, unit.shape[1])
+def _restore(floats: Floats, norms: Floats, is_unit: bool, attachments: dict[str, Bytes]) -> Segment:
+    image, room = allocate(*floats.shape)
+    room[:] = floats
+    segment = Segment.adopt(image, norms, floats.shape[1], is_unit)
+    segment.attachments = attachments
+    return segment

@@ -57,17 +57,27 @@ def _search_table(table: Table, keys: Table) -> tuple[list[int], list[int]]:
     return places.repeat(counts).tolist(), (table[entries + np.arange(len(entries))] & _ROW_MASK).tolist()
 
 
-class WordList(list[str]):
-    """A list that refuses changes, which would part the words from their vectors. Its copies are plain lists."""
+def _refuse(*arguments: Any, **keywords: Any) -> Any:
+    raise TypeError("An index's words cannot be changed here, which would part them from their vectors. Work on a copy.")
 
-    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
-        raise TypeError("An index's words cannot be changed. Work on a copy: list(index.words)")
+
+class WordList(list[str]):
+    """A list that refuses changes. Its copies are plain lists."""
 
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
     __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+class WordRows(dict[str, int]):
+    """The same for a dictionary."""
+
+    clear = pop = popitem = setdefault = update = __delitem__ = __ior__ = __setitem__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class Vocabulary:
@@ -87,24 +97,16 @@ class Vocabulary:
 
     def _start(self, size: int) -> None:
         self._size = size
-        self._saved_table: Table | None = None
         self._known_rows: dict[str, int] = {}
-        self._all_rows: dict[str, int] | None = None
         self._spellings: dict[str, tuple[int, ...]] = {}
         self._lookups = self._decoded = 0
 
     @classmethod
-    def from_blob(
-        cls, blob: Bytes, offsets: Ints, table: Table | None = None, unicode: str = UNICODE_VERSION
-    ) -> Self:
-        """From arrays, of which nothing is read yet. `unicode` is the version that made the table."""
+    def from_blob(cls, blob: Bytes, offsets: Ints) -> Self:
         vocabulary = cls.__new__(cls)
         vocabulary._start(len(offsets) - 1)
         blob.flags.writeable = False
         vocabulary._packed = blob, offsets
-        vocabulary._saved_table = table
-        if table is not None and unicode == UNICODE_VERSION:
-            vocabulary.table = table
         return vocabulary
 
     @classmethod
@@ -149,6 +151,10 @@ class Vocabulary:
         return WordList(words)
 
     @cached_property
+    def word_rows(self) -> dict[str, int]:
+        return WordRows(zip(self.words, range(self._size), strict=True))
+
+    @cached_property
     def table(self) -> Table:
         """For each word, the CRC-32 of its folded UTF-8 times 2**32, plus its row. Sorted."""
         table = np.arange(len(self), dtype=np.uint64)
@@ -182,11 +188,12 @@ class Vocabulary:
         blob, offsets = (array.data for array in self._packed)
         return [_decode(blob[offsets[row] : offsets[row + 1] - 1]) for row in rows]
 
+    def _table_for(self, folded: list[str]) -> Table:
+        return self.table
+
     def _candidates(self, folded: list[str]) -> Iterator[tuple[int, int, str]]:
         """(place in `folded`, row, word) for each word here that has the same hash, earliest first."""
-        table = self._saved_table
-        if table is None or not all(map(str.isascii, folded)):  # Versions of Unicode agree on ASCII.
-            table = self.table
+        table = self._table_for(folded)
         hashes = [crc32(_encode(word)) << 32 for word in folded]
         if len(hashes) == 1:  # Several times faster than NumPy's calls for one word.
             keys, first = table.data, hashes[0]
@@ -203,22 +210,20 @@ class Vocabulary:
 
     def _rows_for(self, words: Iterable[str]) -> dict[str, int]:
         """Word -> row, for at least those of `words` that are in the vocabulary."""
-        if self._all_rows is not None:
-            return self._all_rows
+        if "word_rows" in vars(self):
+            return self.word_rows
         new = [word for word in set(words) if word not in self._known_rows]
         if new:
             self._lookups += len(new) + _CALL_COST
             if self._lookups > self._size // 4:
-                self._all_rows = dict(zip(self.words, range(self._size), strict=True))
-                return self._all_rows
+                return self.word_rows
             found = {word: row for _, row, word in self._candidates(list(map(fold, new)))}
             self._known_rows.update({word: found.get(word, -1) for word in new})
         return self._known_rows
 
     def row(self, word: str) -> int:
         """The row of exactly this spelling, or -1."""
-        rows = self._all_rows or (self._known_rows if word in self._known_rows else self._rows_for([word]))
-        return rows.get(word, -1)
+        return (self._known_rows if word in self._known_rows else self._rows_for([word])).get(word, -1)
 
     def rows(self, words: Iterable[str]) -> Ints:
         """`row` for each word."""

@@ -15,8 +15,9 @@ import numpy.typing as npt
 
 from vecsearch.runtime.arrays import Floats, Ragged
 from vecsearch.runtime.parallel import Progress
-from vecsearch.search.request import Hits, Queries, Selection
-from vecsearch.store.segment import Store
+from vecsearch.search.request import Filter, Queries, Request
+from vecsearch.search.result import Hits
+from vecsearch.store.segment import Segment
 
 Doubles: TypeAlias = npt.NDArray[np.float64]
 
@@ -62,7 +63,7 @@ class Setting:
     """A query whose k-th score is no higher than this goes to the exact engine."""
 
 
-Search: TypeAlias = Callable[[Queries, Selection, Setting | None], Hits]
+Search: TypeAlias = Callable[[Setting | None, Request], Hits]
 """Searches with a setting, or exactly for None."""
 
 
@@ -121,20 +122,20 @@ class _Trial(NamedTuple):
 class _Sample:
     """Random queries of one kind, with their exact answers."""
 
-    def __init__(self, store: Store, search: Search, kind: _Kind, k: int, size: int, seed: int) -> None:
-        pool, random = np.flatnonzero(store.norms), np.random.default_rng([seed, *kind.name.encode()])
+    def __init__(self, segment: Segment, search: Search, kind: _Kind, k: int, size: int, seed: int) -> None:
+        pool, random = np.flatnonzero(segment.norms), np.random.default_rng([seed, *kind.name.encode()])
         rows = random.choice(pool[: max(int(len(pool) * kind.share), 100)], (size, len(kind.weights)))
         if kind.weights:
-            self.queries = Queries.of_rows(store.unit, rows, np.array(kind.weights, np.float32))
+            queries = Queries.of_rows(segment.rows, rows, np.array(kind.weights, np.float32))
         else:
-            self.queries = Queries(Store.from_vectors(random.standard_normal((size, store.dimensions))).unit)
+            queries = Queries(Segment.from_vectors(random.standard_normal((size, segment.dimensions))).floats)
         self.search = search
-        self.selection = Selection(k, excluded=Ragged.from_matrix(rows) if kind.excludes else None)
-        exact = search(self.queries, self.selection, None)
+        self.request = Request(queries, k, Filter(excluded=Ragged.from_matrix(rows) if kind.excludes else None))
+        exact = search(None, self.request)
         self.wanted, self.last_scores = exact.rows.lengths, _last_scores(exact)
 
     def trial(self, breadth: int) -> _Trial:
-        hits = self.search(self.queries, self.selection, Setting(breadth))
+        hits = self.search(Setting(breadth), self.request)
         owners, wanted = hits.rows.owners, self.wanted
         found = np.bincount(owners, hits.scores >= self.last_scores[owners], len(wanted))
         return _Trial(
@@ -173,7 +174,7 @@ def _cheapest(samples: list[_Sample], target: float, breadth: int, exact_cost: f
 
 
 def tune(
-    store: Store,
+    segment: Segment,
     search: Search,
     kind: str,
     target: float,
@@ -189,10 +190,10 @@ def tune(
     exact_shares, settings = dict(recalls), {}
     if target <= _assured(np.ones(_QUERIES)):
         for done, (group, kinds) in enumerate(_GROUPS.items(), 1):
-            samples = [_Sample(store, search, one, k, _QUERIES, seed=1) for one in kinds]
+            samples = [_Sample(segment, search, one, k, _QUERIES, seed=1) for one in kinds]
             setting = settings[group] = _cheapest(samples, target, *costs)
             for one in kinds:
-                trial = _Sample(store, search, one, k, _QUERIES, seed=2).trial(setting.breadth)
+                trial = _Sample(segment, search, one, k, _QUERIES, seed=2).trial(setting.breadth)
                 recalls[one.name] = round(float(trial.recalls_with(setting.cut).mean()), 4)
                 exact_shares[one.name] = trial.exact_share(setting.cut)
             progress(done, len(_GROUPS))

@@ -1,21 +1,36 @@
-"""`engine="faiss"`: batched k-NN on the FAISS index."""
+"""`engine="faiss"`: FAISS's batched k-NN, in place on the floats of the flat index."""
 
 import logging
+from collections.abc import Iterator
 from functools import cache, partial
 
 import faiss
 import numpy as np
 
+from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.blas import misjudged_blas
 from vecsearch.runtime.openmp import openmp_team
-from vecsearch.search.engines.engine import Engine
+from vecsearch.runtime.parallel import spans
+from vecsearch.search.engines.engine import Pass, Plan, Task
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.ranking import Finalists
 
 log = logging.getLogger(__name__)
 
-_MOST_RESULTS = 2**21
+_CHUNK = 4096
+_MOST_FLOATS, _MOST_RESULTS = 2**25, 2**21
+_FIRST_GUESS_WITHOUT_K = 32
+_SPARE_ROWS, _MOST_FOR_EXCLUSIONS = 2, 8
+_GROWTH = 16
+
+
+def offers(task: Task) -> Iterator[Plan]:
+    """It runs only when asked for. It spreads each call over the threads itself, so to the driver it costs nothing."""
+    if not task.linear:
+        raise InputError("The faiss engine ranks by one inner product, and this method does not. Use the auto engine.")
+    warn_of_misjudged_blas()
+    yield Plan(lambda job: partial(Flat, threads=task.threads), 0, _CHUNK, products=1 / task.threads)
 
 
 @cache
@@ -25,7 +40,7 @@ def warn_of_misjudged_blas() -> None:
         log.warning("%s", message)
 
 
-class Flat(Engine):
+class Flat(Pass):
     """Asks FAISS for a few more rows than k, and asks again for more until no tie at the cut is left out."""
 
     def __init__(self, job: Job, finalists: Finalists, threads: int) -> None:
@@ -34,36 +49,37 @@ class Flat(Engine):
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        spare = min(int(job.exclusions.lengths.max()), 8) + 2
-        self._ask(np.flatnonzero(job.floor < np.inf), (job.k or 32) + spare, start, stop)
+        spare = min(int(job.exclusions.lengths.max()), _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
+        for span in spans(stop, _MOST_FLOATS // job.segment.dimensions, start):
+            self._ask(np.flatnonzero(job.floor < np.inf), (job.k or _FIRST_GUESS_WITHOUT_K) + spare, slice(*span))
 
-    def _ask(self, queries: Ints, count: int, start: int, stop: int) -> None:
-        job, slack = self.job, self.job.slack(start, stop)
-        count = min(count, stop - start)
-        step = max(1, _MOST_RESULTS // count)
-        for some in (queries[first : first + step] for first in range(0, len(queries), step)):
-            scores, rows = self._nearest(job.vectors[some], count, start, stop)
-            allowed = job.allowed(some[:, None], rows)
+    def _ask(self, queries: Ints, count: int, span: slice) -> None:
+        job, size = self.job, span.stop - span.start
+        count = min(count, size)
+        for first, last in spans(len(queries), max(1, _MOST_RESULTS // count)):
+            some = queries[first:last]
+            scores, places = self._nearest(some, count, span)
+            slack = np.broadcast_to(np.float32(job.slack(span)), len(job))[some, None]
+            allowed = job.allowed(some[:, None], places)
             if job.k is not None:
-                kth = np.where(allowed & (allowed.cumsum(axis=1) == job.k), scores - slack, LOWEST).max(
-                    axis=1
-                )
-                job.floor[some] = np.maximum(job.floor[some], kth)
+                is_kth = allowed & (allowed.cumsum(axis=1) == job.k)
+                job.floor[some] = np.maximum(job.floor[some], np.where(is_kth, scores - slack, LOWEST).max(axis=1))
             alive = scores + slack >= job.floor[some, None]
-            unfinished = alive[:, -1] & (count < stop - start)
+            unfinished = alive[:, -1] & (count < size)
             lines, columns = np.nonzero(alive & allowed & ~unfinished[:, None])
-            self.finalists.add(some[lines], rows[lines, columns])
-            self._ask(some[unfinished], count * 16, start, stop)
+            self.finalists.add(some[lines], places[lines, columns])
+            self._ask(some[unfinished], count * _GROWTH, span)
 
-    def _nearest(self, vectors: Floats, count: int, start: int, stop: int) -> tuple[Floats, Ints]:
-        store, rows = self.job.store, self.job.store.rows(slice(start, stop))
+    def _nearest(self, queries: Ints, count: int, span: slice) -> tuple[Floats, Ints]:
+        frame, probes = self.job.frame, self.job.probes
+        rows, vectors = frame.rows(self.job.segment, span), probes.vectors[queries]
+        if frame.scales is not None:
+            rows = rows * frame.scales[span, None]
+        if frame.biases is not None:  # A bias is one more dimension.
+            rows = np.column_stack((rows, frame.biases[span]))
+            vectors = np.column_stack((vectors, np.ones(len(vectors), np.float32)))
         with openmp_team(self.threads) as run:
-            # For batches too small for BLAS, a selector would also cost FAISS its other fast path.
-            if not self.job.by_dot and vectors.size >= faiss.cvar.distance_compute_blas_threshold:
-                within = faiss.SearchParameters(sel=faiss.IDSelectorRange(start, stop))
-                scores, ids = run(partial(store.faiss_index.search, params=within), vectors, count)
-                return scores, ids
-            if self.job.by_dot:
-                rows = rows * store.norms[start:stop, None]
-            scores, ids = run(faiss.knn, vectors, rows, count, faiss.METRIC_INNER_PRODUCT)
-        return scores, np.where(ids < 0, -1, ids + start)
+            scores, lines = run(faiss.knn, vectors, rows, count, faiss.METRIC_INNER_PRODUCT)
+        if probes.offsets is not None:
+            scores += probes.offsets[queries, None]
+        return scores, np.where(lines < 0, -1, lines + span.start)

@@ -1,107 +1,41 @@
-"""The engines that need no compiling: float32 scores, a tile of rows x queries at a time, in NumPy."""
+"""Screens `Formula.SUM` with NumPy's BLAS, a tile of rows x queries at a time. It needs no compiling."""
+
+from collections.abc import Iterator
 
 import numpy as np
-import numpy.typing as npt
 
-from vecsearch.runtime.arrays import Floats, Ints, Mask
-from vecsearch.runtime.blas import single_threaded_blas, threaded_blas
+from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.parallel import spans
-from vecsearch.search.engines.engine import Engine
-from vecsearch.search.job import LOWEST, Job
-from vecsearch.search.ranking import Finalists, best_for_one, best_of
-from vecsearch.search.request import Hits
+from vecsearch.search.engines.engine import NS_TO_READ_A_BYTE, Pass, Plan, Task
+from vecsearch.search.engines.exhaustive import Exhaustive, survivors
+from vecsearch.search.metrics import COSINE
 from vecsearch.search.rounding import ULP, blas_error, nearly_one, scorer_error
 
+NS_A_MULTIPLY = 1 / 90
+FEWEST_QUERIES = 3
+"""BLAS is slower than `Exhaustive` for fewer."""
+
+_NS_A_SCORE, _NS_A_ROW = 0.5, 8
+_CHUNK, _SHARED_CHUNK = 512, 1024
 _TILE_SCORES = 2**18
-_BLAS_THREADING = 2**18 + 2**17
-"""Multiply-adds below which BLAS stays on one thread by itself."""
-
-Pairs = tuple[Ints, Ints]
-
-
-def search_small(job: Job, all_threads: bool) -> Hits:
-    """A job that fits one tile, in as few NumPy calls as it takes."""
-    rows, slack = job.store.rows(slice(job.stop)), 0.0
-    work = rows.size * len(job)
-    if job.linear and work > 2**16:
-        product = rows.dot if all_threads or work < _BLAS_THREADING else single_threaded_blas(rows.dot)
-        with threaded_blas:
-            scores = product(job.vectors.T.copy())
-        scores, slack = job.masked(scores, 0), job.slack(0, job.stop)
-    else:
-        scores = job.score_all(0, job.stop)
-    if len(job) == 1:
-        return _search_one(job, scores[:, 0], slack)
-    if job.k is not None:
-        _raise_floors(job, job.k, scores, slack)
-    found, queries = _places(scores >= np.maximum(job.floor - slack, LOWEST))
-    finalists = Finalists(job)
-    finalists.add(queries, found)
-    return best_of([finalists])
+_FEWEST_ROWS, _MOST_ROWS = 256, 8192
+_CROWDED_SHARE, _HOPELESS_SHARE = 1 / 32, 0.4
+"""The shares of a tile's pairs that survive, from which on it pays to look for the cause, or to score them all."""
+_TILES_BETWEEN_TRIES = 16
+_CLUSTER_COSINE, _CLUSTER_QUERIES = 0.99, 32
 
 
-def _search_one(job: Job, scores: Floats, slack: float) -> Hits:
-    floor = cut = float(job.floor[0])
-    if job.k is not None:
-        ordered = scores.copy()
-        ordered.partition(-job.k)
-        cut = max(floor, float(ordered[-job.k]) - slack)
-    found = (scores >= max(cut - slack, LOWEST)).nonzero()[0]
-    if not slack:
-        return best_for_one(found, scores[found], job.k)
-    hits = best_for_one(found, job.score(np.zeros(len(found), np.int64), found), job.k)
-    return hits if floor == LOWEST else hits.only(hits.scores >= floor)
+def offers(task: Task) -> Iterator[Plan]:
+    if task.linear and task.count >= FEWEST_QUERIES:
+        products = min(3 * task.sharing[1], task.count) * task.width * NS_A_MULTIPLY
+        each_row = 4 * task.width * NS_TO_READ_A_BYTE + products + task.count * _NS_A_SCORE + _NS_A_ROW
+        yield Plan(lambda job: Tiles, task.rows * each_row, _SHARED_CHUNK if task.is_shared else _CHUNK)
 
 
-def _raise_floors(job: Job, k: int, scores: Floats, slack: float | Floats) -> None:
-    """Raise each floor to a score that k of these rows reach. Each score lies within `slack` of its final one."""
-    if k == 1:
-        kth = scores.max(axis=0)
-    else:
-        # Selecting is slow, so do it among the maxima of 8k groups, which nearly always hold the best k.
-        depth = len(scores) // (8 * k)
-        if depth > 1:
-            scores = scores[: depth * 8 * k].reshape(depth, 8 * k, -1).max(axis=0)
-        ordered = scores.T.copy()
-        ordered.partition(-k)
-        kth = ordered[:, -k]
-    np.maximum(job.floor, kth - slack, out=job.floor)
+class Tiles(Pass):
+    """Where a crowd of rows survives, it bans surplus copies, and then measures the rows from one of them.
 
-
-def _places(alive: Mask) -> Pairs:
-    """`np.nonzero`, several times faster."""
-    if alive.flags.c_contiguous:
-        return np.divmod(alive.ravel().nonzero()[0], alive.shape[1])
-    queries, rows = np.divmod(alive.T.ravel().nonzero()[0], len(alive))
-    return rows, queries
-
-
-def _survivors(job: Job, scores: Floats, floor: Floats, slack: float | Floats) -> Pairs:
-    """The (row, query) places of the scores that could reach `floor`."""
-    with np.errstate(over="ignore"):
-        alive = scores >= np.maximum(floor - slack, LOWEST)
-        if job.k and np.count_nonzero(alive) > len(job) * (2 * job.k + len(scores) // 64):
-            _raise_floors(job, job.k, scores, slack)
-            alive &= scores >= job.floor - slack
-    return _places(alive)
-
-
-class Exhaustive(Engine):
-    """Gives every pair its final score. For a few queries, any formula, and rows that all but tie."""
-
-    def scan(self, start: int, stop: int) -> None:
-        job = self.job
-        for first, last in spans(stop, max(_TILE_SCORES // 4 // max(len(job), len(job.vectors)), 64), start):
-            scores = job.score_all(first, last)
-            rows, queries = _survivors(job, scores, np.maximum(job.floor, self.finalists.bar), 0)
-            self.finalists.add(queries, rows + first, scores[rows, queries])
-
-
-class Tiles(Engine):
-    """Screens `Formula.SUM` with BLAS products, which are within rounding of the final scores.
-
-    Where that lets a crowd through, it bans surplus copies of a row and measures rows from a common centre.
     Rows that differ only by rounding must all be scored.
     """
 
@@ -110,63 +44,59 @@ class Tiles(Engine):
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        height = max(min(_TILE_SCORES // len(job), 8192), 256, 8 * (job.k or 0))
+        height = max(min(_TILE_SCORES // len(job), _MOST_ROWS), _FEWEST_ROWS, 8 * (job.k or 0))
         for first, last in spans(stop, height, start):
-            if self._hopeless % 16:  # Now and then, see whether screening has begun to pay again.
-                self._hopeless += 1
-                Exhaustive(job, self.finalists).scan(first, last)
-                continue
-            rows, queries = self._screen(first, last)
-            crowd = len(job) * (3 * (job.k or height) + (last - first) // 32)
-            if len(rows) > crowd and not self._crowded:
-                self._crowded = True
-                job.ban_copies()
-                rows, queries = self._screen(first, last)
-            if len(rows) > max(crowd, len(job) * (last - first) * 0.4):
-                self._hopeless += self.finalists.settled
-                Exhaustive(job, self.finalists).scan(first, last)
+            if not self._hopeless % _TILES_BETWEEN_TRIES:
+                pairs = len(job) * (last - first)
+                crowd = 3 * len(job) * (job.k or height) + _CROWDED_SHARE * pairs
+                lines, queries = self._screen(slice(first, last))
+                if len(lines) > crowd and not self._crowded:
+                    self._crowded = True
+                    job.ban_copies()
+                    lines, queries = self._screen(slice(first, last))
+                if len(lines) <= max(crowd, _HOPELESS_SHARE * pairs):
+                    self.finalists.add(queries, lines + first)
+                    continue
+            self._hopeless += self.finalists.settled
+            Exhaustive(job, self.finalists).scan(first, last)
+            if self._hopeless % _TILES_BETWEEN_TRIES <= 1:
                 self.finalists.settle()
-            else:
-                self.finalists.add(queries, rows + first)
 
     @cached_property
     def _columns(self) -> Floats:
-        return np.ascontiguousarray(self.job.vectors.T)
-
-    @cached_property
-    def _wide_vectors(self) -> npt.NDArray[np.float64]:
-        return self.job.vectors.astype(np.float64)
+        return np.ascontiguousarray(self.job.probes.vectors.T)
 
     @cached_property
     def _analogies(self) -> tuple[Ints, Ints, Ints, Floats] | None:
         """The lines of b, a and c and one over the sum's length, if the queries share enough words to pay."""
-        queries, lengths = self.job.queries, self.job.lengths
+        queries, lengths = self.job.queries, self.job.sum_lengths
         if lengths is None or not queries.fit_table or 2 * len(queries.basis) > len(queries):
             return None
         return *queries.analogy_terms(), np.reciprocal(np.maximum(lengths, np.float32(1e-30)))
 
-    def _screen(self, start: int, stop: int) -> Pairs:
-        job, width = self.job, self.job.store.dimensions
-        rows, error = job.store.rows(slice(start, stop)), blas_error(width)
-        spread: float | Floats = 1.0
-        final_error = error
-        if self._crowded and len(job) >= 32 and (rows[::16] @ rows[0]).min() > 0.99:
+    def _screen(self, places: slice) -> tuple[Ints, Ints]:
+        job, width = self.job, self.job.segment.dimensions
+        rows, error = job.frame.rows(job.segment, places), None
+        if self._crowded and self._is_cluster(rows):
             # BLAS errs in proportion to the lengths that it multiplies, and these offsets are short.
             offsets = rows - rows[0]
-            scores = offsets @ self._columns
-            scores += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
-            error = error * float(np.vecdot(offsets, offsets).max()) ** 0.5 + 4 * ULP
-            if scores.max() < nearly_one(width) - final_error:
-                final_error = scorer_error(width)
+            products = offsets @ self._columns
+            products += np.einsum("d,dq->q", rows[0], self._columns, dtype=np.float64).astype(np.float32)
+            if products.max() < nearly_one(width) - blas_error(width):
+                longest = float(np.vecdot(offsets, offsets).max()) ** 0.5
+                error = blas_error(width) * longest + 4 * ULP + scorer_error(width)
         elif self._analogies is not None and not self._crowded:
             b, a, c, factors = self._analogies
             table = job.queries.basis @ rows.T
-            scores = table.take(b, axis=0)
-            scores -= table.take(a, axis=0)
-            scores += table.take(c, axis=0)
-            scores *= factors[:, None]
-            scores, spread = scores.T, 3 * factors
+            products = table.take(b, axis=0)
+            products -= table.take(a, axis=0)
+            products += table.take(c, axis=0)
+            products *= factors[:, None]
+            products, error = products.T, blas_error(width) * (3 * factors + 1)
         else:
-            scores = rows @ self._columns
-        slack = np.asarray((error * spread + final_error) * job.largest_norm(start, stop), np.float32)
-        return _survivors(job, job.masked(scores, start), job.floor, slack)
+            products = rows @ self._columns
+        return survivors(job, job.estimates(products, places), job.floor, job.slack(places, error))
+
+    def _is_cluster(self, rows: Floats) -> bool:
+        is_worth_it = self.job.metric is COSINE and len(self.job) >= _CLUSTER_QUERIES
+        return is_worth_it and bool((rows[::16] @ rows[0]).min() > _CLUSTER_COSINE)

@@ -1,4 +1,4 @@
-"""The arguments of the Numba scan: what it reads of the store and of the queries, and its working memory."""
+"""The arguments of the Numba scan: what it reads of a segment and of the queries, and its working memory."""
 
 from typing import NamedTuple
 
@@ -15,20 +15,26 @@ DIRECT = -1
 
 HELD, CREDIT = 0, 1
 
+SCALE, BIAS, OWN, EACH, SCRATCH, BLOCK_LINES = range(6)
+"""The lines of `Work.block`. An estimate is off by at most OWN x the query's length + EACH x its codes' error."""
+
 LARGEST_K = 8192
 """Raising a floor takes time in proportion to k. Past this, the scan leaves it to the finalists."""
 
 
 class Rows(NamedTuple):
+    """A segment and its `Frame`, by place. An array that plays no part is empty."""
+
     codes: RowCodes
     coarse: bool
-    steps: int
-    """How many runs of twelve dimensions are multiplied in pairs."""
-    unit: Floats
-    norms: Floats
-    """Empty, unless scores are multiplied by them."""
+    order: Ints
+    """Each place's row of `floats`."""
+    floats: Floats
+    centre: Floats
+    scales: Floats
+    lengths: Floats
+    biases: Floats
     banned: Mask
-    """May be empty."""
     rounding: np.float32
 
 
@@ -44,9 +50,13 @@ class Asked(NamedTuple):
     halves: UInts
     """Two a query: the flat places in `Work.peaks` that bound its score, for its offset and for c."""
     weights: Floats
-    """Two a query. For SUM: one over the sum's length, and the error of its codes, which partly cancel."""
+    """Two a query: its length (for SUM, one over the sum's), and the error of its codes, which in a sum partly cancel."""
+    shifts: Floats
+    """For DIRECT, queries x 2: the offset, raised by how far rounding can move it, and that distance."""
     excluded_offsets: Ints
-    excluded: Ints
+    excluded: UInts
+    """Each query's in order."""
+    before: Ints
     k: int
     """0 if the scan is not to raise floors."""
     earning: int
@@ -57,16 +67,15 @@ class Work(NamedTuple):
     """One thread's memory."""
 
     table: Floats
-    """lines x rows: estimated cosines."""
+    """lines x rows: estimates from the codes."""
     peaks: Floats
     """For each line and each pair, its largest value in each strip of the block."""
-    cosines: Floats
-    """lines x BLOCK: float32 cosines, where `known` has the bit set."""
+    precise: Floats
+    """lines x BLOCK: estimates from the floats, where `known` has the bit set."""
     known: npt.NDArray[np.uint64]
     read: Mask
-    """The rows whose floats were read, for the caller to check. Empty if there is no need."""
+    """The places whose floats were read, for the caller to check. Empty if there is no need."""
     block: Floats
-    """4 x BLOCK: each row's scale, the margin of its estimates as `[1] + [2] x the query's error`, and scratch."""
     suspects: Ints
     floor: Floats
     best: Floats
@@ -76,8 +85,8 @@ class Work(NamedTuple):
     thread: int
     """This thread's line of `shares`, or -1 if it has none."""
     queries: UInts
-    rows: UInts
+    places: UInts
     uppers: Floats
-    """With `queries` and `rows`: the survivors."""
+    """With `queries` and `places`: the survivors."""
     counts: Ints
     """At HELD, the number of survivors. At CREDIT, how many more rows may pass before the screen stops paying."""

@@ -32,7 +32,7 @@ def offset(formula: int, b: Lanes, a: Lanes) -> Lanes:
 @inlined
 def score(formula: int, asked: Asked, query: int, offset: Lanes, c: Lanes) -> Lanes:
     if formula == DIRECT:
-        return c
+        return c + splat(asked.shifts[np.uint64(query), 0])
     zero, one, weight = splat(0), splat(1), splat(weight_of(asked, query, 0))
     if formula == SUM:
         return (offset + c) * weight
@@ -51,6 +51,8 @@ def term_margin(formula: int, asked: Asked, line: int, own: Lanes, each: Lanes) 
 
 @inlined
 def sum_margin(formula: int, asked: Asked, query: int, own: Lanes, each: Lanes) -> Lanes:
+    if formula == DIRECT:
+        own = own * splat(weight_of(asked, query, 0))
     return own + each * splat(weight_of(asked, query, 1)) if formula <= SUM else splat(0)
 
 

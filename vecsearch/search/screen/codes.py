@@ -4,39 +4,39 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from vecsearch.runtime.arrays import Bytes, Floats, aligned_empty
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import run_tasks, spans
-from vecsearch.store.segment import Store
+from vecsearch.search.metrics import Frame, Metric
+from vecsearch.search.rounding import blas_error
+from vecsearch.search.screen.kernels.kernel import BLOCK, FINE, GROUP, STRIP, Int32s, Kernel
+from vecsearch.store.segment import Segment, normalize
 
-STRIP = 16
-"""Rows whose codes are interleaved, four dimensions at a time, in one cache line."""
-BLOCK = 256
-"""Rows that the scan takes at a time. Codes are padded to whole blocks."""
-GROUP = 8
-"""Queries that the scan multiplies at a time. Their codes are padded to whole groups."""
+_MIXED_AT_ONCE = 32
+MIXING_ERROR = 2 * _MIXED_AT_ONCE**0.5 * blas_error(_MIXED_AT_ONCE)
+"""What rounding adds when the dimensions are rotated, on both sides."""
 
-FINE, COARSE = 7, 4
-"""Bits a number. Seven leave room to add two codes in a byte. Four halve the memory that a query reads."""
-
-_TAGS = {FINE: "codes7.1", COARSE: "codes4.1"}
+_FINE_PEAK, _COARSE_PEAK = 63, 15
+_FINE_ZERO = 64
+"""Rows' codes are stored unsigned, with this added."""
+_BEST_COARSE_STEP = 0.335
+"""For normal values, in standard deviations (Max 1960)."""
+_BYTES_BESIDE_CODES = 12
+_FLOATS_A_TASK = 2**17
 
 _building = new_lock()
 
-Int32s = npt.NDArray[np.int32]
-
 
 class RowCodes(NamedTuple):
-    """Row i is `scales[i]` times its integers, plus a remainder of length `errors[i]`."""
+    """The direction of place i is `scales[i]` times its integers, plus a remainder of length `errors[i]`."""
 
     packed: Bytes
     scales: Floats
     errors: Floats
     excess: Int32s
-    """The row's share of what paired multiplication adds to a product."""
+    """The row's share of what the kernel's way of multiplying adds to a product."""
 
 
 class QueryCodes(NamedTuple):
@@ -56,12 +56,10 @@ def _width(dimensions: int, bits: int) -> int:
 @cache
 def _mixer(width: int) -> Floats:
     """An orthogonal (Hartley) matrix whose size, 32 at most, divides `width`."""
-    size = max(size for size in range(1, 33) if width % size == 0)
+    size = max(size for size in range(1, _MIXED_AT_ONCE + 1) if width % size == 0)
     angles = 2 * np.pi / size * np.outer(np.arange(size), np.arange(size))
-    signs = np.where(np.arange(size) ** 2 % 7 < 2, -1, 1)[
-        :, None
-    ]  # Or a constant run would become one spike.
-    mixer: Floats = (signs * (np.cos(angles) + np.sin(angles)) / size**0.5).astype(np.float32)
+    signs = np.where(np.arange(size) ** 2 % 7 < 2, -1, 1)  # Or a constant run would become one spike.
+    mixer: Floats = (signs[:, None] * (np.cos(angles) + np.sin(angles)) / size**0.5).astype(np.float32)
     return mixer
 
 
@@ -80,12 +78,12 @@ def _quantize(vectors: Floats, height: int, width: int, bits: int) -> tuple[Floa
     integers = np.abs(mixed)
     peaks = np.maximum(integers.view(np.int32).max(axis=1, keepdims=True).view(np.float32), 1e-10)
     if bits == FINE:
-        step = peaks / 63
+        step = peaks / _FINE_PEAK
         mixed /= step
         np.rint(mixed, out=integers)
     else:
         # Midway between the step that clips nothing and the one that is best for normal values.
-        step = np.sqrt(peaks * (0.335 / 8 / width**0.5)) / 2
+        step = np.sqrt(peaks * (_BEST_COARSE_STEP / 8 / width**0.5)) / 2
         mixed /= 2 * step
         np.floor(mixed, out=integers).clip(-8, 7, out=integers)
         integers *= 2
@@ -96,96 +94,63 @@ def _quantize(vectors: Floats, height: int, width: int, bits: int) -> tuple[Floa
     return integers, step[:, 0], mixed
 
 
-def _paired(integers: Floats, steps: int) -> list[Int32s]:
-    """Over `steps` runs of twelve dimensions: the sums of the first four, the second four, and their products."""
-    # As one 16-byte item, four dimensions are copied in one move.
-    runs = integers.view(np.complex128)[:, : steps * 3]
-    # Whole numbers add exactly in float32 up to 2**24, which 4,000 products of codes cannot pass.
-    exact = np.float32 if steps <= 1000 else np.float64
-    first, second = (runs[:, i::3].copy().view(np.float32).astype(exact, copy=False) for i in (0, 1))
-    ones = np.ones(steps * 4, exact)
-    return [np.vecdot(a, b).astype(np.int32) for a, b in ((first, ones), (second, ones), (first, second))]
-
-
-@cache
-def _paired_shifts(steps: int) -> Floats:
-    """What makes one of a paired multiplication's two sums an unsigned byte, and the other a signed one."""
-    return np.tile(np.repeat(np.array([-64, 64, 0], np.float32), 4), steps)
-
-
-def encode_queries(vectors: Floats, bits: int, steps: int) -> tuple[QueryCodes, Floats]:
-    """Seven-bit codes of unit vectors, to meet rows of `bits` bits with `steps` paired steps, and the remainders."""
+def encode_queries(vectors: Floats, lengths: Floats | None, kernel: Kernel, bits: int) -> tuple[QueryCodes, Floats]:
+    """Seven-bit codes to meet rows of `bits` bits, and what they lose. Without `lengths`, all are 1."""
+    if lengths is not None:
+        normalize(vectors, vectors := np.empty_like(vectors))
     height = -(-len(vectors) // GROUP) * GROUP
     integers, scales, remainders = _quantize(vectors, height, _width(vectors.shape[1], bits), FINE)
-    excess = integers.sum(axis=1).astype(np.int32)
-    if bits == COARSE:
-        excess *= 15
-    else:
-        excess *= 64
-        if steps:
-            first, second, cross = _paired(integers, steps)
-            excess += cross + 64 * (first - second)
-            integers[:, : steps * 12] += _paired_shifts(steps)
+    excess = integers.sum(axis=1).astype(np.int32) * (_FINE_ZERO if bits == FINE else _COARSE_PEAK)
+    if bits == FINE:
+        excess += kernel.shape_queries(integers)
     words = integers.astype(np.int8).view(np.int32).reshape(height // GROUP, GROUP, -1)
     errors = np.sqrt(np.vecdot(remainders, remainders))
+    if lengths is not None:
+        scales[: len(lengths)] *= lengths
+        errors[: len(lengths)] *= lengths
     return QueryCodes(words.transpose(0, 2, 1).ravel(), scales, errors, excess), remainders
 
 
-def _layout(buffer: Bytes, height: int) -> RowCodes:
-    scales, errors, excess = buffer[-12 * height :].reshape(3, -1)
-    return RowCodes(
-        buffer[: -12 * height], scales.view(np.float32), errors.view(np.float32), excess.view(np.int32)
-    )
+def _parts(buffer: Bytes, height: int) -> RowCodes:
+    packed, (scales, errors, excess) = buffer[: -_BYTES_BESIDE_CODES * height], buffer[-_BYTES_BESIDE_CODES * height :].reshape(3, -1)
+    return RowCodes(packed, scales.view(np.float32), errors.view(np.float32), excess.view(np.int32))
 
 
-def _shape(store: Store, bits: int) -> tuple[int, int]:
-    """Padded rows, and the bytes of packed codes in each."""
-    return -(-len(store) // BLOCK) * BLOCK, _width(store.dimensions, bits) // (1 if bits == FINE else 2)
+def has_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int) -> bool:
+    return any(metric.codes_tag + tag in segment.cache for tag in kernel.tags(bits))
 
 
-def has_codes(store: Store, bits: int) -> bool:
-    return _TAGS[bits] in store.cache
-
-
-def row_codes(store: Store, bits: int, threads: int) -> RowCodes:
-    """The store's codes, read-only. They are built on first use and kept in its cache."""
-    height, size = _shape(store, bits)
-    ready = store.cache.get(_TAGS[bits])
-    if ready is None or len(ready) != height * (size + 12):
+def row_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int, threads: int) -> RowCodes:
+    """The codes of a segment's directions, read-only. They are built on first use, and kept in its cache."""
+    tags = [metric.codes_tag + tag for tag in kernel.tags(bits)]
+    if (codes := segment.notes.get(tags[0])) is None:
+        height, size = -(-len(segment) // BLOCK) * BLOCK, _width(segment.dimensions, bits) // (1 if bits == FINE else 2)
         with _building:
-            if store.cache.get(_TAGS[bits]) is ready:
-                store.cache[_TAGS[bits]] = _encode_rows(store, bits, threads)
-    buffer = store.cache[_TAGS[bits]].view()
-    buffer.flags.writeable = False
-    return _layout(buffer, height)
+            buffer = next((segment.cache[tag] for tag in tags if tag in segment.cache), None)
+            if buffer is None or len(buffer) != height * (size + _BYTES_BESIDE_CODES):
+                buffer = aligned_empty(height * (size + _BYTES_BESIDE_CODES))
+                _encode_rows(segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads)
+                buffer.flags.writeable = False
+                segment.cache[tags[0]] = buffer
+        codes = segment.notes[tags[0]] = _parts(buffer, height)
+    return codes  # type: ignore[no-any-return]
 
 
-def _encode_rows(store: Store, bits: int, threads: int) -> Bytes:
-    height, size = _shape(store, bits)
-    buffer = aligned_empty(height * (size + 12))
-    codes = _layout(buffer, height)
-    strips = codes.packed.view(np.uint32).reshape(height // STRIP, size // 4, STRIP)
+@single_threaded_blas
+def _encode_rows(segment: Segment, frame: Frame, kernel: Kernel, bits: int, codes: RowCodes, threads: int) -> None:
+    height, width = len(codes.scales), _width(segment.dimensions, bits)
+    strips = codes.packed.view(np.uint32).reshape(height // STRIP, -1, STRIP)
 
     def fill(span: tuple[int, int]) -> None:
-        part, count = slice(*span), span[1] - span[0]
-        width = _width(store.dimensions, bits)
-        integers, codes.scales[part], remainders = _quantize(store.rows(part), count, width, bits)
+        part = slice(*span)
+        integers, codes.scales[part], remainders = _quantize(frame.directions(segment, part), span[1] - span[0], width, bits)
         codes.errors[part] = np.sqrt(np.vecdot(remainders, remainders))
+        codes.excess[part] = kernel.row_excess(integers) if bits == FINE else 0
         small = integers.astype(np.int8)
-        if bits == FINE:
-            _, second, cross = _paired(integers, width // 12)
-            codes.excess[part] = cross + 128 * second
-            small += 64
-            words = small.view(np.uint32)
-        else:
-            codes.excess[part] = 0
-            small += 15
-            small >>= 1
-            words = small.view(np.uint32)
-            words = words[:, 0::2] | (words[:, 1::2] << np.uint32(4))
-        strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, size // 4).transpose(0, 2, 1)
+        small += _FINE_ZERO if bits == FINE else _COARSE_PEAK
+        words = small.view(np.uint32)
+        if bits != FINE:  # The bytes are even, so they can be halved four at a time.
+            words = words[:, 0::2] >> np.uint32(1) | words[:, 1::2] << np.uint32(3)
+        strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, strips.shape[1]).transpose(0, 2, 1)
 
-    single_threaded_blas(run_tasks)(
-        fill, spans(height, max(1, 2**17 // store.dimensions // STRIP) * STRIP), threads
-    )
-    return buffer
+    run_tasks(fill, spans(height, max(1, _FLOATS_A_TASK // width // STRIP) * STRIP), threads)

@@ -1,109 +1,89 @@
-"""The scan's cosines: a block's table of estimates from the codes, and single float32 ones on demand."""
+"""The scan's products: a block's table of estimates from the codes, and single float32 ones on demand."""
 
 import numpy as np
 
 from vecsearch.runtime.jit import inlined
 from vecsearch.runtime.lanes import LANES, Lanes, load, load_first, maxima, splat, store, total
-from vecsearch.search.screen.arguments import Asked, Rows, Work
-from vecsearch.search.screen.codes import BLOCK, GROUP, STRIP
-from vecsearch.search.screen.instructions import instruction_path
-from vecsearch.search.screen.products import (
-    COARSE_ROWS,
-    FINE_QUERIES,
-    FINE_ROWS,
-    LINE,
-    multiply_coarse,
-    multiply_fine,
-)
+from vecsearch.search.screen.arguments import BIAS, EACH, OWN, SCALE, Asked, Rows, Work
+from vecsearch.search.screen.kernels.kernel import BLOCK, GROUP, STRIP
+from vecsearch.search.screen.products import KERNEL, LINE, multiply_coarse, multiply_fine
 
-MULTIPLIES = instruction_path() != "blas"
-"""Whether the scan fills its own table. If not, the caller fills it with float32 products."""
+# Numba can freeze plain constants into a kernel, but not an object's attributes.
+MULTIPLIES, FINE_QUERIES = KERNEL.multiplies, KERNEL.fine_queries
+FINE_ROWS, COARSE_ROWS = KERNEL.fine_rows, KERNEL.coarse_rows
 
 _HOPELESS = np.float32(-np.inf)
-_NO_EXCESS = np.zeros(BLOCK, np.int32)
+
+
+@inlined
+def bias_error(rows: Rows, place: int) -> np.float32:
+    """How far rounding can move the part of a score that is the row's bias. Estimates are raised by this."""
+    return rows.rounding * abs(rows.biases[place]) if len(rows.biases) else np.float32(0)  # type: ignore[no-any-return]
 
 
 @inlined
 def describe_block(rows: Rows, work: Work, start: int, count: int) -> tuple[Lanes, Lanes]:
     """Fill `work.block`, and return the largest of each of its margins, strip by strip."""
-    block, codes = work.block, rows.codes
-    by_dot = len(rows.norms) > 0
-    if by_dot:
-        for i in range(BLOCK):
-            block[2, i] = rows.norms[start + i] if i < count else 0
+    block, codes, first = work.block, rows.codes, np.uint64(start)
+    if len(rows.lengths):
+        for i in range(np.uint64(BLOCK)):
+            block[EACH, i] = rows.lengths[first + i] if i < count else 0
+    if len(rows.biases):
+        for i in range(np.uint64(count)):
+            block[BIAS, i] = rows.biases[first + i] + bias_error(rows, first + i)
     for i in range(0, BLOCK, LANES):
-        norm = load(block, 2 * BLOCK + i) if by_dot else splat(1)
+        length = load(block, EACH * BLOCK + i) if len(rows.lengths) else splat(1)
         error = splat(0)
         if MULTIPLIES:
             error = load(codes.errors, start + i)
-            store(block, i, norm * load(codes.scales, start + i))
-        store(block, BLOCK + i, norm * (error + splat(rows.rounding)))
-        store(block, 2 * BLOCK + i, norm * (error + splat(1)))
+            store(block, SCALE * BLOCK + i, length * load(codes.scales, start + i))
+        store(block, OWN * BLOCK + i, length * (error + splat(rows.rounding)))
+        store(block, EACH * BLOCK + i, length * (error + splat(1)))
     if len(rows.banned):
         for i in range(np.uint64(count)):  # With this margin no bound reaches a floor.
-            block[1, i] = _HOPELESS if rows.banned[np.uint64(start) + i] else block[1, i]
-    return maxima(block, BLOCK), maxima(block, 2 * BLOCK)
+            block[OWN, i] = _HOPELESS if rows.banned[first + i] else block[OWN, i]
+    return maxima(block, OWN * BLOCK), maxima(block, EACH * BLOCK)
 
 
 @inlined
 def multiply(rows: Rows, asked: Asked, work: Work, start: int, line: int, place: int) -> None:
     """Fill GROUP lines of the table from `place` on, for the basis vectors from `line` on."""
-    codes, queries = rows.codes, asked.codes
+    codes, queries, block = rows.codes, asked.codes, work.block
     size = len(codes.packed) // len(codes.scales)
     lines = size * STRIP // LINE
     words = line * (len(queries.packed) // len(queries.scales))
-    scales, table = work.block[0], work.table
-    if rows.coarse:
-        for q in range(min(GROUP, len(asked.basis) - line)):
-            for i in range(0, BLOCK, COARSE_ROWS):
-                multiply_coarse(
-                    codes.packed[(start + i) * size :],
-                    scales[i:],
-                    queries.packed[words + q :],
-                    queries.scales[line + q :],
-                    queries.excess[line + q :],
-                    table[place + q, i:],
-                    lines,
-                    COARSE_ROWS * size,
-                )
-        return
     # Each group of queries prefetches its share of the next block, so that memory is never waited for.
     calls = (len(asked.basis) + FINE_QUERIES - 1) // FINE_QUERIES
     pace = min(LINE, (FINE_ROWS * LINE // STRIP + calls - 1) // calls)
-    for q in range(0, min(GROUP, len(asked.basis) - line), FINE_QUERIES):
+    for q in range(0, min(GROUP, len(asked.basis) - line), 1 if rows.coarse else FINE_QUERIES):
+        some = queries.packed[words + q :], queries.scales[line + q :], queries.excess[line + q :]
         ahead = BLOCK * size + min((line + q) // FINE_QUERIES * pace * lines, FINE_ROWS * size)
-        for i in range(0, BLOCK, FINE_ROWS):
-            multiply_fine(
-                codes.packed[(start + i) * size :],
-                scales[i:],
-                codes.excess[start + i :] if rows.steps else _NO_EXCESS,
-                queries.packed[words + q :],
-                queries.scales[line + q :],
-                queries.excess[line + q :],
-                table[place + q, i:],
-                lines,
-                rows.steps,
-                ahead,
-                pace,
-            )
+        for i in range(0, BLOCK, COARSE_ROWS if rows.coarse else FINE_ROWS):
+            tile = codes.packed[(start + i) * size :], block[SCALE, i:], codes.excess[start + i :], block[BIAS, i:]
+            if rows.coarse:
+                multiply_coarse(tile, some, work.table[place + q, i:], (lines, COARSE_ROWS * size, LINE))
+            else:
+                multiply_fine(tile, some, work.table[place + q, i:], (lines, ahead, pace))
 
 
 @inlined
-def cosine(rows: Rows, asked: Asked, work: Work, line: int, place: int, row: int) -> Lanes:
-    """The float32 cosine of a basis vector with a row, worked out once for all the queries that share it.
+def precisely(rows: Rows, asked: Asked, work: Work, line: int, slot: int, place: int) -> Lanes:
+    """An estimate from the floats, worked out once for all the queries that share the basis vector.
 
-    `place` is the vector's line in the table. If scores are multiplied by norms, so is this.
+    `line` is that vector's number, and `slot` its line in the table.
     """
-    i = row & (BLOCK - 1)
+    i = place & (BLOCK - 1)
     bit = np.uint64(1) << np.uint64(i & 63)
-    if not work.known[place, i >> 6] & bit:
-        width = rows.unit.shape[1]
+    if not work.known[slot, i >> 6] & bit:
+        width, row = rows.floats.shape[1], rows.order[place] if len(rows.order) else place
         left, right, rest = line * width, row * width, width % LANES
-        sums = load_first(asked.basis, left, rest) * load_first(rows.unit, right, rest)
+        values = load_first(rows.floats, right, rest) - load_first(rows.centre, 0, rest)
+        sums = load_first(asked.basis, left, rest) * values
         for j in range(rest, width, LANES):
-            sums = sums + load(asked.basis, left + j) * load(rows.unit, right + j)
-        work.cosines[place, i] = total(sums) * rows.norms[row] if len(rows.norms) else total(sums)
-        work.known[place, i >> 6] |= bit
+            sums = sums + load(asked.basis, left + j) * (load(rows.floats, right + j) - load(rows.centre, j))
+        scale = rows.scales[place] if len(rows.scales) else np.float32(1)
+        work.precise[slot, i] = total(sums) * scale + work.block[BIAS, i]
+        work.known[slot, i >> 6] |= bit
         if len(work.read):
-            work.read[row] = True
-    return splat(work.cosines[place, i])
+            work.read[place] = True
+    return splat(work.precise[slot, i])

@@ -7,47 +7,41 @@ import numpy.typing as npt
 
 from vecsearch.runtime.arrays import Floats, Ints, aligned_empty
 from vecsearch.runtime.lanes import LANES
-from vecsearch.search.engines.engine import Engine
-from vecsearch.search.engines.tiles import Exhaustive, Tiles
-from vecsearch.search.history import record_outcome
-from vecsearch.search.job import Job, pair_products
+from vecsearch.search.engines.engine import Pass
+from vecsearch.search.engines.exhaustive import Exhaustive
+from vecsearch.search.engines.tiles import FEWEST_QUERIES, Tiles
+from vecsearch.search.job import Job
+from vecsearch.search.metrics import pair_products
 from vecsearch.search.ranking import Finalists
 from vecsearch.search.request import Queries
-from vecsearch.search.rounding import blas_error
-from vecsearch.search.screen import instructions
-from vecsearch.search.screen.arguments import CREDIT, DIRECT, HELD, LARGEST_K, Asked, Rows, UInts, Work
-from vecsearch.search.screen.codes import (
-    BLOCK,
-    COARSE,
-    FINE,
-    GROUP,
-    QueryCodes,
-    RowCodes,
-    encode_queries,
-    row_codes,
-)
-from vecsearch.search.screen.estimates import MULTIPLIES
+from vecsearch.search.rounding import UNDERFLOW, blas_error
+from vecsearch.search.screen.arguments import BLOCK_LINES, CREDIT, DIRECT, HELD, LARGEST_K, Asked, Rows, UInts, Work
+from vecsearch.search.screen.codes import MIXING_ERROR, QueryCodes, RowCodes, encode_queries, row_codes
+from vecsearch.search.screen.kernels.kernel import BLOCK, COARSE, FINE, GROUP
+from vecsearch.search.screen.products import KERNEL
 from vecsearch.search.screen.scan import scan
 
 _DIRECT_LINES = 2 * GROUP
-_MIXING_ERROR = 2 * 32**0.5 * blas_error(32)
-"""What rounding adds when the codes' dimensions are rotated, 32 at a time, on both sides."""
-_REST = 2**16
-"""Rows that go through tiles after a defeat, before the screen is tried again."""
-_BLAS_TABLE = 2**20
+_BLAS_TABLE_FLOATS, _MOST_BLAS_BLOCKS = 2**20, 64
+_CROSS_TERM_ROUNDING = 1.05
+_QUERIES_TO_COMPARE = 999
+
+# The scan is defeated when more rows pass than float32 tiles would cost. It starts with credit for floors to rise.
+_PAYING_SHARE_FINE, _PAYING_SHARE_OTHERWISE = 1 / 16, 1 / 2
+_CREDIT_A_NEIGHBOUR, _CREDIT_A_QUERY, _CREDIT_A_PASS = 12, 384, 2**14
+_ROWS_AFTER_A_DEFEAT = 2**16
+_ROOM_A_NEIGHBOUR, _ROOM_A_DIRECT_QUERY, _ROOM_A_PASS = 8, 512, 2**15
 
 
-def _frozen(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
-    """A read-only, contiguous view: the one array type for which the scan is compiled."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+def _frozen(array: npt.NDArray[Any] | None, kind: type = np.float32) -> npt.NDArray[Any]:
+    """A read-only, contiguous view: the one array type for which the scan is compiled. None becomes empty."""
+    view = np.empty(0, kind) if array is None else np.ascontiguousarray(array).view()
+    view.setflags(write=False)
     return view
 
 
-_NO_FLOATS, _NO_INTS = _frozen(np.empty(0, np.float32)), _frozen(np.empty(0, np.int32))
-_NO_MASK = _frozen(np.empty(0, np.bool_))
 _NO_PAIRS = np.empty((0, 2), np.uint32)
-_NO_CODES = RowCodes(_frozen(np.empty(0, np.uint8)), _NO_FLOATS, _NO_FLOATS, _NO_INTS)
+_NO_CODES = RowCodes(_frozen(None, np.uint8), _frozen(None), _frozen(None), _frozen(None, np.int32))
 
 
 def _aligned(height: int, width: int) -> Floats:
@@ -57,7 +51,7 @@ def _aligned(height: int, width: int) -> Floats:
 def _direct_terms(count: int) -> tuple[UInts, UInts, UInts]:
     """`Asked.terms`, `pairs` and `halves` for queries that share nothing."""
     lines = np.arange(count, dtype=np.uint32)[:, None]
-    if MULTIPLIES:
+    if KERNEL.multiplies:
         lines %= _DIRECT_LINES
     return lines.repeat(3, axis=1), _NO_PAIRS, lines.repeat(2, axis=1)
 
@@ -66,9 +60,9 @@ def _shared_terms(queries: Queries, terms: Ints) -> tuple[UInts, UInts, UInts]:
     """The same for two terms, or for an analogy's three in any order."""
     if terms.shape[1] == 2:
         return terms[:, (0, 0, 1)].astype(np.uint32, "C"), _NO_PAIRS, terms.astype(np.uint32, "C")
-    (b, a, c), lines = queries.analogy_terms(), len(queries.basis)
+    (b, a, c), lines, some = queries.analogy_terms(), len(queries.basis), slice(_QUERIES_TO_COMPARE)
     # b and c count alike, so a's partner is whichever makes fewer pairs.
-    if len(np.unique(c[:999] * lines + a[:999])) < len(np.unique(b[:999] * lines + a[:999])):
+    if len(np.unique(c[some] * lines + a[some])) < len(np.unique(b[some] * lines + a[some])):
         b, c = c, b
     keys, numbers = np.unique(b * lines + a, return_inverse=True)
     columns = (b, a, c), np.divmod(keys, lines), (lines + numbers, c)
@@ -78,8 +72,7 @@ def _shared_terms(queries: Queries, terms: Ints) -> tuple[UInts, UInts, UInts]:
 def _sum_errors(terms: UInts, errors: Floats, remainders: Floats) -> Floats:
     """The length of each query's remainders, summed as b - a + c."""
     lines = np.ascontiguousarray(terms.T, np.int64)
-    # The extra 5% covers rounding in the cross terms, which may cancel the rest.
-    squares: Floats = 1.05 * (errors**2)[lines].sum(axis=0)
+    squares: Floats = _CROSS_TERM_ROUNDING * (errors**2)[lines].sum(axis=0)
     for i, j, factor in (0, 1, -2), (1, 2, -2), (0, 2, 2):
         squares += factor * pair_products(remainders, lines[i], remainders, lines[j])
     return np.sqrt(np.maximum(squares, 0))
@@ -88,140 +81,152 @@ def _sum_errors(terms: UInts, errors: Floats, remainders: Floats) -> Floats:
 class Screen:
     """A job in the form that the scan reads, shared by the threads that work on it."""
 
-    def __init__(self, job: Job, shared: bool, bits: int = FINE, threads: int = 1) -> None:
-        """`shared` queries combine lines of one table. They must be `Queries.fit_table`."""
-        store, queries = job.store, job.queries
-        basis = queries.basis if shared else job.vectors
-        paired = (
-            bits == FINE and instructions.instruction_path() == "avx512" and instructions.has_spare_adders()
-        )
-        steps = (store.dimensions + 3) // 12 if paired else 0
-        rounding = np.float32(4 * blas_error(store.dimensions) + _MIXING_ERROR)
-        if MULTIPLIES:
-            codes = row_codes(store, bits, threads)
-            query_codes, remainders = encode_queries(basis, bits, steps)
-        else:
-            zeros, none = np.zeros(len(basis), np.float32), np.empty(0, np.int32)
-            codes, query_codes, remainders = _NO_CODES, QueryCodes(none, zeros, zeros, none), zeros[:, None]
-        if not shared or queries.terms is None or queries.weights is None:
-            formula, weights = DIRECT, query_codes.errors[:, None].repeat(2, axis=1)
-            terms = _direct_terms(len(job))
-        else:
-            formula, weights = int(queries.formula), queries.weights[:, :2].copy()
-            terms = _shared_terms(queries, queries.terms)
-            if job.lengths is not None:
-                weights[:, 0] = 1 / np.maximum(job.lengths, 1e-30)
-                weights[:, 1] = (
-                    _sum_errors(terms[0], query_codes.errors, remainders) + 3 * rounding
-                ) * weights[:, 0]
+    def __init__(self, job: Job, is_shared: bool, bits: int = FINE, threads: int = 1) -> None:
+        """Shared queries combine lines of one table. They must be `Queries.fit_table`."""
+        segment, frame = job.segment, job.metric.frame(job.segment, threads)
         self.rows = Rows(
-            codes,
-            bits == COARSE,
-            steps,
-            store.unchecked,
-            _frozen(store.norms) if job.by_dot else _NO_FLOATS,
-            _NO_MASK if job.banned is None else _frozen(job.banned),
-            rounding,
+            codes=row_codes(segment, job.metric, KERNEL, bits, threads) if KERNEL.multiplies else _NO_CODES,
+            coarse=bits == COARSE,
+            order=_frozen(segment.order, np.int64),
+            floats=segment.floats,
+            centre=_frozen(np.zeros(segment.dimensions, np.float32) if frame.centre is None else frame.centre),
+            scales=_frozen(frame.scales),
+            lengths=_frozen(frame.lengths),
+            biases=_frozen(frame.biases),
+            banned=_frozen(job.banned, np.bool_),
+            rounding=np.float32(4 * blas_error(segment.dimensions) + MIXING_ERROR),
         )
-        self.asked = Asked(
-            _frozen(basis),
-            query_codes,
-            formula,
-            terms[0],
-            terms[1],
-            terms[2].ravel() * np.uint32(LANES),
-            weights.ravel(),
-            _frozen(job.exclusions.offsets),
-            _frozen(job.exclusions.values),
-            job.k if job.k and job.k <= LARGEST_K else 0,
-            len(job) * BLOCK // (16 if job.linear and bits == FINE else 2),
-        )
+        self.asked = self._asked(job, is_shared, bits)
         self.shares = np.full((job.threads, len(job)), -np.inf, np.float32)
         self.free_shares = iter(range(job.threads if job.threads > 1 else 0))
 
-    def __call__(self, job: Job, finalists: Finalists) -> Engine:
+    def _asked(self, job: Job, is_shared: bool, bits: int) -> Asked:
+        queries, (vectors, lengths, offsets), rounding = job.queries, job.probes, self.rows.rounding
+        basis = queries.basis if is_shared else vectors
+        if KERNEL.multiplies:
+            codes, remainders = encode_queries(basis, lengths, KERNEL, bits)
+        else:
+            zeros, none = np.zeros(len(basis), np.float32), np.empty(0, np.int32)
+            codes, remainders = QueryCodes(none, zeros, zeros, none), zeros[:, None]
+        weights, shifts = np.ones((len(job), 2), np.float32), np.zeros((len(job), 2), np.float32)
+        if not is_shared or queries.terms is None or queries.weights is None:
+            formula, (terms, pairs, halves) = DIRECT, _direct_terms(len(job))
+            weights[:, 1] = codes.errors[: len(job)]
+            if lengths is not None:
+                slack = UNDERFLOW * (1 + lengths + 2 * job.segment.longest)
+                slack += 0 if offsets is None else rounding * np.abs(offsets)
+                weights[:, 0], shifts[:, 0], shifts[:, 1] = lengths, slack + (0 if offsets is None else offsets), slack
+        else:
+            formula, (terms, pairs, halves) = int(queries.formula), _shared_terms(queries, queries.terms)
+            weights[:] = queries.weights[:, :2]
+            if job.sum_lengths is not None:
+                weights[:, 0] = 1 / np.maximum(job.sum_lengths, 1e-30)
+                weights[:, 1] = (_sum_errors(terms, codes.errors, remainders) + 3 * rounding) * weights[:, 0]
+        excluded = job.exclusions
+        paying_share = _PAYING_SHARE_FINE if job.linear and bits == FINE else _PAYING_SHARE_OTHERWISE
+        return Asked(
+            basis=_frozen(basis),
+            codes=codes,
+            formula=formula,
+            terms=terms,
+            pairs=pairs,
+            halves=halves.ravel() * np.uint32(LANES),
+            weights=weights.ravel(),
+            shifts=shifts,
+            excluded_offsets=_frozen(excluded.offsets),
+            excluded=np.sort(excluded.owners << 32 | excluded.values).astype(np.uint32),
+            before=_frozen(job.before, np.int64),
+            k=job.k if job.k and job.k <= LARGEST_K else 0,
+            earning=int(len(job) * BLOCK * paying_share),
+        )
+
+    def __call__(self, job: Job, finalists: Finalists) -> Pass:
         return _Pass(job, finalists, self)
 
 
-class _Pass(Engine):
+class _Pass(Pass):
     def __init__(self, job: Job, finalists: Finalists, screen: Screen) -> None:
         super().__init__(job, finalists)
         self.screen, asked, k = screen, screen.asked, job.k or 0
-        shared, lines = asked.formula != DIRECT, len(asked.basis)
-        if MULTIPLIES:
-            height, width = len(asked.codes.scales) if shared else _DIRECT_LINES, BLOCK
+        is_shared, lines = asked.formula != DIRECT, len(asked.basis)
+        if KERNEL.multiplies:
+            height, width = len(asked.codes.scales) if is_shared else _DIRECT_LINES, BLOCK
         else:
-            height, width = lines, min(max(_BLAS_TABLE // lines // BLOCK, 1), 64) * BLOCK
-        self.fallback: Engine | None = None
-        self.scanned = self.given_up = self.rescored = self.resting = 0
-        capacity = len(job) * (8 * k + (8 if shared else 512)) + 2**15
+            height, width = lines, min(max(_BLAS_TABLE_FLOATS // lines // BLOCK, 1), _MOST_BLAS_BLOCKS) * BLOCK
+        self.fallback: Pass | None = None
+        self.resting = 0
+        room = len(job) * (_ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY)) + _ROOM_A_PASS
         best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
+        block = _aligned(BLOCK_LINES, BLOCK)
         best.fill(-np.inf)
+        block.fill(0)
         self.work = Work(
-            _aligned(height, width),
-            _aligned(height + len(asked.pairs), LANES),
-            np.empty((height, BLOCK), np.float32),
-            np.empty((height, BLOCK // 64), np.uint64),
-            np.zeros(0 if job.store.guard.checked_all else job.stop, np.bool_),
-            _aligned(4, BLOCK),
-            np.empty(len(job), np.int64),
-            job.floor.copy(),
-            best,
-            screen.shares,
-            next(screen.free_shares, -1),
-            np.empty(capacity, np.uint32),
-            np.empty(capacity, np.uint32),
-            np.empty(capacity, np.float32),
-            np.array((0, len(job) * (12 * k + 384) + 2**14)),
+            table=_aligned(height, width),
+            peaks=_aligned(height + len(asked.pairs), LANES),
+            precise=np.empty((height, BLOCK), np.float32),
+            known=np.empty((height, BLOCK // 64), np.uint64),
+            read=np.zeros(0 if job.segment.guard.checked_all else job.stop, np.bool_),
+            block=block,
+            suspects=np.empty(len(job), np.int64),
+            floor=job.floor.copy(),
+            best=best,
+            shares=screen.shares,
+            thread=next(screen.free_shares, -1),
+            queries=np.empty(room, np.uint32),
+            places=np.empty(room, np.uint32),
+            uppers=np.empty(room, np.float32),
+            counts=np.array((0, len(job) * (_CREDIT_A_NEIGHBOUR * k + _CREDIT_A_QUERY) + _CREDIT_A_PASS)),
         )
 
     def scan(self, start: int, stop: int) -> None:
         """Where the bounds prove too loose to pay, the rest of these rows go through float32 tiles."""
-        job, work = self.job, self.work
-        row, resume = start, 0
-        self.scanned += stop - start
-        while row < stop and (resume or self.resting <= 0):
-            end = stop if MULTIPLIES else min(stop, row + work.table.shape[1])
-            row, resume = self._sift(row, end, resume)
+        job, work, resume = self.job, self.work, 0
+        while start < stop and (resume or self.resting <= 0):
+            end = stop if KERNEL.multiplies else self._fill_table(start, stop)
+            start, resume = self._sift(start, end, resume)
             if work.counts[CREDIT] < 0 and not resume:
-                work.counts[CREDIT], self.resting = 0, _REST
-        if row < stop:
-            if self.fallback is None:
-                self.fallback = (Tiles if job.linear and len(job) > 2 else Exhaustive)(job, self.finalists)
-            self.fallback.scan(row, stop)
-            self.given_up += stop - row
-            self.resting -= stop - row
+                work.counts[CREDIT], self.resting = 0, _ROWS_AFTER_A_DEFEAT
+        if start < stop:
+            kind = Tiles if job.linear and len(job) >= FEWEST_QUERIES else Exhaustive
+            self.fallback = self.fallback or kind(job, self.finalists)
+            self.fallback.scan(start, stop)
+            self.resting -= stop - start
+
+    def _fill_table(self, start: int, stop: int) -> int:
+        """By BLAS, for as many rows as fit. Returns where they end."""
+        frame, whole = self.job.frame, self.work.table
+        places = slice(start, min(stop, start + whole.shape[1]))
+        table = whole[:, : places.stop - start]
+        np.matmul(self.screen.asked.basis, frame.rows(self.job.segment, places).T, out=table)
+        frame.finish(table.T, places)
+        if frame.biases is not None:
+            table += self.screen.rows.rounding * np.abs(frame.biases[places])
+        whole[:, table.shape[1] : -(-table.shape[1] // BLOCK) * BLOCK] = 0
+        return start + table.shape[1]
 
     def _sift(self, start: int, stop: int, resume: int) -> tuple[int, int]:
-        job, work, screen = self.job, self.work, self.screen
-        if not MULTIPLIES:
-            table = work.table[:, : stop - start]
-            np.matmul(screen.asked.basis, job.store.rows(slice(start, stop)).T, out=table)
-            if job.by_dot:
-                table *= job.store.norms[start:stop]
-            work.table[:, stop - start : -(-(stop - start) // BLOCK) * BLOCK] = 0
+        job, work = self.job, self.work
         np.maximum(work.floor, job.floor, out=work.floor)
-        row, resume = scan(screen.rows, screen.asked, work, start, stop, resume)
+        reached, resume = scan(self.screen.rows, self.screen.asked, work, start, stop, resume)
         if len(work.read):
-            job.store.guard.check(start + work.read[start:stop].nonzero()[0])
+            job.segment.check(start + work.read[start:stop].nonzero()[0])
         np.maximum(work.floor, job.floor, out=job.floor)
-        if row < stop:
+        if reached < stop:
             self._drop_beaten()
             if work.counts[HELD] > len(work.uppers) // 2:
                 self._hand_over()
-        return row, resume
+        return reached, resume
 
     def _drop_beaten(self) -> None:
         work, held = self.work, self.work.counts[HELD]
         keep = (~(work.uppers[:held] < self.job.floor.take(work.queries[:held]))).nonzero()[0]
-        for array in work.queries, work.rows, work.uppers:
+        for array in work.queries, work.places, work.uppers:
             array[: len(keep)] = array.take(keep)
         work.counts[HELD] = len(keep)
 
     def _hand_over(self) -> None:
         work, held = self.work, self.work.counts[HELD]
-        self.finalists.add(work.queries[:held].astype(np.int64), work.rows[:held].astype(np.int64))
-        self.rescored += int(held)
+        self.finalists.add(work.queries[:held].astype(np.int64), work.places[:held].astype(np.int64))
         work.counts[HELD] = 0
 
     def finish(self) -> None:
@@ -229,8 +234,3 @@ class _Pass(Engine):
             np.maximum(self.job.floor, self.screen.shares.min(axis=0), out=self.job.floor)
         self._drop_beaten()
         self._hand_over()
-        # Measured against the next best way. Coarse codes save as much time as rescoring one row in 12 takes.
-        coarse, scanned = self.screen.rows.coarse, max(self.scanned, 1)
-        loss = self.given_up / scanned * 7 + self.rescored / len(self.job) / scanned * 12 * coarse - 1
-        if self.job.k is not None:  # What passes a low threshold says nothing about the data.
-            record_outcome(self.job.store, COARSE if coarse else FINE, loss)

@@ -21,7 +21,7 @@ from vecsearch.runtime.lanes import (
     splat,
     store,
 )
-from vecsearch.search.screen.arguments import CREDIT, DIRECT, HELD, Asked, Rows, Work
+from vecsearch.search.screen.arguments import CREDIT, DIRECT, EACH, HELD, OWN, SCRATCH, Asked, Rows, Work
 from vecsearch.search.screen.bounds import (
     PRODUCT,
     SUM,
@@ -33,9 +33,9 @@ from vecsearch.search.screen.bounds import (
     term_margin,
     weight_of,
 )
-from vecsearch.search.screen.codes import BLOCK, GROUP, STRIP
-from vecsearch.search.screen.estimates import MULTIPLIES, cosine, describe_block, multiply
-from vecsearch.search.screen.instructions import instruction_path
+from vecsearch.search.screen.kernels.kernel import BLOCK, GROUP, STRIP
+from vecsearch.search.screen.estimates import MULTIPLIES, bias_error, describe_block, multiply, precisely
+from vecsearch.search.screen.products import KERNEL
 
 _RUN = 8
 """Analogies are cleared this many at a time, since nearly all are clear of any one block."""
@@ -52,11 +52,11 @@ def _find_pair_peaks(formula: int, asked: Asked, work: Work, column: int) -> Non
     for pair in range(len(asked.pairs)):
         b, a = asked.pairs[pair, 0], asked.pairs[pair, 1]
         for i in range(0, BLOCK, LANES):
-            own, each = load(work.block, BLOCK + i), load(work.block, 2 * BLOCK + i)
+            own, each = load(work.block, OWN * BLOCK + i), load(work.block, EACH * BLOCK + i)
             high = _estimates(work, b, column + i) + term_margin(formula, asked, b, own, each)
             low = _estimates(work, a, column + i) - term_margin(formula, asked, a, own, each)
-            store(work.block, 3 * BLOCK + i, offset(formula, high, low))
-        store(work.peaks, (len(asked.basis) + pair) * LANES, maxima(work.block, 3 * BLOCK))
+            store(work.block, SCRATCH * BLOCK + i, offset(formula, high, low))
+        store(work.peaks, (len(asked.basis) + pair) * LANES, maxima(work.block, SCRATCH * BLOCK))
 
 
 @inlined
@@ -91,11 +91,13 @@ def _find_suspects(
 
 
 @inlined
-def _may_answer(asked: Asked, query: int, row: int) -> bool:
-    for place in range(asked.excluded_offsets[query], asked.excluded_offsets[query + 1]):
-        if asked.excluded[place] == row:
-            return False
-    return True
+def _may_answer(asked: Asked, query: int, place: int) -> bool:
+    low, end = asked.excluded_offsets[query], asked.excluded_offsets[query + 1]
+    high = end
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if asked.excluded[middle] < place else (low, middle)
+    return bool(low == end or asked.excluded[low] != place)
 
 
 @inlined
@@ -123,39 +125,41 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
     b = _estimates(work, terms[query, 0], column + i)
     a = _estimates(work, terms[query, 1], column + i)
     c = _estimates(work, terms[query, 2], column + i)
-    own, each = load(work.block, BLOCK + i), load(work.block, 2 * BLOCK + i)
+    own, each = load(work.block, OWN * BLOCK + i), load(work.block, EACH * BLOCK + i)
     uppers = bound(formula, asked, query, b, a, c, own, each)
     bits = reaching(uppers, work.floor[query])
     if not bits:
         return
     lowers = bound(formula, asked, query, b, a, c, zero - own, zero - each)
+    if len(asked.before):
+        stop = min(stop, asked.before[query])
     while bits:
-        place = lowest_bit(bits)
+        i = lowest_bit(bits)
         bits &= bits - 1
-        row, lower, upper = start + place, lane(lowers, place), lane(uppers, place)
-        if row >= stop or upper < work.floor[query] or (len(rows.banned) and rows.banned[row]):
+        place, lower, upper = start + i, lane(lowers, i), lane(uppers, i)
+        if place >= stop or upper < work.floor[query] or (len(rows.banned) and rows.banned[place]):
             continue
         work.counts[CREDIT] -= 1
-        # Float32 cosines make a floor tight. Unless they are shared, only likely winners repay reading the row.
+        # Floats make a floor tight. Unless they are shared, only likely winners repay reading the row.
         if MULTIPLIES and (formula != DIRECT or (asked.k and upper + lower > 2 * work.floor[query])):
-            b = a = c = cosine(
-                rows, asked, work, query if formula == DIRECT else terms[query, 2], terms[query, 2], row
-            )
+            line = query if formula == DIRECT else terms[query, 2]
+            b = a = c = precisely(rows, asked, work, line, terms[query, 2], place)
             if formula != DIRECT:
-                b = cosine(rows, asked, work, terms[query, 0], terms[query, 0], row)
-                a = cosine(rows, asked, work, terms[query, 1], terms[query, 1], row)
-            rounding = splat(rows.rounding * rows.norms[row] if len(rows.norms) else rows.rounding)
+                b = precisely(rows, asked, work, terms[query, 0], terms[query, 0], place)
+                a = precisely(rows, asked, work, terms[query, 1], terms[query, 1], place)
+            rounding = splat(rows.rounding * rows.lengths[place] if len(rows.lengths) else rows.rounding)
             if formula == SUM:
                 rounding = rounding * splat(3 * weight_of(asked, query, 0))
             upper = lane(bound(formula, asked, query, b, a, c, rounding, zero), 0)
             if upper < work.floor[query]:
                 continue
             lower = lane(bound(formula, asked, query, b, a, c, zero - rounding, zero), 0)
-        if not _may_answer(asked, query, row):
+        if not _may_answer(asked, query, place):
             continue
         held = work.counts[HELD]
-        work.queries[held], work.rows[held], work.uppers[held] = query, row, upper
+        work.queries[held], work.places[held], work.uppers[held] = query, place, upper
         work.counts[HELD] = held + 1
+        lower -= np.float32(2) * (asked.shifts[query, 1] + bias_error(rows, place))  # Both were added, not taken off.
         if asked.k and lower > work.floor[query] and holds_below(formula, lower):
             _raise_floor(asked, work, query, lower)
 
@@ -207,4 +211,4 @@ def _scan(rows: Rows, asked: Asked, work: Work, start: int, stop: int, resume: i
     return stop, 0
 
 
-scan = kernel(_scan, variant=instruction_path())
+scan = kernel(_scan, variant=type(KERNEL).__name__)

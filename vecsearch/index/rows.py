@@ -1,0 +1,125 @@
+"""The index that the public ones are layers over. It knows rows, and neither ids nor words."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from vecsearch.errors import InputError, one_of
+from vecsearch.index.inputs import as_matrix, checked_queries
+from vecsearch.index.keywords import Wanted
+from vecsearch.runtime.arrays import Ints, Mask, Ragged
+from vecsearch.runtime.parallel import Progress, spans, thread_count
+from vecsearch.search.approximate import proposals
+from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.search.approximate.tuning import Tuning
+from vecsearch.search.engines.small import MOST_FLOATS
+from vecsearch.search.metrics import COSINE, Metric
+from vecsearch.search.request import Filter, Formula, How, Queries, Request
+from vecsearch.search.result import Hits
+from vecsearch.search.screen.codes import row_codes
+from vecsearch.search.screen.kernels import active_kernel
+from vecsearch.search.screen.kernels.kernel import FINE
+from vecsearch.search.searching import ENGINE_NAMES, search
+from vecsearch.store.snapshot import Store
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+_BATCH_FLOATS, _LEAST_BATCH = 2**23, 1024
+_PAIRS_BATCH = 2048
+_RESCALING_ERROR = 2.0**-21
+
+
+class Questions(NamedTuple):
+    """Questions of one kind. Only one batch at a time is turned into vectors."""
+
+    usable: Mask
+    batch: Callable[[Ints], tuple[Queries, Ragged | None]]
+    """The queries for the usable questions at these places, which are in order, and the rows that each leaves out."""
+
+
+class RowIndex(NamedTuple):
+    """One state of some vectors, and the threads that searches use by default."""
+
+    store: Store
+    threads: int | None = None
+
+    def how(self, engine: str = "auto", threads: int | None = None, progress: Progress | None = None) -> How:
+        return How(one_of("engine", engine, ENGINE_NAMES), thread_count(self.threads if threads is None else threads), progress)
+
+    def answer(self, questions: Questions, wanted: Wanted, allowed: Filter) -> Hits:
+        """Answer the usable questions a batch at a time, with scores as users get them. The others get no hits."""
+        places, how = questions.usable.nonzero()[0], self.how(wanted.engine, wanted.threads)
+        floor, parts = None if wanted.threshold is None else wanted.metric.floor(wanted.threshold), []
+        for start, stop in spans(len(places), max(_BATCH_FLOATS // self.store.dimensions, _LEAST_BATCH)):
+            if wanted.progress is not None:
+                how = how._replace(progress=_share_of(wanted.progress, start, stop, len(places)))
+            queries, own = questions.batch(places[start:stop])
+            request = Request(queries, wanted.k, allowed.take(places[start:stop]).leaving_out(own), wanted.metric, floor)
+            parts.append(search(self.store, request, how))
+            if queries.terms is not None and queries.formula is Formula.SUM and not parts[-1].rows.lengths.all():
+                refuse_cancelled(places[start:stop], queries.summed()[1] > 0)  # Engines give those no hits.
+        hits = Hits.join(parts) if parts else Hits.none(0)
+        hits = Hits(hits.rows, wanted.metric.shown(hits.scores))
+        return hits if len(places) == len(questions.usable) else hits.spread(questions.usable)
+
+    def search(self, vectors: npt.ArrayLike, wanted: Wanted, allowed: Filter) -> Hits:
+        """The neighbours of each row of a caller's matrix."""
+        matrix, as_units = as_matrix("the queries", vectors, self.store.dimensions), wanted.metric.takes_directions
+
+        def batch(places: Ints) -> tuple[Queries, None]:
+            part = matrix[places[0] : places[-1] + 1]
+            return Queries(checked_queries(part, as_units, not self.store.is_unit, int(places[0]))), None
+
+        questions, threshold = Questions(np.ones(len(matrix), np.bool_), batch), wanted.threshold
+        if wanted.metric is not COSINE or threshold is None or threshold >= 1:
+            return self.answer(questions, wanted, allowed)
+        # Scaling a stored vector back to unit length rounds it, which must not cost it its neighbours.
+        rows, scores = self.answer(questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed)
+        return Hits(rows, np.maximum(scores, threshold))
+
+    def stored(self, rows: Ints, metric: Metric) -> Questions:
+        """Rows as questions. Each leaves itself out, and one without a direction is not asked."""
+
+        def batch(places: Ints) -> tuple[Queries, Ragged]:
+            vectors = self.store.rows if metric.takes_directions else self.store.originals
+            return Queries(vectors(rows[places])), Ragged.from_matrix(rows[places, None])
+
+        return Questions((self.store.norms[rows] > 0) | (not self.store.is_unit), batch)
+
+    def graph(self, rows: Ints, wanted: Wanted, allowed: Filter) -> "csr_matrix":
+        """The neighbours of `rows` among themselves, which are in order and hold all that is allowed."""
+        from scipy.sparse import csr_matrix
+
+        (offsets, found), scores = self.answer(self.stored(rows, wanted.metric), wanted, allowed)
+        columns = found if not len(rows) or rows[-1] == len(rows) - 1 else rows.searchsorted(found)
+        return csr_matrix((scores, columns, offsets), shape=(len(rows), len(rows)))
+
+    def earlier(self, asked: Mask, wanted: Wanted) -> Iterator[tuple[slice, Hits]]:
+        """For runs of rows, the neighbours of each that is `asked` among the rows before it. That halves the work."""
+        for start, stop in spans(len(asked), _PAIRS_BATCH):
+            rows = np.arange(start, stop)
+            usable, batch = self.stored(rows, wanted.metric)
+            questions = Questions(usable & asked[start:stop], lambda places, batch=batch: (batch(places)[0], None))  # type: ignore[misc]
+            yield slice(start, stop), self.answer(questions, wanted._replace(progress=None), Filter(stop, before=rows))
+            if wanted.progress is not None:
+                wanted.progress(stop**2, len(asked) ** 2)
+
+    def build_approximate(self, kind: str, recall: float, k: int, threads: int | None, progress: Progress | None) -> Tuning:
+        return proposals.build(self.store.first, one_of("kind", kind, KINDS), recall, k, self.how(threads=threads).threads, progress)
+
+    def build_codes(self, metric: Metric) -> None:
+        """Build what a saved index should carry so that its first large search starts at once."""
+        if len(self.store.first) * self.store.dimensions > MOST_FLOATS and active_kernel().multiplies:
+            row_codes(self.store.first, metric, active_kernel(), FINE, self.how().threads)
+
+
+def refuse_cancelled(places: Ints, has_direction: Mask) -> None:
+    if not has_direction.all():
+        raise InputError(f"Query {places[has_direction.argmin()]} is all zeros, or its terms cancel each other out")
+
+
+def _share_of(progress: Progress, start: int, stop: int, total: int) -> Progress:
+    return lambda done, of: progress(start + (stop - start) * done // of, total)

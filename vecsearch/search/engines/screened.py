@@ -1,0 +1,80 @@
+"""`engine="screen"`: what the Numba scan would cost, with each size of codes. Numba is loaded only if that pays."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import inf, log
+
+import numpy as np
+
+from vecsearch.runtime.blas import single_threaded_blas
+from vecsearch.search.engines.engine import NS_TO_READ_A_BYTE, Pass, Plan, Task
+from vecsearch.search.job import Job
+from vecsearch.search.ranking import Finalists
+from vecsearch.search.screen.arguments import LARGEST_K
+from vecsearch.search.screen.codes import has_codes
+from vecsearch.search.screen.kernels import active_kernel, all_kernels
+from vecsearch.search.screen.kernels.kernel import COARSE, FINE, Kernel
+
+_NS_TO_LOAD_NUMBA = 250e6
+_NS_TO_START = 150e3
+_NS_TO_ENCODE_A_FLOAT = 3
+_NS_AN_ESTIMATE, _NS_A_COMPARISON, _NS_A_SURVIVOR = 0.1, 0.02, 60
+_CHUNK = 512
+_ROWS_A_NEIGHBOUR = 32
+"""With fewer, too many rows survive."""
+_COARSE_QUERIES, _COARSE_K, _COARSE_FLOATS = 2, 128, 2**23
+"""A query or two cost the memory that they read, which four bits halve. The limit on k is for one query."""
+_MARGINS = {FINE: 0.03, COARSE: 0.125}
+_MOST_CROWDING = {FINE: 1 / 8, COARSE: 1 / 8}
+_SAMPLE_ROWS, _SAMPLE_QUERIES = 1024, 16
+
+
+def offers(task: Task) -> Iterator[Plan]:
+    if not (task.linear or task.queries.fit_table):
+        return
+    is_few = task.count <= _COARSE_QUERIES and 0 < task.k <= _COARSE_K // task.count**2
+    for bits in (COARSE, FINE) if task.linear and is_few and task.rows * task.width >= _COARSE_FLOATS else (FINE,):
+        # Only Numba can say which kernel runs, so first see whether even the best one would pay for loading it.
+        if "numba" in sys.modules or task.total(_plan(task, all_kernels()[0], bits)) < task.to_beat:
+            plan = _plan(task, active_kernel(), bits)
+            has_rival = bits == COARSE or task.to_beat < inf
+            is_in_vain = has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING[bits]
+            yield plan._replace(cost=inf) if is_in_vain else plan
+
+
+def _plan(task: Task, kernel: Kernel, bits: int) -> Plan:
+    chunk, lines = task.sharing if task.is_shared else (_CHUNK, task.count)
+    reading = task.rows * task.width * kernel.bytes_a_number(bits) * NS_TO_READ_A_BYTE
+    products = lines * task.rows * (task.width * kernel.ns_a_multiply + _NS_AN_ESTIMATE)
+    survivors = task.k * log(2 + task.rows / (task.k + 1))
+    cost = _NS_TO_START + reading + products + task.count * (task.rows * _NS_A_COMPARISON + survivors * _NS_A_SURVIVOR)
+    if task.k > min(task.rows // _ROWS_A_NEIGHBOUR, LARGEST_K) or not (kernel.multiplies or task.is_shared):
+        cost = inf
+    setup = 0 if "vecsearch.search.screen.passes" in sys.modules else _NS_TO_LOAD_NUMBA * task.threads
+    if kernel.multiplies and not has_codes(task.segment, task.request.metric, kernel, bits):
+        setup += len(task.segment) * task.width * _NS_TO_ENCODE_A_FLOAT
+    plan = Plan(partial(_prepare, task.is_shared, bits, task.threads), cost, chunk, setup)
+    if task.is_shared:  # Short spans, so that two long chunks end together.
+        return plan._replace(least=chunk * 3 // 4, products=4 * lines / task.count + 1 / 4)
+    return plan
+
+
+def _prepare(is_shared: bool, bits: int, threads: int, job: Job) -> Callable[[Job, Finalists], Pass]:
+    from vecsearch.search.screen.passes import Screen
+
+    return Screen(job, is_shared, bits, threads)
+
+
+def _crowding(task: Task, bits: int) -> float:
+    """The share of a sample that such codes cannot tell from a row's nearest one in it."""
+    segment, metric = task.segment, task.request.metric
+    if (key := ("gaps", metric.codes_tag)) not in segment.notes:
+        places = np.arange(0, len(segment), -(-len(segment) // _SAMPLE_ROWS))
+        rows = metric.frame(segment, task.threads).directions(segment, places)
+        asking = np.arange(0, len(rows), -(-len(rows) // _SAMPLE_QUERIES))
+        cosines = single_threaded_blas(np.matmul)(rows[asking], rows.T)
+        cosines[np.arange(len(asking)), asking] = -2
+        gaps = cosines.max(axis=1, keepdims=True) - cosines
+        segment.notes[key] = {bits: float((gaps < margin).mean()) for bits, margin in _MARGINS.items()}
+    return float(segment.notes[key][bits])

@@ -1,0 +1,51 @@
+"""A job that is over before a plan, threads or codes could be made ready for it: one tile, on the caller's thread.
+
+One query on 1,000 x 300 takes 40 us this way, and 110 us by a plan.
+"""
+
+import numpy as np
+
+from vecsearch.runtime.blas import single_threaded_blas, threaded_blas
+from vecsearch.runtime.parallel import thread_count
+from vecsearch.search.engines.exhaustive import survivors
+from vecsearch.search.job import LOWEST, Job
+from vecsearch.search.ranking import rank
+from vecsearch.search.request import Formula, Request
+from vecsearch.search.result import Hits
+
+MOST_FLOATS = 2**22
+
+_MOST_SCORES = 2**18
+_MOST_MULTIPLIES = 2**27 + 2**24
+_OVERHEAD = 64
+"""The work around a product, as so many more dimensions and queries."""
+_MULTIPLIES_FOR_BLAS_THREADS = 2**18 + 2**17
+_PROCESSORS = thread_count(None)
+
+
+def is_small(request: Request, width: int) -> bool:
+    count, rows = len(request.queries), request.filter.stop or 0
+    if request.queries.formula is not Formula.SUM:
+        return False
+    if count == 1:
+        return rows * width <= MOST_FLOATS
+    return count * rows <= _MOST_SCORES and rows * (width + _OVERHEAD) * (count + _OVERHEAD) <= _MOST_MULTIPLIES
+
+
+def search_small(job: Job, threads: int) -> Hits:
+    places = slice(0, job.stop)
+    rows, slack = job.frame.rows(job.segment, places), job.slack(places)
+    may_spread = threads >= _PROCESSORS or rows.size * len(job) < _MULTIPLIES_FOR_BLAS_THREADS
+    with threaded_blas:
+        products = (rows.dot if may_spread else single_threaded_blas(rows.dot))(job.probes.vectors.T.copy())
+    estimates = job.estimates(products, places)
+    if len(job) == 1 and job.k is not None:  # The same as `survivors`, in a third of the calls.
+        ordered = estimates.ravel().copy()
+        ordered.partition(-job.k)
+        margin = slack if isinstance(slack, float) else slack.item()
+        cut = max(job.floor.item(), ordered.item(-job.k) - margin) - margin
+        lines = (estimates.ravel() >= max(cut, LOWEST)).nonzero()[0]
+        queries = np.zeros(len(lines), np.int64)
+    else:
+        lines, queries = survivors(job, estimates, job.floor, slack)
+    return rank([(queries, job.segment.row_numbers(lines), job.score(queries, lines))], len(job), job.k)

@@ -1,0 +1,170 @@
+"""The metrics. Each gives a pair its final score, the larger the better, and casts that as a product for engines."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import faiss
+import numpy as np
+
+from vecsearch.errors import InputError
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.checking import ALL
+from vecsearch.runtime.openmp import on_this_thread
+from vecsearch.search.rounding import nearly_one
+from vecsearch.store.segment import Segment, by_blocks, normalize
+
+_LARGEST_SCORE = 1e37
+"""A little under float32's limit, which leaves room for the arithmetic on bounds."""
+_ROWS_FOR_A_CENTRE = 1024
+
+
+def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints, measure: Any = None) -> Floats:
+    """`left[left_rows[i]] . right[right_rows[i]]`, or another `measure` of FAISS's. It does not check the rows."""
+    results = np.empty(len(left_rows), np.float32)
+    if len(results):
+        pointers = map(faiss.swig_ptr, map(np.ascontiguousarray, (left, left_rows, right, right_rows, results)))
+        on_this_thread(measure or faiss.pairwise_indexed_inner_product, left.shape[1], len(results), *pointers)
+    return results
+
+
+def all_products(rows: Floats, vectors: Floats, measure: Any = None) -> Floats:
+    """`rows @ vectors.T`, with the same bits as `pair_products`, which BLAS would not give."""
+    left, right = (vectors, rows) if len(vectors) == 1 else (rows, vectors)
+    results, numbers = np.empty((len(left), len(right)), np.float32), np.empty((len(left), len(right)), np.int64)
+    numbers[:] = np.arange(len(right))
+    pointers = map(faiss.swig_ptr, (results, left, right, numbers))
+    on_this_thread(measure or faiss.fvec_inner_products_by_idx, *pointers, left.shape[1], *results.shape)
+    return results.reshape(len(rows), len(vectors))
+
+
+def pair_cosines(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    """`pair_products` of unit vectors as cosines: never outside -1 to 1, and exactly 1 for a vector and its copy.
+
+    Near 1 a product is blurred by the rounding of the lengths, so there the cosine comes from the distance.
+    """
+    cosines = np.maximum(pair_products(left, left_rows, right, right_rows), np.float32(-1))
+    if len(near := (cosines > nearly_one(left.shape[1])).nonzero()[0]):
+        squares = pair_products(left, left_rows[near], right, right_rows[near], faiss.pairwise_indexed_L2sqr)
+        cosines[near] = 1 - squares / 2
+    return cosines
+
+
+class Frame(NamedTuple):
+    """A segment as engines see it: a score is `probe . (floats - centre) * scale + bias + offset`.
+
+    Rows have the scale and the bias, and queries the probe and the offset. What is None plays no part.
+    """
+
+    lengths: Floats | None = None
+    """Of each `(floats - centre) * scale`, unless all are 1."""
+    scales: Floats | None = None
+    centre: Floats | None = None
+    biases: Floats | None = None
+
+    def rows(self, segment: Segment, places: Ints | slice) -> Floats:
+        return segment.rows(places) if self.centre is None else segment.rows(places) - self.centre
+
+    def directions(self, segment: Segment, places: Ints | slice) -> Floats:
+        """`rows` at unit length."""
+        if segment.is_unit:
+            return segment.rows(places)
+        rows = self.rows(segment, places)
+        normalize(rows, directions := np.empty_like(rows))
+        return directions
+
+    def finish(self, products: Floats, places: slice) -> None:
+        """Scale and bias rows x queries of products, in place."""
+        if self.scales is not None:
+            products *= self.scales[places, None]
+        if self.biases is not None:
+            products += self.biases[places, None]
+
+
+class Probes(NamedTuple):
+    """Queries as engines see them: see `Frame`."""
+
+    vectors: Floats
+    lengths: Floats | None = None
+    offsets: Floats | None = None
+
+
+class Metric(ABC):
+    name: str
+    takes_directions = False
+    """Whether lengths play no part, so that queries and new segments are brought to unit length."""
+    codes_tag = ""
+    """Metrics with one tag give the rows the same directions, and so share their codes."""
+
+    def prepared(self, segment: Segment, vectors: Floats) -> Segment:
+        """The segment to search for these queries, which are refused if their scores could overflow."""
+        return segment
+
+    @abstractmethod
+    def pairs(self, vectors: Floats, queries: Ints, segment: Segment, places: Ints) -> Floats:
+        """The final scores of (query, place) pairs."""
+
+    @abstractmethod
+    def table(self, vectors: Floats, segment: Segment, places: slice) -> Floats:
+        """The final scores of places x queries."""
+
+    def frame(self, segment: Segment, threads: int) -> Frame:
+        return Frame()
+
+    def probes(self, vectors: Floats, frame: Frame) -> Probes:
+        return Probes(vectors)
+
+    def floor(self, threshold: float) -> float:
+        """The least score that meets a user's threshold."""
+        return threshold
+
+    def shown(self, scores: Floats) -> Floats:
+        """Scores as users get them."""
+        return scores
+
+    def _refuse_beyond_range(self, largest: float) -> None:
+        if largest > _LARGEST_SCORE:
+            raise InputError(
+                f"These vectors' {self.name} scores are too large for float32. Scale them down, or use the cosine."
+            )
+
+
+class Cosine(Metric):
+    name, takes_directions = "cosine", True
+
+    def pairs(self, vectors: Floats, queries: Ints, segment: Segment, places: Ints) -> Floats:
+        return pair_cosines(vectors, queries, segment.floats, segment.row_numbers(places))
+
+    def table(self, vectors: Floats, segment: Segment, places: slice) -> Floats:
+        rows = segment.rows(places)
+        cosines = np.maximum(all_products(rows, vectors), np.float32(-1))
+        if len(near := (cosines.ravel() > nearly_one(segment.dimensions)).nonzero()[0]):
+            lines, queries = np.divmod(near, len(vectors))
+            cosines.put(near, 1 - pair_products(vectors, queries, rows, lines, faiss.pairwise_indexed_L2sqr) / 2)
+        return cosines
+
+
+class Dot(Metric):
+    name = "dot"
+
+    def prepared(self, segment: Segment, vectors: Floats) -> Segment:
+        self._refuse_beyond_range(float(normalize(vectors, None).max(initial=0)) * max(segment.longest, 1))
+        return segment
+
+    def pairs(self, vectors: Floats, queries: Ints, segment: Segment, places: Ints) -> Floats:
+        products = pair_products(vectors, queries, segment.floats, segment.row_numbers(places))
+        return products * segment.norms[places] if segment.is_unit else products
+
+    def table(self, vectors: Floats, segment: Segment, places: slice) -> Floats:
+        products = all_products(segment.rows(places), vectors)
+        self.frame(segment, 1).finish(products, places)
+        return products
+
+    def frame(self, segment: Segment, threads: int) -> Frame:
+        return Frame(segment.norms, segment.norms if segment.is_unit else None)
+
+    def probes(self, vectors: Floats, frame: Frame) -> Probes:
+        return Probes(vectors, normalize(vectors, None))
+
+
+COSINE, DOT = Cosine(), Dot()
+METRICS = {metric.name: metric for metric in (COSINE, DOT)}

@@ -1,0 +1,44 @@
+"""The way into this package: one search over all of a store's segments."""
+
+import numpy as np
+
+from vecsearch.runtime.arrays import Floats
+from vecsearch.search.approximate import proposals
+from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.search.engines import ENGINES
+from vecsearch.search.job import LOWEST, Job
+from vecsearch.search.planner import search_segment
+from vecsearch.search.ranking import pairs_of, rank
+from vecsearch.search.request import How, Queries, Request
+from vecsearch.search.result import Hits
+from vecsearch.store.snapshot import Store
+
+ENGINE_NAMES = (*ENGINES, *KINDS)
+
+
+def search(store: Store, request: Request, how: How) -> Hits:
+    """An approximate engine serves the first segment, on which it was built. Later ones are searched exactly."""
+    search_first = proposals.search if how.engine in KINDS else search_segment
+    store.check()
+    if len(store.segments) == 1 and store.removed is None:
+        hits = search_first(store.first, request, how)
+    else:
+        allowed, floor = request.filter.banning(store.removed), request.floor
+        hits = search_first(store.first, request._replace(filter=allowed.between(0, len(store.first))), how)
+        how = How("auto" if how.engine in KINDS else how.engine, how.threads)
+        for segment, start in zip(store.segments[1:], store.starts[1:], strict=False):
+            if request.k is not None:
+                floor = np.maximum(hits.kth(request.k, LOWEST), LOWEST if floor is None else floor)
+            part = request._replace(filter=allowed.between(start, start + len(segment)), floor=floor)
+            if len((more := search_segment(segment, part, how)).scores):
+                hits = rank([pairs_of(hits), pairs_of(more, start)], len(request.queries), request.k)
+    store.check()
+    return hits
+
+
+def every_score(store: Store, query: Queries, stop: int) -> Floats:
+    """One query's final score for each row before `stop`."""
+    sizes = [min(len(segment), stop - start) for segment, start in zip(store.segments, store.starts, strict=False)]
+    parts = [Job(one, Request(query, None)).score_all(slice(0, size)) for one, size in zip(store.segments, sizes, strict=True) if size > 0]
+    store.check()
+    return np.concatenate(parts)[:, 0]
