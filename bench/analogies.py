@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from parts import Race, data_file, main, part, vectors_file
+from processes import VECSEARCH, measure_process, python
 from questions import agreement, candidates, triples
 
 import vecsearch
 from vecsearch import score_analogies
 from vecsearch.benchmark import peers
-from vecsearch.benchmark.process import VECSEARCH, measure_process, python
-from vecsearch.benchmark.timing import best_variant, measure, measure_peer
+from vecsearch.benchmark.timing import measure, measure_peer
 from vecsearch.benchmark.units import duration, megabytes
 from vecsearch.evaluation.readers.analogy_sets import BUILT_IN
+from vecsearch.index.gensim_calls import flat_index
 
 TABLE = "NumPy, shared-word table"
 FAISS_SAMPLE = 4096
@@ -47,8 +48,9 @@ def google_quads():
 
 def time_faiss(index, rows):
     unit = candidates(index)
-    variants = peers.faiss_variants(peers.faiss_flat(unit), peers.analogy_vectors(unit, rows), 1, rows)
-    return best_variant(variants)[1]
+    variants = peers.faiss_variants(flat_index(unit), peers.analogy_vectors(unit, rows), 1, rows)
+    timings = [measure_peer(partial(call, slice(None)), budget=1.5) for call in variants]
+    return min(timings, key=lambda timing: timing.seconds)
 
 
 def time_gensim(index, report, folder):

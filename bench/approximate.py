@@ -6,7 +6,7 @@ VECSEARCH_BENCH_ROWS=N uses only the first N words, for a quick look.
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,13 +17,13 @@ from stand_ins import real
 
 import vecsearch
 from vecsearch.benchmark import answers, peers
-from vecsearch.benchmark.contests import Arena, random_rows
-from vecsearch.benchmark.timing import Timing, measure_in_turns, measure_peer
+from vecsearch.benchmark.arena import Arena, random_rows
+from vecsearch.benchmark.timing import Timing, measure_peer, once, settle
 from vecsearch.benchmark.units import duration, megabytes, number, percent
 from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.index.lookup import find_rows
 from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.openmp import faiss_threads
+from vecsearch.runtime.openmp import openmp_team
 from vecsearch.search.approximate.searching import built
 
 UNSEEN = 2000
@@ -100,13 +100,23 @@ def missed(is_missed: bool) -> str:
     return ", missed" * is_missed
 
 
+def measure_in_turns(*sides: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[Timing]:
+    """The latencies of calls on their own inputs, 20 each in turn, so that a drift in speed falls on all."""
+    settle()
+    runs: list[list[float]] = [[] for _ in sides]
+    for start in range(0, len(sides[0][1]), 20):
+        for (call, inputs), times in zip(sides, runs, strict=True):
+            times += [once(call, one)[0] for one in inputs[start : start + 20]]
+    return [Timing(tuple(times)) for times in runs]
+
+
 def against_faiss(index: vecsearch.Index, kind: str) -> list[Timing]:
     """Single queries through `index.nearest` and through FAISS alone, in turns, each for different words."""
     rows = random_rows(index, 2000, seed=3)
     search, vectors = faiss_own(index, kind), list(index._embeddings.store.unit[rows[1000:], None])
-    with faiss_threads(1):
+    with openmp_team(1) as on_one_thread:
         ours = partial(index.nearest, engine=kind), index._embeddings.names.take(rows[:1000])
-        return measure_in_turns(ours, (search, vectors))
+        return on_one_thread(measure_in_turns, ours, (search, vectors))
 
 
 @part("Inverted lists")
@@ -150,7 +160,7 @@ def usearch() -> Iterator[Race]:
             recall = answers.recall(arena.unit, vectors, ask(slice(None)), contest.ours.answer)
             if recall >= ours.recall:
                 break
-        arena.add_peer(contest, "USearch", ask)
+        contest.add_peer("USearch", ask)
         recalls = {"Our recall": percent(ours.recall), "USearch's": percent(recall)}
         yield Race(kind, ours.timing, {"USearch": contest.entries["USearch"].timing}, more=recalls)
 

@@ -15,9 +15,9 @@ import click
 import corpus_peers
 import numpy as np
 from parts import Race, main, part
+from processes import VECSEARCH, measure_process, python
 
 import vecsearch
-from vecsearch.benchmark.process import VECSEARCH, measure_process, python
 from vecsearch.benchmark.timing import measure, measure_peer
 from vecsearch.benchmark.units import duration, megabytes
 

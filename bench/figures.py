@@ -21,6 +21,7 @@ from parts import kept_result, markdown, result_file
 
 from vecsearch.benchmark.charts import draw
 from vecsearch.benchmark.machine import Machine
+from vecsearch.explore.pictures import write_picture
 from vecsearch.runtime.blas import fitting_blas_kernels
 from vecsearch.runtime.files import replacing
 
@@ -119,7 +120,7 @@ def write_docs(keys: list[str]) -> None:
     charted = [result for result in results.values() if result["headlines"]]
     bars = [(one["label"], one["ratio"], one["peer"]) for result in charted for one in result["headlines"]]
     if bars:
-        draw(root / "docs/images/speed.png", hardware(charted[0]), bars)
+        write_picture(root / "docs/images/speed.png", lambda: draw(hardware(charted[0]), bars, {}))
 
 
 @click.command(help=__doc__)

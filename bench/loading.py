@@ -14,10 +14,10 @@ import numpy as np
 from gensim.models import KeyedVectors
 from isal import igzip
 from parts import Race, main, part, vectors_file
+from processes import VECSEARCH, measure_process, python
 from pyarrow import csv
 
 import vecsearch
-from vecsearch.benchmark.process import VECSEARCH, measure_process, python
 from vecsearch.benchmark.timing import measure, measure_peer
 from vecsearch.benchmark.units import duration, megabytes, number
 from vecsearch.formats.export import export

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from parts import Race, main, part, vectors_file
+from parts import Race, least_agreement, main, part, vectors_file
+from processes import VECSEARCH, measure_process, python
 from stand_ins import numbered, real, stand_in
 
 import vecsearch
 from vecsearch.benchmark import answers, peers
-from vecsearch.benchmark.contests import Arena, random_rows
-from vecsearch.benchmark.process import VECSEARCH, MemoryGrowth, measure_process, python
+from vecsearch.benchmark.arena import Arena, random_rows
+from vecsearch.benchmark.memory import MemoryGrowth
 from vecsearch.benchmark.timing import measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes, number
 
@@ -149,7 +150,9 @@ def graph() -> Iterator[Race]:
     contest, rows = arena.nearest(4096), arena.rows(4096)
     ours = measure(index.knn_graph, repeats=3, warm_ups=0, budget=10)
     found = ours.answer.indices.reshape(len(index), -1)[rows]
-    same = min(contest.agreement, answers.agreement(arena.unit, arena.unit[rows], found, contest.ours.answer))
+    same = min(
+        least_agreement(contest), answers.agreement(arena.unit, arena.unit[rows], found, contest.ours.answer)
+    )
     scaled = {name: timing.scaled(len(index) / len(rows)) for name, timing in contest.peers.items()}
     yield Race("50,000 words", ours, scaled, agreement=same)
 
@@ -179,8 +182,8 @@ def heavier_peers() -> Iterator[Race]:
             )
             return peers.without_own(found.keys.astype(np.int64).reshape(-1, 11), rows[some, None], 10)
 
-        arena.add_peer(contest, "PyTorch", by_torch)
-        arena.add_peer(contest, "USearch", by_usearch, 64)
+        contest.add_peer("PyTorch", by_torch)
+        contest.add_peer("USearch", by_usearch, sample=64)
         yield Race.of(contest)
 
 

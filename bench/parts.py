@@ -18,7 +18,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,7 @@ class Race:
 
     @classmethod
     def of(cls, contest: "Contest", **more: Any) -> "Race":
-        return cls(contest.job, contest.ours, contest.peers, agreement=contest.agreement, **more)
+        return cls(contest.job, contest.ours, contest.peers, agreement=least_agreement(contest), **more)
 
     @property
     def best_peer(self) -> str:
@@ -70,6 +70,11 @@ class Race:
             "Same answers": percent(self.agreement),
             **(self.more or {}),
         }
+
+
+def least_agreement(contest: "Contest") -> float:
+    """The share of our answers that the least agreeing peer gave."""
+    return min(one.agreement for one in contest.entries.values() if one.agreement is not None)
 
 
 Part = Callable[[], Iterable[Race | Mapping[str, object]]]
@@ -155,7 +160,7 @@ def _run(title: str, function: Part) -> dict[str, Any]:
         "method": method,
         "rows": rows,
         "headlines": headlines,
-        "machine": machine.to_dict(),
+        "machine": asdict(machine),
     }
 
 

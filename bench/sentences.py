@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 from parts import Race, data_file, main, part, vectors_file
+from processes import VECSEARCH, measure_process
 
 import vecsearch
 from vecsearch.benchmark.peers import gensim_vectors
-from vecsearch.benchmark.process import VECSEARCH, measure_process
-from vecsearch.benchmark.timing import fastest, measure, measure_each
+from vecsearch.benchmark.timing import measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes
 from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
 
@@ -66,7 +66,8 @@ def race(job, index, peer, texts, **more):
     ours = measure(lambda: encoder.encode(texts), warm_ups=1, budget=1)
     batches = [texts[start : start + 1024] for start in range(0, len(texts), 1024)]
     variants = {"one call": lambda: peer.encode(texts), "batches": lambda: list(map(peer.encode, batches))}
-    _, theirs = fastest({name: measure(call, 3, warm_ups=1, budget=1) for name, call in variants.items()})
+    timings = [measure(call, 3, warm_ups=1, budget=1) for call in variants.values()]
+    theirs = min(timings, key=lambda timing: timing.seconds)
     # The tokenizers differ on punctuation and case, so the answers are compared where there is none.
     plain = [" ".join(filter(str.isalpha, words)) for words in encoder.known_words(texts[:200])]
     means = vecsearch.SentenceEncoder(index, "mean", phrases=False).encode(plain)

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from parts import Race, kept_result, main, part
+from processes import VECSEARCH, measure_process, python
 from stand_ins import stand_in
 
 import vecsearch
-from vecsearch.benchmark.contests import Arena
-from vecsearch.benchmark.process import VECSEARCH, measure_process, python
+from vecsearch.benchmark.arena import Arena
 from vecsearch.benchmark.units import duration, number
 
 BUDGET = 0.25

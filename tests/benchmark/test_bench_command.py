@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from vecsearch import Index
+from vecsearch import Index, read_analogies
 from vecsearch.benchmark import tasks
 from vecsearch.benchmark.report import Figure, Report
 from vecsearch.cli import bench
@@ -77,6 +77,17 @@ def test_vectors_in_no_language(cli, tmp_path):
     )
     figures = json.loads(result.stdout)["figures"]
     assert any("random questions" in figure["job"] for figure in figures)
+    assert {figure["agreement"] for figure in figures} == {None, 1}
+
+
+@pytest.mark.parametrize("known", [0, 300])
+def test_the_peers_search_no_pieces_of_words(cli, tmp_path, known):
+    words = list(dict.fromkeys(map(str.lower, read_analogies("google").words)))[-known:][:known]
+    words += [f"word{number}" for number in range(50)]
+    tokens = ["▁", *(token for number, word in enumerate(words) for token in (f"▁{word}", f"end{number}"))]
+    Index(tokens, np.random.default_rng(0).standard_normal((len(tokens), 9))).save(tmp_path / "v")
+    figures = json.loads(cli("bench", "analogies", "-v", tmp_path / "v", *QUICK, "--json").stdout)["figures"]
+    assert ("Google" if known else "random") in figures[0]["job"]
     assert {figure["agreement"] for figure in figures} == {None, 1}
 
 

@@ -1,16 +1,26 @@
 import sys
+from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from vecsearch.benchmark import answers, machine, peers, timing, units
-from vecsearch.benchmark.process import MemoryGrowth, measure_process, python
+from vecsearch.benchmark.contests import Contest
+from vecsearch.benchmark.memory import MemoryGrowth
 from vecsearch.index.gensim_calls import flat_index
 
 UNIT = np.random.default_rng(0).standard_normal((200, 16)).astype("f4")
 UNIT /= np.linalg.norm(UNIT, axis=1, keepdims=True)
 UNIT[1] = UNIT[0]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Imports a module of bench/."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
+    return import_module
 
 
 @pytest.fixture
@@ -44,13 +54,17 @@ def test_the_budget_ends_the_repeats(taking):
     assert timing.measure_each(taking(9, 9, 9, 2, 2, 2), range(50), budget=3).runs == (2, 2)
 
 
-def test_the_best_variant_is_the_fastest(taking):
-    assert timing.best_variant({"a": taking(5), "b": taking(4), "c": taking(6)})[0] == "b"
+def test_a_peer_enters_with_its_fastest_variant_scaled_to_the_job(taking):
+    contest = Contest("job", 30, "things", lambda ours, theirs: ours / theirs, budget=1, threads=1)
+    contest.add_ours(taking(9, 9, 9, 2))
+    contest.add_peer("peer", taking(5), taking(4), taking(6), sample=10)
+    assert (contest.peers["peer"].seconds, contest.entries["peer"].agreement) == (12, 0.5)
 
 
-def test_sides_take_turns(taking):
+def test_sides_take_turns(taking, script):
+    in_turns = script("approximate").measure_in_turns
     shared = taking(*[1] * 20, *[2] * 20, *[1] * 5, *[2] * 5)
-    assert [one.runs for one in timing.measure_in_turns((shared, range(25)), (shared, range(25)))] == [
+    assert [one.runs for one in in_turns((shared, range(25)), (shared, range(25)))] == [
         (1,) * 25,
         (2,) * 25,
     ]
@@ -73,34 +87,38 @@ def test_every_peer_gives_the_float64_answer():
     scores = queries.astype("f8") @ UNIT.T
     np.put_along_axis(scores, triples, -9, axis=1)
     exact = np.argsort(-scores, axis=1)
-    found = [call() for call in peers.faiss_variants(flat_index(UNIT), queries, 5, triples).values()]
+    found = [call(slice(None)) for call in peers.faiss_variants(flat_index(UNIT), queries, 5, triples)]
     found += [peers.numpy_search(UNIT, queries, 5, triples), peers.numpy_table_analogies(UNIT, triples)]
     for ids in found:
         assert answers.agreement(UNIT, queries, ids, exact[:, : ids.shape[1]]) == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_is_that_of_the_thing_measured():
+def test_memory_is_that_of_the_thing_measured(script):
+    processes = script("processes")
     with MemoryGrowth() as growth:
         held = np.ones(200_000_000, np.uint8)
     assert growth.size == pytest.approx(held.nbytes, rel=0.1)
     code = "import os; b = b'x' * 60_000_000; print(input(), os.environ['X'])"
-    child = measure_process(python(code), 1, 0, {"X": "set"}, "given")
+    child = processes.measure_process(processes.python(code), 1, 0, {"X": "set"}, "given")
     assert child.answer == "given set\n"
     assert 60e6 < child.peak_bytes < 100e6
 
 
-def test_a_failing_process_is_not_timed():
+def test_a_failing_process_is_not_timed(script):
+    processes = script("processes")
     with pytest.raises(RuntimeError, match="broken"):
-        measure_process(python("raise SystemExit('broken')"))
+        processes.measure_process(processes.python("raise SystemExit('broken')"))
 
 
 @pytest.mark.skipif(not machine.fitting_blas_kernels(), reason="needs AVX2")
-def test_a_wrong_blas_kernel_is_pointed_out():
+def test_a_wrong_blas_kernel_is_pointed_out(script):
+    processes = script("processes")
     code = "from vecsearch.benchmark.machine import Machine; print(Machine.here().warnings)"
     fitting = machine.fitting_blas_kernels()
     wrong, right = (
-        measure_process(python(code), 1, 0, {"OPENBLAS_CORETYPE": name}) for name in ("Nehalem", fitting)
+        processes.measure_process(processes.python(code), 1, 0, {"OPENBLAS_CORETYPE": name})
+        for name in ("Nehalem", fitting)
     )
     assert f"OPENBLAS_CORETYPE={fitting}" in wrong.answer
     assert "the FAISS peer" in wrong.answer and "already set, to Nehalem" in wrong.answer
@@ -115,3 +133,11 @@ def test_units():
         "42.0 µs",
     ]
     assert [units.percent(share) for share in (1, 0.999999, None)] == ["100%", "99.99%", ""]
+
+
+def test_every_script_imports(script):
+    for path in sorted((Path(__file__).parents[2] / "bench").glob("*.py")):
+        try:
+            assert script(path.stem).__file__ == str(path)
+        except ModuleNotFoundError as error:  # A peer from the extra `bench`.
+            assert not error.name.startswith("vecsearch")

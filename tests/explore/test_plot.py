@@ -170,7 +170,7 @@ def test_an_unknown_layout_is_refused(sample):
 
 
 def test_without_matplotlib_the_message_names_the_extra(cli, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "vecsearch.explore.drawing")
+    monkeypatch.delitem(sys.modules, "vecsearch.explore.pictures")
     monkeypatch.setitem(sys.modules, "matplotlib.style", None)
     result = cli("plot", "house", "-o", tmp_path / "a.png")
     assert result.exit_code == 2

@@ -1,4 +1,4 @@
-"""Compares two searches' answers by their scores in float64, so that a tie or a near-tie is no difference."""
+"""Compares two contestants' answers. Searches go by their float64 scores, so that a tie is no difference."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from vecsearch.runtime.arrays import Floats
 
 TIE = 2e-6
 """Cosines this close can swap places through float32 rounding."""
+_ROUNDING = 1e-5
+"""As a share of a vector's length."""
 
 
 def _cosines(unit: Floats, queries: Floats, ids: npt.ArrayLike) -> npt.NDArray[np.float64]:
@@ -37,3 +39,9 @@ def recall(unit: Floats, queries: Floats, found: npt.ArrayLike, exact: npt.Array
     """The share of the rows found that score as high as the last of the exact answer."""
     ours, truth = _both(unit, queries, found, exact)
     return float((ours >= truth[:, -1:] - TIE).mean())
+
+
+def equal_vectors(first: Any, second: Any) -> float:
+    """The share of rows that are equal to float32 rounding. The shorter matrix sets how many."""
+    ours, theirs = np.asarray(first[: len(second)]), np.asarray(second[: len(first)])
+    return float((np.linalg.norm(ours - theirs, axis=1) <= _ROUNDING * np.linalg.norm(ours, axis=1)).mean())

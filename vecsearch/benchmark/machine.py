@@ -4,7 +4,7 @@ import os
 import platform
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -38,14 +38,9 @@ class Machine:
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
         libraries = [one for one in threadpool_info() if one["user_api"] == "blas"]
-        blas, warnings = (
-            sorted(map(_describe_blas, libraries)),
-            sorted(filter(None, map(_warning, libraries))),
-        )
+        blas = sorted(map(_describe_blas, libraries))
+        warnings = sorted(filter(None, map(_warning, libraries)))
         return cls(_processor(), instruction_path(), thread_count(threads), blas, versions, warnings)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def lines(self) -> list[str]:
         return [

@@ -1,22 +1,24 @@
 """The result of `vecsearch bench`: its figures, its advice, and its saved form."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from math import isfinite
 from statistics import fmean
 from typing import Any
 
-from vecsearch.benchmark.contests import OURS, Arena, Contest
+from vecsearch.benchmark.arena import Arena
+from vecsearch.benchmark.contests import OURS, Contest
 from vecsearch.benchmark.machine import Machine
-from vecsearch.benchmark.tasks import TASKS, check_size
+from vecsearch.benchmark.tasks import TASKS
 from vecsearch.benchmark.units import number, percent
 from vecsearch.errors import InputError
-from vecsearch.index.words import Index, contents, default_threads
+from vecsearch.index.words import Index
 from vecsearch.runtime.files import PathLike, open_text
 
 _FORMAT = 1
 _LARGEST_FILE = 2**24
+_FEWEST_WORDS = 20
 _WORTH_A_SWITCH = 1.5
 
 
@@ -42,10 +44,6 @@ class Figure:
     """For our own rows: against the fastest peer, or for an approximate engine against our exact one."""
     against: str | None = None
 
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.task, self.job, self.engine
-
 
 @dataclass(frozen=True)
 class Report:
@@ -66,45 +64,48 @@ class Report:
             tuned = [one for one in figures if one.job == exact.job and one.engine.endswith(" 0.95")]
             best = max(tuned, key=lambda one: one.speed_up or 0)
             gain = best.speed_up or 0
-            if gain < _WORTH_A_SWITCH:
-                lines.append(
-                    f"At {exact.job}, keep the default exact engine: the others gain little or nothing."
+            advice = "keep the default exact engine: the others gain little or nothing"
+            if gain >= _WORTH_A_SWITCH:
+                advice = (
+                    f"the {best.engine.split()[1]} engine is {number(gain)} times as fast "
+                    f"as the default exact one, if a recall of {percent(best.recall)} will do"
                 )
-            else:
-                lines.append(
-                    f"At {exact.job}, the {best.engine.split()[1]} engine is {number(gain)} times as fast "
-                    f"as the default exact one, if a recall of {percent(best.recall)} will do."
-                )
+            lines.append(f"At {exact.job}, {advice}.")
         return lines
 
 
-def run(
-    index: Index, tasks: Iterable[str], budget: float, started: Callable[[str], None] | None = None
-) -> Report:
+def run(index: Index, tasks: Iterable[str], budget: float) -> Report:
     """Time the named tasks on `index`, giving each contestant about `budget` seconds a job."""
-    check_size(index)
-    arena, figures = Arena(index, budget), []
-    for task in tasks:
-        if started is not None:
-            started(task)
-        for contest in TASKS[task](arena):
-            figures += _figures(task, contest)
-    return Report(
-        contents(index).name, len(index), index.dimensions, Machine.here(default_threads(index)), figures
-    )
+    arena = Arena(index, budget)
+    if (count := (arena.embeddings.store.norms > 0).sum()) < _FEWEST_WORDS:
+        raise InputError(
+            f"A benchmark needs at least {_FEWEST_WORDS} words with a vector, but there are {count}"
+        )
+    figures = [one for task in tasks for contest in TASKS[task](arena) for one in _figures(task, contest)]
+    return Report(arena.embeddings.name, len(index), index.dimensions, Machine.here(arena.threads), figures)
 
 
-def _figures(task: str, contest: Contest) -> list[Figure]:
-    figures = []
-    for name, (timing, memory, agreement, recall) in contest.entries.items():
-        rivals = contest.peers if name == OURS else {OURS: contest.ours} if name.startswith(OURS) else {}
+def _figures(task: str, contest: Contest) -> Iterator[Figure]:
+    single = contest.items == 1
+    for name, entry in contest.entries.items():
+        timing = entry.timing
+        rivals = contest.peers if name == OURS else {} if name in contest.peers else {OURS: contest.ours}
         against = min(rivals, key=lambda rival: rivals[rival].seconds, default=None)
-        speed_up = None if against is None else rivals[against].seconds / timing.seconds
-        # Each run of a single query is for another word, and the slow ones count towards throughput.
-        rate = 1 / fmean(timing.runs) if contest.items == 1 else contest.items / timing.seconds
-        speed = timing.seconds, rate, contest.unit, timing.p99 if contest.items == 1 else None
-        figures.append(Figure(task, contest.job, name, *speed, memory, agreement, recall, speed_up, against))
-    return figures
+        yield Figure(
+            task,
+            contest.job,
+            name,
+            timing.seconds,
+            # Each run of a single query is for another word, and the slow ones count towards throughput.
+            throughput=1 / fmean(timing.runs) if single else contest.items / timing.seconds,
+            unit=contest.unit,
+            p99_seconds=timing.p99 if single else None,
+            peak_bytes=entry.memory,
+            agreement=entry.agreement,
+            recall=entry.recall,
+            speed_up=None if against is None else rivals[against].seconds / timing.seconds,
+            against=against,
+        )
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Earlier:
 
     def gain(self, figure: Figure) -> float | None:
         """How many times faster `figure` is than it was."""
-        before = self.seconds.get(figure.key)
+        before = self.seconds.get((figure.task, figure.job, figure.engine))
         return None if before is None else before / figure.seconds
 
     def differences(self, report: Report) -> list[str]:

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.benchmark.contests import OURS, Arena, Contest, has_gensim, random_rows
-from vecsearch.benchmark.timing import Timing, measure, measure_peer
-from vecsearch.errors import InputError
+from vecsearch.benchmark import answers, peers
+from vecsearch.benchmark.arena import Arena
+from vecsearch.benchmark.contests import OURS, Contest
 from vecsearch.evaluation.analogies.scoring import score_analogies
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY
 from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.formats.export import export
-from vecsearch.index.gensim_calls import keyed_vectors
+from vecsearch.index.gensim_calls import flat_index, keyed_vectors
 from vecsearch.index.loading import load
 from vecsearch.index.lookup import find_rows
-from vecsearch.index.words import APPROXIMATE_ENGINES, Index, contents, default_threads, index_of
-from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.index.words import APPROXIMATE_ENGINES, index_of
 from vecsearch.sentences.encoder import SentenceEncoder
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
@@ -30,69 +29,80 @@ RECALLS = (0.9, 0.95, 0.99)
 
 _MOST_LOADED = 100_000
 _FEWEST_QUESTIONS = 100
+_QUESTION_WORDS = 900
+"""About as many as the Google set has."""
 _SENTENCES = 20_000
 _PEER_SENTENCES = 2000
 _SENTENCE_WORDS = 12
+_SENTENCE_VOCABULARY = 50_000
 
 
 def loading(arena: Arena) -> Iterator[Contest]:
     """Up to the first 100,000 words, from a word2vec binary file and from each library's own mapped file."""
-    index = arena.index
-    words = [word for word in index.words[:_MOST_LOADED] if word.split() == [word] and word.isprintable()]
+    words = [
+        word for word in arena.index.words[:_MOST_LOADED] if word.split() == [word] and word.isprintable()
+    ]
     if not words:
         return
-    part = Embeddings(Vocabulary(words), contents(index).store.take(contents(index).names.rows(words)))
+    part = Embeddings(Vocabulary(words), arena.embeddings.store.take(arena.names.rows(words)))
     probes = words[:: max(len(words) // 10, 1)]
-
-    def same(vectors: Floats) -> float:
-        return _share_alike(vectors, index[probes])
-
-    def opening(reader: Callable[..., Any], path: str, **options: Any) -> Callable[[], Timing]:
-        return partial(measure_peer, lambda: np.array(reader(path, **options)[probes]), budget=arena.budget)
-
+    reading, mapping = (
+        arena.contest(f"{len(words):,} words, {kind}", len(words), "words", answers.equal_vectors)
+        for kind in ("word2vec binary", "saved index")
+    )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         binary, ours, theirs = (str(Path(folder, name)) for name in ("a.bin", "a.vecsearch", "a.kv"))
         export(part, binary)
-        index_of(part, default_threads(index)).save(ours)
-        reading = Contest(f"{len(words):,} words, word2vec binary", len(words), "words")
-        mapping = Contest(f"{len(words):,} words, saved index", len(words), "words")
-        reading.enter(OURS, opening(load, binary, threads=default_threads(index)))
-        mapping.enter(OURS, opening(load, ours, threads=default_threads(index)))
-        if has_gensim():
+        index_of(part, arena.threads).save(ours)
+        reading.add_ours(lambda _: load(binary, threads=arena.threads)[probes])
+        mapping.add_ours(lambda _: load(ours, threads=arena.threads)[probes])
+        if peers.HAS_GENSIM:
             from gensim.models import KeyedVectors
 
             index_of(part).to_gensim().save(theirs, separately=["vectors"])
-            reading.enter("gensim", opening(KeyedVectors.load_word2vec_format, binary, binary=True), same)
-            mapping.enter("gensim", opening(KeyedVectors.load, theirs, mmap="r"), same)
+            reading.add_peer(
+                "gensim", lambda _: KeyedVectors.load_word2vec_format(binary, binary=True)[probes]
+            )
+            mapping.add_peer("gensim", lambda _: KeyedVectors.load(theirs, mmap="r")[probes])
     yield from (reading, mapping)
 
 
 def analogies(arena: Arena) -> Iterator[Contest]:
     """The Google set on the first 300,000 words, or random questions for vectors that do not know it."""
-    index = arena.index
-    stop, google = min(len(index), DEFAULT_VOCABULARY), read_analogies("google")
+    names, unit, google = arena.names, arena.unit[:DEFAULT_VOCABULARY], read_analogies("google")
+    rows, random = np.arange(len(unit)), np.random.default_rng(0)
+    if names.pieces is not None:  # We search whole words alone, so the peers get only those.
+        rows = rows[~names.pieces[rows]]
+        unit = unit[rows]
     # The peers leave out only a question's own rows, so on cased vectors we are held to the same.
-    cased = bool((contents(index).names.spellings(google.words).lengths > 1).any())
-    rows = (
-        contents(index).names.rows(google.words) if cased else find_rows(contents(index).names, google.words)
-    )
-    quads = rows[google.quads]
+    cased = bool((names.spellings(google.words).lengths > 1).any())
+    quads = (names.rows(google.words) if cased else find_rows(names, google.words))[google.quads]
     questions: Any = "google"
-    if ((quads >= 0) & (quads < stop)).all(axis=1).sum() < _FEWEST_QUESTIONS:
-        pool = random_rows(index, 900)
-        pool = pool[pool < stop]
-        quads = np.random.default_rng(0).choice(pool, (len(google), 4))
-        questions, cased = [tuple(contents(index).names.take(quad)) for quad in quads], True
-    ours = partial(score_analogies, index, questions, case_sensitive=cased)
-    asked = ours().predictions.answered
+    if np.isin(quads, rows).all(axis=1).sum() < _FEWEST_QUESTIONS:
+        quads = random.choice(random.permutation(rows)[:_QUESTION_WORDS], (len(google), 4))
+        questions, cased = [tuple(names.texts(quad)) for quad in quads], True
+    ours = partial(score_analogies, arena.index, questions, case_sensitive=cased)
+    predictions = ours().predictions
+    asked = np.flatnonzero(predictions.answered)
+    order = random.permutation(len(asked))  # A slow peer's sample is then a fair one.
+    best = rows.searchsorted(names.rows([one.predicted or "" for one in predictions.take(asked[order])]))
+    triples = rows.searchsorted(quads[asked, :3])
+    mixed = triples[order]
+    vectors = peers.analogy_vectors(unit, mixed)
 
-    def answered(report: Any) -> Ints:
-        predicted = [one.predicted or "" for one in report.predictions.take(np.flatnonzero(asked))]
-        return contents(index).names.rows(predicted)
-
-    job = f"{asked.sum():,} {'Google' if questions == 'google' else 'random'} questions"
-    among = arena if stop == len(index) else Arena(index, arena.budget, stop)
-    yield among.analogies(job, ours, answered, quads[asked, :3])
+    job = f"{len(asked):,} {'Google' if questions == 'google' else 'random'} questions"
+    same = partial(answers.agreement, unit, vectors, best)
+    contest = arena.contest(job, len(asked), "questions", lambda _, found: same(found))
+    contest.add_ours(lambda _: ours())
+    contest.add_peer(
+        "FAISS", *peers.faiss_variants(flat_index(unit), vectors, 1, mixed), sample=peers.FAISS_SAMPLE
+    )
+    contest.add_peer("NumPy, shared-word table", lambda _: peers.numpy_table_analogies(unit, triples)[order])
+    if peers.HAS_GENSIM:
+        gensim, sample = peers.gensim_vectors(names.take(rows), unit), peers.gensim_sample(unit)
+        terms = [([b, c], [a]) for a, b, c in mixed.tolist()]
+        contest.add_peer("gensim", lambda some: peers.gensim_search(gensim, terms[some], 1), sample=sample)
+    yield contest
 
 
 def nearest(arena: Arena) -> Iterator[Contest]:
@@ -102,12 +112,11 @@ def nearest(arena: Arena) -> Iterator[Contest]:
 
 def approximate(arena: Arena) -> Iterator[Contest]:
     """Each approximate engine, tuned to several recalls, beside the exact one."""
-    copy = index_of(replace(contents(arena.index), attachments={}), default_threads(arena.index))
-    scratch = Arena(copy, arena.budget)
+    scratch = Arena(index_of(replace(arena.embeddings, attachments={}), arena.threads), arena.budget)
     contests = [scratch.exact(batch) for batch in (1, 1024)]
     for kind in APPROXIMATE_ENGINES:
         for recall in RECALLS:
-            copy.build_approximate(kind, recall)
+            scratch.index.build_approximate(kind, recall)
             for contest in contests:
                 scratch.add_engine(contest, f"{OURS} {kind} {recall}", kind)
     yield from contests
@@ -115,48 +124,33 @@ def approximate(arena: Arena) -> Iterator[Contest]:
 
 def sentences(arena: Arena) -> Iterator[Contest]:
     """The mean word vector of made-up sentences, whose words follow Zipf's law."""
-    index, random = arena.index, np.random.default_rng(0)
-    known = contents(index).names.take(np.flatnonzero(contents(index).store.norms)[:50_000])
+    known = arena.names.take(np.flatnonzero(arena.embeddings.store.norms)[:_SENTENCE_VOCABULARY])
     plain = [word for word in known if word.isascii() and word.isalpha() and word.islower()]
     pool = plain or known
-    ranks = (len(pool) ** random.random((_SENTENCES, _SENTENCE_WORDS))).astype(np.int64) - 1
-    tokens = [[pool[rank] for rank in line] for line in ranks.tolist()]
+    ranks = len(pool) ** np.random.default_rng(0).random((_SENTENCES, _SENTENCE_WORDS)) - 1
+    tokens = [[pool[rank] for rank in line] for line in ranks.astype(np.int64).tolist()]
     # Everyone splits plain words alike. Any others are handed over already split.
     texts: list[Any] = [" ".join(line) for line in tokens] if plain else tokens
     split: Callable[[Any], list[str]] = str.split if plain else list
-    contest = Contest(f"{_SENTENCES:,} sentences of {_SENTENCE_WORDS} words", _SENTENCES, "sentences")
     # A model's own tokenizer would cut the words up, which the peers cannot do.
-    as_words = index_of(replace(contents(index), tokenizer=None), default_threads(index))
-    encode = SentenceEncoder(as_words, "mean", phrases=False).encode
-    ours = contest.enter(OURS, partial(measure, partial(encode, texts), budget=arena.budget))
-    same = partial(_share_alike, ours.answer[:_PEER_SENTENCES])
-    rows, matrix = dict(zip(pool, range(len(pool)), strict=True)), index[pool]
+    as_words = index_of(replace(arena.embeddings, tokenizer=None), arena.threads)
+    encoder = SentenceEncoder(as_words, "mean", phrases=False)
+    rows, matrix = {word: row for row, word in enumerate(pool)}, arena.index[pool]
 
-    def loop(mean: Callable[[list[str]], Any]) -> Timing:
-        timing = measure_peer(
-            lambda: [mean(split(text)) for text in texts[:_PEER_SENTENCES]], budget=arena.budget
-        )
-        return timing.scaled(_SENTENCES / _PEER_SENTENCES)
+    def loop(mean: Callable[[list[str]], Any], some: slice) -> list[Any]:
+        return [mean(split(text)) for text in texts[some]]
 
     def numpy_mean(words: list[str]) -> Any:
         return matrix[[rows[word] for word in words if word in rows]].mean(axis=0)
 
-    contest.enter("NumPy", partial(loop, numpy_mean), same)
-    if has_gensim():
+    job = f"{_SENTENCES:,} sentences of {_SENTENCE_WORDS} words"
+    contest = arena.contest(job, _SENTENCES, "sentences", answers.equal_vectors)
+    contest.add_ours(lambda _: encoder.encode(texts))
+    contest.add_peer("NumPy", partial(loop, numpy_mean), sample=_PEER_SENTENCES)
+    if peers.HAS_GENSIM:
         gensim_mean = partial(keyed_vectors(pool, matrix).get_mean_vector, pre_normalize=False)
-        contest.enter("gensim", partial(loop, gensim_mean), same)
+        contest.add_peer("gensim", partial(loop, gensim_mean), sample=_PEER_SENTENCES)
     yield contest
 
 
 TASKS = {task.__name__: task for task in (loading, analogies, nearest, approximate, sentences)}
-
-
-def check_size(index: Index) -> None:
-    if (count := np.count_nonzero(contents(index).store.norms)) < 20:
-        raise InputError(f"A benchmark needs at least 20 words with a vector, but there are {count}")
-
-
-def _share_alike(first: Any, second: Any) -> float:
-    """The share of rows that are equal to float32 rounding."""
-    ours, theirs = np.asarray(first), np.asarray(second)
-    return float((np.linalg.norm(ours - theirs, axis=1) <= 1e-5 * np.linalg.norm(ours, axis=1)).mean())

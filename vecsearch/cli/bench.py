@@ -11,8 +11,7 @@ import click
 
 from vecsearch.benchmark.units import duration, megabytes, number, percent
 from vecsearch.cli.options import Source, encoding_option, json_option, refuse_overwrite, vectors_option
-from vecsearch.cli.output import note, print_json, print_table, say
-from vecsearch.errors import FileError
+from vecsearch.cli.output import check_writable, note, print_json, print_table, say
 from vecsearch.runtime.files import replacing
 from vecsearch.text.printable import printable
 
@@ -56,16 +55,15 @@ def bench(
 
     for path in filter(None, (output, plot)):
         refuse_overwrite(path, source.path, compare)
-        _check_folder(path)
+        check_writable(path)
     if plot is not None:
-        from vecsearch.benchmark.charts import picture_kind
+        from vecsearch.explore.pictures import picture_kind
 
         picture_kind(plot)
         if output is not None and Path(output).resolve() == Path(plot).resolve():
             raise click.UsageError("--output and --plot name the same file.")
     earlier = None if compare is None else Earlier.read(compare, encoding)
-    announce = (lambda task: note(f"Timing: {task}")) if sys.stderr.isatty() else None
-    report = run(source.load(), dict.fromkeys(tasks or TASKS), budget, announce)
+    report = run(source.load(), map(_announced, dict.fromkeys(tasks or TASKS)), budget)
 
     record = report.to_dict()
     if earlier is not None:
@@ -85,10 +83,10 @@ def bench(
         _print(report, earlier)
 
 
-def _check_folder(path: str) -> None:
-    """Fail before minutes of timing, not after."""
-    if Path(path).is_dir() or not Path(path).parent.is_dir():
-        raise FileError(f"Cannot write {path}: it is a folder, or its folder does not exist")
+def _announced(task: str) -> str:
+    if sys.stderr.isatty():
+        note(f"Timing: {task}")
+    return task
 
 
 def _print(report: "Report", earlier: "Earlier | None") -> None:
@@ -127,6 +125,7 @@ def _cells(figure: "Figure", earlier: "Earlier | None") -> dict[str, str]:
 
 def _draw(report: "Report", path: str) -> None:
     from vecsearch.benchmark.charts import draw
+    from vecsearch.explore.pictures import write_picture
 
     bars = []
     panels: dict[str, dict[str, list[tuple[float, float]]]] = {}
@@ -140,4 +139,6 @@ def _draw(report: "Report", path: str) -> None:
     if not bars and not panels:
         note("Warning: with no peer installed for these tasks, there is nothing to draw.")
         return
-    draw(path, printable(f"{report.vectors}. {report.machine.lines()[0]}"), bars, panels)
+    write_picture(
+        path, lambda: draw(printable(f"{report.vectors}. {report.machine.lines()[0]}"), bars, panels)
+    )

@@ -1,14 +1,12 @@
 """`vecsearch plot` and `vecsearch axis`."""
 
-from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from vecsearch.cli.options import Source, json_option, refuse_overwrite, restrict_vocab_option, vectors_option
 from vecsearch.cli.output import note, print_json, print_table
-
-Pairs = tuple[tuple[str, str], ...]
 
 
 @click.command()
@@ -33,54 +31,38 @@ Pairs = tuple[tuple[str, str], ...]
     help="The layout. auto is offset with arrows, else mds.",
 )
 @click.option("--title", help="A line above the picture.")
-@click.option("--font", metavar="NAME", help="An installed font, for scripts that DejaVu Sans lacks.")
+@click.option(
+    "--font",
+    default="DejaVu Sans",
+    metavar="NAME",
+    help="An installed font, for scripts that DejaVu Sans lacks.",
+)
 @restrict_vocab_option("all")
 @vectors_option
 @json_option
-def plot(
-    words: tuple[str, ...],
-    output: str,
-    pairs: Pairs,
-    k: int,
-    clusters: int | None,
-    method: str,
-    title: str | None,
-    font: str | None,
-    restrict_vocab: int | None,
-    source: Source,
-    as_json: bool,
-) -> None:
+def plot(output: str, title: str | None, font: str, source: Source, as_json: bool, **layout: Any) -> None:
     """Draw words and their neighbours in two dimensions.
 
     \b
     vecsearch plot hospital restaurant house -o fields.png
     vecsearch plot -p man woman -p king queen -p uncle aunt -o arrows.svg
     """
-    kind = Path(output).suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg"):
-        raise click.UsageError("The output's name must end in .png or .svg.")
-    if not words and not pairs:
-        raise click.UsageError("Name the words to draw, or give --pair A B.")
-    if k and not words and click.get_current_context().get_parameter_source("k") != ParameterSource.DEFAULT:
-        raise click.UsageError(
-            "-k adds neighbours to each WORD, not to a --pair. Name its words as WORDs too."
-        )
-    refuse_overwrite(output, source.path)
-    from vecsearch.explore.drawing import write_picture
-    from vecsearch.explore.maps import map_words
-    from vecsearch.runtime.files import replacing
+    from vecsearch.explore.pictures import picture_kind, write_picture
 
-    word_map = map_words(
-        source.load(),
-        words,
-        pairs=pairs,
-        k=k,
-        clusters=clusters,
-        method=method,
-        restrict_vocab=restrict_vocab,
-    )
-    with replacing(output) as file:
-        write_picture(word_map, file, kind, title, font)
+    picture_kind(output)
+    if not layout["words"]:
+        if not layout["pairs"]:
+            raise click.UsageError("Name the words to draw, or give --pair A B.")
+        if layout["k"] and click.get_current_context().get_parameter_source("k") != ParameterSource.DEFAULT:
+            raise click.UsageError(
+                "-k adds neighbours to each WORD, not to a --pair. Name its words as WORDs too."
+            )
+    refuse_overwrite(output, source.path)
+    from vecsearch.explore.drawing import draw
+    from vecsearch.explore.maps import map_words
+
+    word_map = map_words(source.load(), **layout)
+    write_picture(output, lambda: draw(word_map, title), font)
     if as_json:
         print_json([word_map.to_dict()])
     note(f"Drew {len(word_map.words):,} words in {output}")
@@ -104,14 +86,7 @@ def plot(
 @restrict_vocab_option("all")
 @vectors_option
 @json_option
-def axis(
-    words: tuple[str, ...],
-    pairs: Pairs,
-    k: int | None,
-    restrict_vocab: int | None,
-    source: Source,
-    as_json: bool,
-) -> None:
+def axis(words: tuple[str, ...], source: Source, as_json: bool, **options: Any) -> None:
     """Rank words along a direction given by pairs of opposites.
 
     With no WORD, show both ends of the vocabulary.
@@ -122,7 +97,7 @@ def axis(
     """
     from vecsearch.explore.axis import rank_along_axis
 
-    ranking = rank_along_axis(source.load(), pairs, words or None, k=k, restrict_vocab=restrict_vocab)
+    ranking = rank_along_axis(source.load(), words=words or None, **options)
     if as_json:
         print_json([ranking.to_dict()])
         return

@@ -1,18 +1,30 @@
-"""Everything that reaches the terminal. Text from users' files goes through `printable` on its way."""
+"""Where a command's results go. Text from users' files passes `printable` on its way to the terminal."""
 
 import json
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
+from vecsearch.errors import FileError, InputError
 from vecsearch.text.printable import printable
 
 _PROGRESS_DELAY = 0.4
+
+
+def check_writable(output: str) -> None:
+    """Find a mistyped output now, not after an hour of work."""
+    path = Path(output)
+    if path.is_dir():
+        raise InputError(f"{output} is a folder. Name the file to write.")
+    if (path.is_file() or not path.exists()) and not os.access(path.resolve().parent, os.W_OK):
+        raise FileError(f"Cannot write {output}: its folder is missing or read-only")
 
 
 def note(message: str) -> None:

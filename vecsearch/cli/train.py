@@ -1,6 +1,5 @@
 """`vecsearch train`."""
 
-import os
 import time
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import click
 
 from vecsearch.cli.options import encoding_option, json_option, note_misleading_name, refuse_overwrite
-from vecsearch.cli.output import print_json, progress_bar, say
-from vecsearch.errors import FileError, InputError, file_error
+from vecsearch.cli.output import check_writable, print_json, progress_bar, say
+from vecsearch.errors import file_error
 
 _POSITIVE = click.IntRange(1)
 
@@ -45,7 +44,9 @@ def train(corpus: tuple[str, ...], output: str, method: str, as_json: bool, **op
     vecsearch nearest river -v articles.vecsearch
     """
     started = time.perf_counter()
-    _check_paths(corpus, Path(output))
+    _check_corpus(corpus, output)
+    check_writable(output)
+    note_misleading_name(output)
     from vecsearch.corpus import training
 
     with progress_bar(f"Training {method}") as progress:
@@ -60,7 +61,7 @@ def train(corpus: tuple[str, ...], output: str, method: str, as_json: bool, **op
         say(f"Wrote {len(index):,} words of {index.dimensions} dimensions to {output} in {seconds:.1f} s")
 
 
-def _check_paths(corpus: tuple[str, ...], output: Path) -> None:
+def _check_corpus(corpus: tuple[str, ...], output: str) -> None:
     """Find a mistyped path now, not after an hour of training."""
     from vecsearch.text.streams import locate
 
@@ -71,8 +72,3 @@ def _check_paths(corpus: tuple[str, ...], output: Path) -> None:
         except OSError as error:
             raise file_error(error, path) from None
         refuse_overwrite(output, locate(path)[0])
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Name the file to write.")
-    if (output.is_file() or not output.exists()) and not os.access(output.resolve().parent, os.W_OK):
-        raise FileError(f"Cannot write {output}: its folder is missing or read-only")
-    note_misleading_name(output)

@@ -82,15 +82,10 @@ class ContextMatrix:
 
         A word that is not in the corpus counts 0. If words were left out, nobody knows, and it is an error.
         """
-        cell = []
-        for vocabulary, name in zip(
-            (self._vocabulary, self._columns), as_words("words", [word, context]), strict=True
-        ):
-            cell.append(int(find_rows(vocabulary, [name])[0]))
-            if cell[-1] < 0 and (self.word_counts is None or self.word_counts.sum() != self.tokens):
-                raise unknown_word(vocabulary, name)
-        value: int | float = 0 if min(cell) < 0 else self.matrix[cell[0], cell[1]].item()
-        return value
+        is_whole = self.word_counts is not None and self.word_counts.sum() == self.tokens
+        (row,) = _rows(self._vocabulary, [word], is_whole)
+        (column,) = _rows(self._columns, [context], is_whole)
+        return 0 if min(row, column) < 0 else self.matrix[row, column].item()
 
     def weighted(self, weighting: str, *, smoothing: float | None = None) -> Self:
         """These counts as "raw", "tfidf" or "ppmi" weights.
@@ -119,16 +114,16 @@ class ContextMatrix:
     def similarity(self, first: str, second: str, *, metric: str = "cosine") -> float:
         """The "cosine" or the "dot" product of two words' rows. An empty row scores 0."""
         one_of("metric", metric, _METRICS)
-        pair = self.matrix[self._rows([first, second])].astype(np.float64)
+        pair = self.matrix[_rows(self._vocabulary, [first, second])].astype(np.float64)
         (left, dot), (_, right) = (pair @ pair.T).toarray()
         return float(np.clip(dot / np.sqrt(left * right), -1, 1) if dot and metric == "cosine" else dot)
 
     def nearest(self, words: str | Iterable[str], k: int = 10, *, metric: str = "cosine") -> Neighbours:
         """The `k` nearest other words to each word, by "cosine" or "dot". Empty rows are left out."""
         one_of("metric", metric, _METRICS)
-        k, rows, norms = whole_number("k", k), self._rows(words), self._norms
-        for row in rows[norms[rows] == 0][:1]:
-            raise InputError(f"The row of {self.words[row]!r} is all zeros, so it has no neighbours")
+        k, rows, norms = whole_number("k", k), _rows(self._vocabulary, words), self._norms
+        if len(empty := rows[norms[rows] == 0]):
+            raise InputError(f"The row of {self.words[empty[0]]!r} is all zeros, so it has no neighbours")
         k = max(0, min(k, int(np.count_nonzero(norms)) - 1))
         by_context, lengths = self._by_context, np.where(norms > 0, norms, 1)
         ids, best = np.empty((len(rows), k), np.int64), np.empty((len(rows), k))
@@ -151,7 +146,7 @@ class ContextMatrix:
     def shared_contexts(self, first: str, second: str, k: int | None = 10) -> list[SharedContext]:
         """The `k` contexts (None for all) that add most to the similarity of two words."""
         k = None if k is None else whole_number("k", k)
-        left, right = self.matrix[self._rows([first, second])].toarray()
+        left, right = self.matrix[_rows(self._vocabulary, [first, second])].toarray()
         products = left.astype(np.float64) * right
         shared, total = np.flatnonzero(products), products.sum()
         return [
@@ -205,9 +200,10 @@ class ContextMatrix:
         """The transpose, so that a query visits only the words that share a context with it."""
         return self.matrix.T.tocsr().astype(np.float64, copy=False)
 
-    def _rows(self, words: str | Iterable[str]) -> Ints:
-        listed = as_words("words", words)
-        rows = find_rows(self._vocabulary, listed)
-        if (rows < 0).any():
-            raise unknown_word(self._vocabulary, listed[rows.argmin()])
-        return rows
+
+def _rows(vocabulary: Vocabulary, words: str | Iterable[str], allow_unknown: bool = False) -> Ints:
+    listed = as_words("words", words)
+    rows = find_rows(vocabulary, listed)
+    if (rows < 0).any() and not allow_unknown:
+        raise unknown_word(vocabulary, listed[rows.argmin()])
+    return rows

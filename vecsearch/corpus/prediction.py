@@ -1,9 +1,8 @@
 """word2vec and fastText, trained by gensim on the same words that counting sees."""
 
-import threading
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,40 +18,38 @@ _BUCKETS_A_WORD = 10
 _MOST_BUCKETS = 2_000_000
 
 
-def predict_contexts(
-    stream: TokenStream,
-    method: str,
-    dimensions: int,
-    window: int,
-    epochs: int,
-    cbow: bool,
-    seed: int,
-    threads: int,
-    progress: Progress | None,
-) -> Any:
+class Settings(NamedTuple):
+    """The keywords of gensim's models that `train` sets."""
+
+    vector_size: int
+    window: int
+    epochs: int
+    sg: bool
+    seed: int
+    workers: int
+
+
+def predict_contexts(stream: TokenStream, method: str, settings: Settings, progress: Progress | None) -> Any:
     """A trained gensim model, with its words in the stream's order."""
     try:
         from gensim.models import FastText, Word2Vec
     except ImportError:
         raise MissingPackageError(f"Training {method}", "gensim") from None
-    # The vocabulary is chosen and sorted already. gensim seeds a 32-bit generator.
     options = {
+        **settings._asdict(),
         "min_count": 1,
         "sorted_vocab": 0,
-        "seed": seed % 2**32,
-        "workers": threads,
-        "sg": int(not cbow),
-    }
+    }  # The vocabulary is chosen and sorted.
     if method == "fasttext":
         # fastText's own 2,000,000 buckets would make a file of 800 MB from any corpus, however small.
         options["bucket"] = min(_BUCKETS_A_WORD * len(stream.words), _MOST_BUCKETS)
-    model = (FastText if method == "fasttext" else Word2Vec)(vector_size=dimensions, window=window, **options)
+    model = (FastText if method == "fasttext" else Word2Vec)(**options)
     model.build_vocab_from_freq(dict(zip(stream.words, stream.counts.tolist(), strict=True)))
-    sentences = _Sentences(stream, epochs, progress)
+    sentences = _Sentences(stream, settings.epochs, progress)
     try:
-        model.train(sentences, total_words=int(stream.counts.sum()), epochs=epochs)
+        model.train(sentences, total_words=int(stream.counts.sum()), epochs=settings.epochs)
     finally:
-        sentences.stopped.set()
+        sentences.stopped = True
     if sentences.error is not None:
         raise sentences.error
     return model
@@ -63,7 +60,7 @@ def has_neighbours(stream: TokenStream) -> bool:
     return any(stop - start > 1 for _, numbers, cuts in _blocks(stream) for start, stop in cuts)
 
 
-def _blocks(stream: TokenStream) -> Iterator[tuple[int, Ids, Iterator[tuple[int, int]]]]:
+def _blocks(stream: TokenStream) -> Iterator[tuple[int, Ids, list[tuple[int, int]]]]:
     """Blocks of whole sentences, without rare words: the stream's position, the words, each (start, stop)."""
     held = np.empty(0, np.int32)
     for start, stop in spans(stream.length, BLOCK):
@@ -74,11 +71,7 @@ def _blocks(stream: TokenStream) -> Iterator[tuple[int, Ids, Iterator[tuple[int,
         numbers, cuts = np.delete(block, ends), [0, *(ends - np.arange(len(ends))).tolist()]
         cuts.append(len(numbers) - (len(numbers) - cuts[-1]) % LONGEST_SENTENCE)
         held = numbers[cuts[-1] :]
-        yield (
-            stop,
-            numbers,
-            (span for first, last in pairwise(cuts) for span in spans(last, LONGEST_SENTENCE, first)),
-        )
+        yield stop, numbers, [span for a, b in pairwise(cuts) for span in spans(b, LONGEST_SENTENCE, a)]
 
 
 class _Sentences:
@@ -88,7 +81,7 @@ class _Sentences:
         self.stream, self.epochs, self.progress = stream, epochs, progress
         self.words = np.array(stream.words, object)
         self.epoch = 0
-        self.stopped = threading.Event()
+        self.stopped = False
         self.error: BaseException | None = None
 
     def __iter__(self) -> Iterator[list[str]]:
@@ -97,16 +90,14 @@ class _Sentences:
             for done, numbers, cuts in _blocks(self.stream):
                 words = self.words[numbers].tolist()
                 for start, stop in cuts:
-                    if self.stopped.is_set():
+                    if self.stopped:
                         return
                     yield words[start:stop]
                 if self.progress is not None:
                     self.progress(self.epoch * length + done, self.epochs * length)
         except GeneratorExit:
             raise
-        except (
-            BaseException
-        ) as error:  # Raised in gensim's thread, it would leave the training waiting for ever.
+        except BaseException as error:  # In gensim's thread, it would leave the training waiting for ever.
             self.error = self.error or error
-            self.stopped.set()
+            self.stopped = True
         self.epoch += 1

@@ -16,7 +16,6 @@ from vecsearch.runtime.parallel import Progress, run_tasks
 
 _NOISE = 1e-5
 """Below this share of the whole, a float32 result is rounding error."""
-_BAND_CELLS = 2**18
 _ITERATIONS = 5
 _PRODUCTS = 2 * _ITERATIONS + 3
 
@@ -40,7 +39,7 @@ class _ThreadedMatrix(csr_matrix):  # type: ignore[misc]
     @cached_property
     def _bands(self) -> list[tuple[slice, Any]]:
         plain = csr_matrix(self)
-        return [(slice(*band), plain[slice(*band)]) for band in row_bands(self, _BAND_CELLS)]
+        return [(band, plain[band]) for band in row_bands(self)]
 
     def __matmul__(self, dense: Any) -> Any:
         dense = np.ascontiguousarray(dense)

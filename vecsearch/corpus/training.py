@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vecsearch.corpus.counts import checked_window, count_stream
 from vecsearch.corpus.pieces import Corpus
-from vecsearch.corpus.prediction import has_neighbours, predict_contexts
+from vecsearch.corpus.prediction import Settings, has_neighbours, predict_contexts
 from vecsearch.corpus.tokens import TokenStream, read_tokens
 from vecsearch.corpus.weighting import WEIGHTINGS
 from vecsearch.errors import InputError, one_of, whole_number
@@ -18,6 +18,7 @@ METHODS = ("svd", "word2vec", "fasttext")
 MAX_DIMENSIONS = 10_000
 _SMALL_CORPUS = 1_000_000
 _SMOOTHING = 0.75
+_GENSIM_SEEDS = 2**32
 
 
 def train(
@@ -58,17 +59,14 @@ def train(
         _check_size(stream, dimensions, min_count, max_words)
         if method == "svd":
             smoothing = _SMOOTHING if weighting == "ppmi" else None
-            weights = count_stream(stream, window, "both", workers, progress).weighted(
-                weighting, smoothing=smoothing
-            )
-            embeddings = contents(weights.to_index(dimensions, seed=seed, progress=progress))
+            cells = count_stream(stream, window, "both", workers, progress)
+            cells = cells.weighted(weighting, smoothing=smoothing)
+            embeddings = contents(cells.to_index(dimensions, seed=seed, progress=progress))
         else:
             from vecsearch.formats.gensim_models import convert
 
-            model = predict_contexts(
-                stream, method, dimensions, window, epochs, cbow, seed, workers, progress
-            )
-            embeddings = convert(model, threads=workers)
+            settings = Settings(dimensions, window, epochs, not cbow, seed % _GENSIM_SEEDS, workers)
+            embeddings = convert(predict_contexts(stream, method, settings, progress), threads=workers)
     return index_of(replace(embeddings, name=method, counts=stream.counts), threads)
 
 

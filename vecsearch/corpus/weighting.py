@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from vecsearch.runtime.parallel import run_tasks
 
 WEIGHTINGS = ("raw", "tfidf", "ppmi")
-_CELLS = 2**18
+_BAND_CELLS = 2**18
 
 
 def tfidf(counts: Any, threads: int) -> Any:
@@ -33,23 +33,20 @@ def ppmi(counts: Any, smoothing: float, threads: int) -> Any:
 
 def _map_cells(counts: Any, weigh: Any, threads: int) -> Any:
     """The matrix of `weigh(cells, rows, columns)`, without its zeros. Temporary arrays stay small."""
-    starts, weights = counts.indptr, np.empty(counts.nnz)
+    starts, lengths, weights = counts.indptr, np.diff(counts.indptr), np.empty(counts.nnz)
 
-    def fill(band: tuple[int, int]) -> None:
-        first, stop = band
-        cells = slice(starts[first], starts[stop])
-        rows = np.arange(first, stop).repeat(np.diff(starts[first : stop + 1]))
+    def fill(band: slice) -> None:
+        cells = slice(starts[band.start], starts[band.stop])
+        rows = np.arange(band.start, band.stop).repeat(lengths[band])
         weights[cells] = weigh(counts.data[cells], rows, counts.indices[cells])
 
-    run_tasks(fill, row_bands(counts, _CELLS), threads)
+    run_tasks(fill, row_bands(counts), threads)
     matrix = csr_matrix((weights, counts.indices.copy(), starts.copy()), shape=counts.shape)
     matrix.eliminate_zeros()
     return matrix
 
 
-def row_bands(matrix: Any, cells: int) -> list[tuple[int, int]]:
-    """All rows, cut into (first, stop) bands of about `cells` non-zero cells."""
-    cuts = np.unique(
-        [0, *matrix.indptr.searchsorted(np.arange(0, matrix.nnz, cells)), matrix.shape[0]]
-    ).tolist()
-    return list(pairwise(cuts))
+def row_bands(matrix: Any) -> list[slice]:
+    """All rows, cut into bands with about as many non-zero cells each."""
+    starts = matrix.indptr.searchsorted(np.arange(0, matrix.nnz, _BAND_CELLS))
+    return [slice(*band) for band in pairwise(np.unique([0, *starts, matrix.shape[0]]).tolist())]

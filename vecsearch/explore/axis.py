@@ -58,7 +58,8 @@ def rank_along_axis(
 
     Without `words`, return the `k` (10) words of the vocabulary at each end, leaving out the pairs' own.
     """
-    poles = Lookup(contents(index), pair_words(pairs))
+    embeddings = contents(index)
+    poles = Lookup(embeddings, pair_words(pairs))
     if not poles.words:
         raise InputError('An axis needs at least one pair of opposites, such as ("good", "bad")')
     unit = poles.unit(np.arange(len(poles.words)))
@@ -72,7 +73,7 @@ def rank_along_axis(
     direction /= length
 
     if words is None:
-        own = contents(index).names.take(contents(index).names.spellings(poles.words).values)
+        own = embeddings.names.take(embeddings.names.spellings(poles.words).values)
         k = 10 if k is None else whole_number("k", k)
         high, low = index.search([direction, -direction], k, restrict_vocab=restrict_vocab, exclude=own).words
         words = high + low
@@ -80,7 +81,7 @@ def rank_along_axis(
         raise InputError(
             "k and restrict_vocab pick words from the vocabulary: give either them or words to rank"
         )
-    ranked = Lookup(contents(index), list(dict.fromkeys(as_words("words", words))))
+    ranked = Lookup(embeddings, list(dict.fromkeys(as_words("words", words))))
     scores = np.vecdot(ranked.unit(np.arange(len(ranked.words))), direction).clip(-1, 1)
     order = np.argsort(-scores, kind="stable")
     spelled, ends = ranked.spelled(), poles.spelled()

@@ -1,32 +1,20 @@
-"""A map of words -> a PNG or SVG picture, with Matplotlib."""
+"""A map of words -> a Matplotlib figure."""
 
-import logging
 import re
-import warnings
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
 
-from vecsearch.errors import InputError, MissingPackageError
 from vecsearch.explore.labels import place_labels
 from vecsearch.explore.maps import Doubles, WordMap
+from vecsearch.explore.pictures import DPI
 from vecsearch.text.printable import printable
-
-try:
-    import matplotlib.style
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
-    from matplotlib.font_manager import fontManager
-    from matplotlib.lines import Line2D
-    from matplotlib.patches import FancyArrowPatch
-except ImportError:
-    raise MissingPackageError("Plotting", "plot") from None
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-log = logging.getLogger(__name__)
 
 # Dark enough to read as text on white. The first six stay apart under the common colour blindnesses.
 COLOURS = [
@@ -41,7 +29,10 @@ COLOURS = [
     "#b3202c",
     "#5c7f16",
 ]
-_DPI = 144
+_POINTS_AN_INCH = 72
+_LEAST_AREA = 110_000
+_AREA_A_LABEL = 8
+"""The room that the points get, as a multiple of their labels' own area."""
 _MARKER_RADIUS = 3.0
 _LONGEST_LABEL = 40
 _MARGIN = 14.0
@@ -53,30 +44,11 @@ _CAPTIONS = {
     "pca": "First two principal components: {:.0%} of these words' variance",
     "tsne": "t-SNE: near words are alike; the distances between groups mean little",
 }
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "vecsearch", "font.size": 10}
-
-
-def write_picture(
-    word_map: WordMap, file: BinaryIO, kind: str, title: str | None = None, font: str | None = None
-) -> None:
-    """Write the map as "png" or "svg". The same map gives the same bytes."""
-    if font is not None and font not in fontManager.get_font_names():
-        raise InputError(
-            f"No font is called {font!r}. There are: {', '.join(sorted(fontManager.get_font_names()))}"
-        )
-    style = _STYLE | {"font.family": [font] * (font is not None) + ["DejaVu Sans", "sans-serif"]}
-    with matplotlib.style.context(["default", style]), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        draw(word_map, title).savefig(
-            file, format=kind, dpi=_DPI, metadata={"Date": None} if kind == "svg" else {}
-        )
-    if any("missing from" in str(warning.message) for warning in caught):
-        log.warning("The font lacks some of the words' characters. Name one that has them with --font.")
 
 
 def draw(word_map: WordMap, title: str | None = None) -> Figure:
     """The figure, as large as its labels need. One unit of its axes is one typographic point."""
-    figure = Figure(dpi=_DPI)
+    figure = Figure(dpi=DPI)
     FigureCanvasAgg(figure)
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
@@ -88,7 +60,7 @@ def draw(word_map: WordMap, title: str | None = None) -> Figure:
         for word, colour, chosen in zip(word_map.words, colours, word_map.chosen, strict=True)
     ]
     sizes = np.array([_size(label) for label in labels])
-    points = _spread(word_map.points, area=max(110_000, 8 * sizes.prod(axis=1).sum()))
+    points = _spread(word_map.points, area=max(_LEAST_AREA, _AREA_A_LABEL * sizes.prod(axis=1).sum()))
     arrows = points[np.array(word_map.arrows, np.int64).reshape(-1, 2)]
     centres = place_labels(points, sizes, _MARKER_RADIUS, arrows)
     for label, (x, y) in zip(labels, centres, strict=True):
@@ -111,7 +83,7 @@ def draw(word_map: WordMap, title: str | None = None) -> Figure:
 
 
 def _frame(
-    figure: Figure, axes: "Axes", word_map: WordMap, title: str | None, low: Doubles, high: Doubles
+    figure: Figure, axes: Axes, word_map: WordMap, title: str | None, low: Doubles, high: Doubles
 ) -> None:
     """Add the title above, the key to the right and the caption below, and fit the figure around it all."""
     caption = _CAPTIONS[word_map.method].format(word_map.variance_shown)
@@ -142,7 +114,7 @@ def _frame(
     high[0] = max(high[0], *(low[0] + _size(text)[0] for text in texts))
     low, high = low - _MARGIN, high + _MARGIN
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    figure.set_size_inches(*(high - low) / 72)
+    figure.set_size_inches(*(high - low) / _POINTS_AN_INCH)
 
 
 def _spread(points: Doubles, area: float) -> Doubles:
@@ -154,7 +126,7 @@ def _spread(points: Doubles, area: float) -> Doubles:
 
 
 def _size(artist: Any) -> Doubles:
-    return np.asarray(artist.get_window_extent().size * 72 / _DPI)
+    return np.asarray(artist.get_window_extent().size * _POINTS_AN_INCH / DPI)
 
 
 def _label(text: str, longest: int = _LONGEST_LABEL) -> str:

@@ -11,6 +11,8 @@ _APART = (7.0, 0.0)
 _STEP = 7.0
 _NEAR = 4.0
 """A label this close to another word's marker could be taken for that word's."""
+_CROWD_REACH = 30.0
+_ARROW_DOTS, _LEADER_DOTS = 100, 8
 _AMBIGUITY_COST = 10.0
 _CROSSING_COST = 24.0
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200, 70, 110, 290, 250])
@@ -25,8 +27,8 @@ def place_labels(points: Doubles, sizes: Doubles, radius: float, arrows: Doubles
     """
     # Boxes are centres and half sizes. A label that has no place yet is infinitely far away.
     centres, halves = np.full_like(points, np.inf), (sizes + _GAP) / 2
-    ink = _dots(arrows[:, 0], arrows[:, 1], 100).reshape(-1, 2)
-    crowding = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 30).sum(axis=1)
+    ink = _dots(arrows[:, 0], arrows[:, 1], _ARROW_DOTS).reshape(-1, 2)
+    crowding = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / _CROWD_REACH).sum(axis=1)
     for label in np.argsort(-crowding, kind="stable"):
         point, half, others = points[label], halves[label], np.delete(points, label, axis=0)
         # How far along each direction the label's centre must lie for its box to clear the marker.
@@ -38,8 +40,10 @@ def place_labels(points: Doubles, sizes: Doubles, radius: float, arrows: Doubles
                 ~(_touch(places, centres, half + halves + _APART) | _touch(places, others, half + radius))
             ]
             if len(places):
-                leaders = _dots(point, np.clip(point, places - half, places + half), 8)
-                crosses = _touch(leaders.reshape(-1, 2), centres, halves).reshape(8, -1).any(axis=0)
+                leaders = _dots(point, np.clip(point, places - half, places + half), _LEADER_DOTS)
+                crosses = (
+                    _touch(leaders.reshape(-1, 2), centres, halves).reshape(_LEADER_DOTS, -1).any(axis=0)
+                )
                 costs = reach + _CROSSING_COST * (crosses | _touch(places, ink, half))
                 costs += _AMBIGUITY_COST * _touch(places, others, half + radius + _NEAR)
                 if costs.min() < best:

@@ -42,17 +42,8 @@ class WordMap:
     """The mean cosine between two arrows in the full space. In a plane they always look more alike."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "words": self.words,
-            "points": self.points.tolist(),
-            "clusters": self.clusters.tolist(),
-            "cluster_names": self.cluster_names,
-            "chosen": self.chosen.tolist(),
-            "arrows": [list(arrow) for arrow in self.arrows],
-            "method": self.method,
-            "variance_shown": self.variance_shown,
-            "arrow_cosine": self.arrow_cosine,
-        }
+        fields = vars(self) | {"arrows": [list(arrow) for arrow in self.arrows]}
+        return {name: one.tolist() if isinstance(one, np.ndarray) else one for name, one in fields.items()}
 
 
 def map_words(
@@ -72,8 +63,9 @@ def map_words(
     """
     one_of("method", method, METHODS)
     k = whole_number("k", k, 0)
-    centres = list(dict.fromkeys(Lookup(contents(index), as_words("words", words)).spelled()))
-    ends = Lookup(contents(index), pair_words(pairs)).spelled()
+    embeddings = contents(index)
+    centres = list(dict.fromkeys(Lookup(embeddings, as_words("words", words)).spelled()))
+    ends = Lookup(embeddings, pair_words(pairs)).spelled()
     if method == "auto":
         method = "offset" if ends else "mds"
     if method == "offset" and not ends:
@@ -90,8 +82,9 @@ def map_words(
         raise InputError(f"clusters can be at most {min(len(shown), MAX_CLUSTERS)} here, not {clusters}")
 
     listed, chosen = list(shown), np.array(list(shown.values()))
-    unit = Lookup(contents(index), listed).unit(np.arange(len(listed))).astype(np.float64)
-    cosines = unit @ unit.T
+    unit = Lookup(embeddings, listed).unit(np.arange(len(listed))).astype(np.float64)
+    distances = np.maximum(1 - unit @ unit.T, 0)
+    np.fill_diagonal(distances, 0)
     places = list(map(listed.index, ends))
     offsets, centred = unit[places[1::2]] - unit[places[::2]], unit - unit.mean(axis=0)
     points = _offset_plane(centred, offsets) if method == "offset" else _principal_plane(centred)
@@ -101,13 +94,13 @@ def map_words(
     elif method in ("offset", "pca"):
         variance = float((points**2).sum() / (centred**2).sum())
     else:
-        points = (_mds if method == "mds" else _tsne)(_distances(cosines), points)
-    labels = _cluster(cosines, clusters)
+        points = (_mds if method == "mds" else _tsne)(distances, points)
+    labels = _cluster(distances, clusters)
     return WordMap(
         words=listed,
         points=points,
         clusters=labels,
-        cluster_names=[listed[place] for place in _central_words(cosines, labels, chosen)],
+        cluster_names=[listed[_central_word(distances, labels == one, chosen)] for one in np.unique(labels)],
         chosen=chosen,
         arrows=list(zip(places[::2], places[1::2], strict=True)),
         method=method,
@@ -139,12 +132,6 @@ def _mean_cosine(vectors: Doubles) -> float:
     return float(total @ total - (unit**2).sum()) / (len(unit) * (len(unit) - 1))
 
 
-def _distances(cosines: Doubles) -> Doubles:
-    distances: Doubles = np.maximum(1 - cosines, 0)
-    np.fill_diagonal(distances, 0)
-    return distances
-
-
 def _mds(distances: Doubles, start: Doubles) -> Doubles:
     from sklearn.manifold import smacof
 
@@ -166,28 +153,23 @@ def _tsne(distances: Doubles, start: Doubles) -> Doubles:
     return np.asarray(model.fit_transform(distances), np.float64)
 
 
-def _cluster(cosines: Doubles, count: int | None) -> Ints:
+def _cluster(distances: Doubles, count: int | None) -> Ints:
     """Ward's clusters of the vectors themselves, so that a colour is no artefact of the layout."""
-    size = len(cosines)
-    if count == 1 or (count is None and size < 4):
+    size = len(distances)
+    counts = [count] if count else range(2, min(MAX_CLUSTERS, size // 2) + 1)
+    if count == 1 or not counts:
         return np.zeros(size, np.int64)
     from scipy.cluster.hierarchy import cut_tree, linkage
 
-    distances = _distances(cosines)
-    tree = linkage(np.sqrt(2 * distances[np.triu_indices(size, 1)]), "ward")
-    if count is not None:
-        return np.asarray(cut_tree(tree, count)[:, 0], np.int64)
+    cuts: Ints = cut_tree(linkage(np.sqrt(2 * distances[np.triu_indices(size, 1)]), "ward"), counts).T
+    if len(cuts) == 1:
+        return cuts.ravel()
     from sklearn.metrics import silhouette_score
 
-    cuts = cut_tree(tree, range(2, min(MAX_CLUSTERS, size // 2) + 1)).T
-    return np.asarray(
-        max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed")), np.int64
-    )
+    return np.asarray(max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed")))
 
 
-def _central_words(cosines: Doubles, clusters: Ints, chosen: Mask) -> list[int]:
-    same = clusters[:, None] == clusters
-    rank = (cosines * same).sum(axis=1) / same.sum(axis=1) + 2 * chosen
-    return [
-        int(np.where(clusters == cluster, rank, -np.inf).argmax()) for cluster in range(clusters.max() + 1)
-    ]
+def _central_word(distances: Doubles, members: Mask, chosen: Mask) -> int:
+    """The member that is nearest to the others, a chosen one if there is any."""
+    places = np.flatnonzero(members & chosen if (members & chosen).any() else members)
+    return int(places[distances[places][:, members].sum(axis=1).argmin()])
