@@ -24,18 +24,20 @@ from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.index.lookup import find_rows
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.openmp import openmp_team
-from vecsearch.search.approximate.searching import built
+from vecsearch.search.approximate.proposals import built
 
 UNSEEN = 2000
 
 
 def faiss_own(index: vecsearch.Index, kind: str) -> Callable[[np.ndarray], Any]:
     """FAISS's search alone, on the same index with the same settings. For ivf, `IndexRefine` rescores."""
-    opened = built(index._embeddings.store, index._embeddings.attachments, kind)
-    count, parameters, _ = opened.proposer.request(opened.tuning.settings["words"].breadth, 11)
+    opened = built(index._embeddings.store.first, kind)
+    count, parameters, _ = opened.proposer.probing(opened.tuning.settings["words"].breadth, 11)
     if kind == "hnsw":
         return partial(opened.proposer.index.search, k=11, params=parameters)
-    refining = faiss.IndexRefine(index._embeddings.store.faiss_index, index._embeddings.store.faiss_index)
+    refining = faiss.IndexRefine(
+        index._embeddings.store.first.faiss_index, index._embeddings.store.first.faiss_index
+    )
     refining.base_index = opened.proposer.index  # The constructor refuses lists that hold each row twice.
     both = faiss.IndexRefineSearchParameters(k_factor=count / 11, base_index_params=parameters)
     return partial(refining.search, k=11, params=both)
@@ -79,7 +81,7 @@ def by_recall(kind: str) -> Iterator[dict[str, str]]:
         batch_by_faiss = measure_peer(partial(faiss_own(index, kind), arena.unit[arena.rows(4096)]), budget=1)
         added = ours.seconds / theirs.seconds - 1
         is_target = recall == 0.95
-        size = f"{len(index):,} words, {megabytes(len(index._embeddings.attachments[kind]))}"
+        size = f"{len(index):,} words, {megabytes(len(index._embeddings.store.first.attachments[kind]))}"
         yield {
             "Recall asked for": str(recall),
             **unseen_recalls(index, kind),

@@ -78,8 +78,8 @@ PATH_SCRIPT = """
 import json, sys
 sys.path.insert(0, sys.argv[1])
 from sweep import stand_in, sweep
-from vecsearch.search.screen.instructions import instruction_path
-print(json.dumps([race.cells() for race in sweep(instruction_path(), stand_in(100_000))]))
+from vecsearch.search.screen.kernels import active_kernel
+print(json.dumps([race.cells() for race in sweep(active_kernel().name, stand_in(100_000))]))
 """
 
 

@@ -133,7 +133,7 @@ def test_refusals(options, message):
 
 def test_a_report_does_not_keep_the_vectors():
     index = index_of(ROYAL)
-    held = [weakref.ref(index._embeddings.store.image), weakref.ref(index._embeddings.names)]
+    held = [weakref.ref(index._embeddings.store.first.image), weakref.ref(index._embeddings.names)]
     report = score_analogies(index, [QUESTION])
     del index
     gc.collect()

@@ -126,7 +126,7 @@ def test_many_models_one_at_a_time_and_a_broken_one(cli, monkeypatch):
     def watched(source):
         assert not any(reference() is not None for reference in loaded)
         index = load(source)
-        loaded.append(weakref.ref(index._embeddings.store.image))
+        loaded.append(weakref.ref(index._embeddings.store.first.image))
         return index
 
     monkeypatch.setattr(Source, "load", watched)

@@ -130,7 +130,7 @@ def use(index):
             lambda engine=engine: index.search(np.ones((3, index.dimensions)), k=3, engine=engine).words
             for engine in ("auto", "faiss", "screen")
         ),
-        lambda: dict(index._embeddings.attachments),
+        lambda: dict(index._embeddings.store.first.attachments),
         lambda: list(index.words),
     ):
         with suppress(VecsearchError):
@@ -163,7 +163,9 @@ def both_parsers(source, limit):
         text._kernel_is_loaded = lambda compiled=compiled: compiled
         result = outcome(source, limit=limit, threads=1)
         results.append(
-            result if isinstance(result, str) else (result.words, result._embeddings.store.image.tobytes())
+            result
+            if isinstance(result, str)
+            else (result.words, result._embeddings.store.first.image.tobytes())
         )
     assert results[0] == results[1], results
     return result

@@ -99,7 +99,7 @@ def test_a_search_reads_only_the_parts_that_it_needs(whole, read, monkeypatch):
         lambda data, *start: sizes.extend([len(data)] * len(start)) or checksum(data, *start),
     )
     if os.environ.get("VECSEARCH_INSTRUCTIONS") != "blas" and "codes" in str(
-        list(index._embeddings.store.cache)
+        list(index._embeddings.store.first.cache)
     ):
         assert index.nearest("w5", 1, engine="screen").to_dict() == expected
         assert 0 < sum(sizes) < VECTORS.nbytes / 10

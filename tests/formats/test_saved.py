@@ -45,7 +45,7 @@ def test_round_trip(saved, assert_holds):
     assert index.nearest(["größe"], k=2).words == [["king", "King"]]
     assert_holds(index, WORDS, VECTORS)
     assert index._embeddings.store.unit.ctypes.data % 64 == 0
-    assert not index._embeddings.store.image.flags.writeable
+    assert not index._embeddings.store.first.image.flags.writeable
     assert index.nearest(["größe"], k=2, engine="faiss").words == [["king", "King"]]
 
 
@@ -57,8 +57,8 @@ def test_version_1_opens_for_good(assert_holds):
     assert embeddings.vocabulary.spellings(["KING", "GRÖSSE"]).values.tolist() == [0, 1, 2]
     assert embeddings.counts.tolist() == [60, 50, 40, 30, 20, 10]
     assert embeddings.tokenizer == '{"model": "größe"}'
-    assert embeddings.attachments["note"].tobytes() == b"kept"
-    assert embeddings.store.cache["unknown-kernel"].tobytes() == b"ignored"
+    assert embeddings.store.first.attachments["note"].tobytes() == b"kept"
+    assert embeddings.store.first.cache["unknown-kernel"].tobytes() == b"ignored"
     assert index.vector("ab").tolist() == pytest.approx([6, 7, 8])  # Buckets 3, 2 and 1.
     assert index.nearest(["größe"], k=2, engine="screen").words == [["king", "King"]]
 
@@ -85,8 +85,8 @@ def test_the_codes_are_saved_and_give_the_same_answers(tmp_path):
     index.save(tmp_path / "saved")
     again = load(tmp_path / "saved")
     assert again._embeddings.is_sample
-    assert again._embeddings.store.cache.keys() == index._embeddings.store.cache.keys()
-    assert all(codes.ctypes.data % 64 == 0 for codes in again._embeddings.store.cache.values())
+    assert again._embeddings.store.first.cache.keys() == index._embeddings.store.first.cache.keys()
+    assert all(codes.ctypes.data % 64 == 0 for codes in again._embeddings.store.first.cache.values())
     words = index.words[:50]
     assert again.nearest(words, engine="screen").words == index.nearest(words, engine="faiss").words
 
@@ -95,7 +95,7 @@ def test_limit_drops_what_was_built_on_all_rows(assert_holds):
     index = load(VERSION_1, limit=2)
     assert_holds(index, WORDS[:2], VECTORS[:2])
     assert index._embeddings.names.rows(["King", "größe"]).tolist() == [1, -1]
-    assert (dict(index._embeddings.attachments), index._embeddings.store.cache) == ({}, {})
+    assert (dict(index._embeddings.store.first.attachments), index._embeddings.store.first.cache) == ({}, {})
     assert index._embeddings.counts.tolist() == [60, 50]
 
 
@@ -137,9 +137,9 @@ def test_a_wrong_directory_under_a_right_checksum(read, value):
 def test_a_damaged_attachment_is_never_handed_out_or_saved_again(read, tmp_path):
     index = read(VERSION_1.read_bytes().replace(b"kept", b"lost"))
     assert index.nearest(["größe"], k=1).words == [["king"]]
-    assert "note" in index._embeddings.attachments
+    assert "note" in index._embeddings.store.first.attachments
     with pytest.raises(VecsearchError, match="'attachment/note' does not match"):
-        index._embeddings.attachments.get("note")
+        index._embeddings.store.first.attachments.get("note")
     with pytest.raises(VecsearchError, match="does not match"):
         index.save(tmp_path / "copy")
 
@@ -180,14 +180,14 @@ def test_pickles_as_its_path(tmp_path, monkeypatch):
     load().save(tmp_path / "saved")
     monkeypatch.chdir(tmp_path)
     index, part = load("saved", threads=1), load("saved", limit=100)
-    index._embeddings.attachments["new"] = np.arange(3, dtype=np.uint8)
+    index._embeddings.store.first.attachments["new"] = np.arange(3, dtype=np.uint8)
     monkeypatch.chdir(tmp_path.parent)
     pickled = pickle.dumps((index, part))
     assert len(pickled) < 2000
     index.save(tmp_path / "saved")  # The same vectors, in another file.
     again, part_again = pickle.loads(pickled)
     assert (again.words, again._threads, len(part_again)) == (index.words, 1, 100)
-    assert again._embeddings.attachments["new"].tolist() == [0, 1, 2]
+    assert again._embeddings.store.first.attachments["new"].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import pytest
 import vecsearch
 from vecsearch import Index, VecsearchError
 from vecsearch.runtime.arrays import Ragged
-from vecsearch.search.approximate import searching as approximate
+from vecsearch.search.approximate import proposals as approximate
 from vecsearch.search.approximate.tuning import Setting
-from vecsearch.search.request import Queries, Selection
+from vecsearch.search.request import Filter, How, Queries, Request
 
 KINDS = ["hnsw", "ivf"]
 
@@ -144,11 +144,12 @@ def test_it_is_saved_and_pickled_with_the_index(tuned, tmp_path, cli):
 @pytest.mark.parametrize("damage", ["cut", "header", "other vectors"])
 def test_a_wrong_attachment_is_an_error(tuned, damage):
     index, kind, _ = tuned
-    attachment = index._embeddings.attachments[kind]
+    attachment = index._embeddings.store.first.attachments[kind]
     other = vecsearch.load(limit=500 if damage == "other vectors" else len(index))
-    other._embeddings.attachments[kind] = {"cut": attachment[:5000], "header": attachment[9:]}.get(
-        damage, attachment
-    )
+    other._embeddings.store.first.attachments[kind] = {
+        "cut": attachment[:5000],
+        "header": attachment[9:],
+    }.get(damage, attachment)
     with pytest.raises(VecsearchError, match="Build it again"):
         other.nearest("the", engine=kind)
 
@@ -173,12 +174,12 @@ def test_recall_and_k_steer_the_tuning(kind):
 def test_doubtful_queries_get_the_exact_answer(tuned, k):
     index, kind, _ = tuned
     store, rows = index._embeddings.store, np.arange(0, 6000, 20)
-    proposer = approximate.built(store, index._embeddings.attachments, kind).proposer
+    proposer = approximate.built(store.first, kind).proposer
     queries, own = Queries(store.unit[rows]), Ragged.from_matrix(rows[:, None])
 
     def found(cut, k, part=(0, 300)):
-        asked = queries.part(*part), Selection(k, excluded=own).part(*part)
-        hits = approximate._search(store, proposer, Setting(1, cut), 10, *asked, 2, None)
+        request = Request(queries, k, Filter(excluded=own)).take(slice(*part))
+        hits = approximate._search(store.first, proposer, 10, Setting(1, cut), request, How(threads=2))
         return hits.scores.reshape(-1, k)
 
     alone, exact = found(-2, max(k, 10)), index.nearest(index._embeddings.names.take(rows), k).scores

@@ -5,27 +5,31 @@ import numpy as np
 from vecsearch.search.request import Formula
 
 
-def exact_scores(store, queries, selection):
-    """queries x rows, with -inf for the rows that may not answer."""
-    unit, basis = store.unit.astype(np.float64), queries.basis.astype(np.float64)
-    if queries.terms is None:
-        scores = basis @ unit.T
+def exact_scores(segment, request):
+    """queries x rows, with -inf for the rows that may not answer. Also the size of what was rounded on the way."""
+    queries, (stop, banned, excluded, before) = request.queries, request.filter
+    rows, basis = segment.floats.astype(np.float64), queries.basis.astype(np.float64)
+    size = 1
+    if queries.terms is not None:
+        weights, cosines = queries.weights.astype(np.float64), (basis @ rows.T)[queries.terms]
+        each = zip(basis[queries.terms], cosines, weights, strict=True)
+        scores = np.array([one_query(queries.formula, *one) for one in each])
+    elif request.metric.name == "cosine":
+        scores = basis @ rows.T
     else:
-        weights = queries.weights.astype(np.float64)
-        cosines = (basis @ unit.T)[queries.terms]
-        scores = np.array(
-            [one_query(queries.formula, *q) for q in zip(basis[queries.terms], cosines, weights, strict=True)]
-        )
-    if selection.by_dot:
-        scores *= store.norms
-    scores[:, store.norms == 0] = -np.inf
-    if selection.stop is not None:
-        scores[:, selection.stop :] = -np.inf
-    if selection.banned is not None:
-        scores[:, selection.banned] = -np.inf
-    if selection.excluded is not None:
-        scores[selection.excluded.owners, selection.excluded.values] = -np.inf
-    return scores
+        rows *= segment.norms[:, None] if segment.is_unit else 1
+        scores, size = basis @ rows.T, np.linalg.norm(basis, axis=1).max() * segment.norms.max()
+    if segment.is_unit:
+        scores[:, segment.norms == 0] = -np.inf
+    if stop is not None:
+        scores[:, stop:] = -np.inf
+    if banned is not None:
+        scores[:, banned] = -np.inf
+    if excluded is not None:
+        scores[excluded.owners, excluded.values] = -np.inf
+    if before is not None:
+        scores[np.arange(len(rows)) >= before[:, None]] = -np.inf
+    return scores, size
 
 
 def one_query(formula, vectors, cosines, weights):
@@ -40,16 +44,16 @@ def one_query(formula, vectors, cosines, weights):
     return cosines[1] / (1 + np.exp(-weights[0] * cosines[0] - weights[1]))
 
 
-def assert_exact(hits, store, queries, selection, tolerance=5e-6):
+def assert_exact(hits, segment, request, tolerance=5e-6):
     """The hits are the best rows in order, up to float32 rounding, and equal scores are in row order."""
-    everything = exact_scores(store, queries, selection)
+    everything, size = exact_scores(segment, request)
     assert len(hits.rows.lengths) == len(everything)
     for query, scores in enumerate(everything):
         part = slice(*hits.rows.offsets[query : query + 2])
         rows, found = hits.rows.values[part], hits.scores[part]
-        best = np.sort(scores[np.isfinite(scores)])[::-1][: selection.k]
-        slack = tolerance * max(1, store.norms.max() * selection.by_dot, *np.abs(best[:1]))
-        floor = -np.inf if selection.floor is None else selection.floor
+        best = np.sort(scores[np.isfinite(scores)])[::-1][: request.k]
+        slack = tolerance * max([size, *np.abs(best[:1]), *np.abs(best[-1:])])
+        floor = -np.inf if request.floor is None else request.floor
         assert (best >= floor + slack).sum() <= len(rows) <= (best >= floor - slack).sum()
         assert len(set(rows)) == len(rows)
         assert np.abs(scores[rows] - best[: len(rows)]).max(initial=0) <= 2 * slack

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from search.test_engines import forced
 
-from vecsearch.search.engines.tiles import Exhaustive
-from vecsearch.search.request import Formula, Queries, Selection
+from vecsearch.search.engines.exhaustive import Exhaustive
+from vecsearch.search.metrics import DOT
+from vecsearch.search.request import Formula, Queries, Request
 from vecsearch.search.screen import codes
-from vecsearch.search.screen import passes as screen
-from vecsearch.search.screen.codes import COARSE, FINE
-from vecsearch.store.segment import Store
+from vecsearch.search.screen.kernels.kernel import COARSE, FINE
+from vecsearch.search.screen.passes import Screen
+from vecsearch.store.segment import Segment
 
 WIDTH = 128
 SIGNS = np.where(np.random.default_rng(0).random(WIDTH) < 0.5, -1.0, 1.0)
@@ -38,12 +39,15 @@ def lossy(push, seed):
 
 def assert_kept(row, queries, bits=FINE, length=None):
     """The estimate is too low, and the upper bound must still reach the true score."""
-    shared, by_dot = queries.terms is not None, length is not None
-    store = Store.from_vectors(np.array([row]) * np.float32(length or 1))
-    true = forced(lambda job: Exhaustive, store, queries, Selection(1, by_dot=by_dot)).scores
+    segment = Segment.from_vectors(np.array([row]) * np.float32(length or 1))
+    request = Request(queries, 1) if length is None else Request(Queries(queries.basis * 7), 1, metric=DOT)
+    true = forced(lambda job: Exhaustive, segment, request).scores
     assert true[0] > 0 or queries.formula is Formula.SUM
-    selection = Selection(None, true, by_dot=by_dot)
-    found = forced(lambda job: screen.Screen(job, shared, bits), store, queries, selection)
+    found = forced(
+        lambda job: Screen(job, queries.terms is not None, bits),
+        segment,
+        request._replace(k=None, floor=true),
+    )
     assert found.scores.tolist() == true.tolist()
 
 
@@ -58,7 +62,7 @@ def test_the_error_of_a_query(length):
 
 
 def test_the_error_of_a_row_in_four_bits():
-    row = Store.from_vectors(np.random.default_rng(0).standard_normal((1, WIDTH))).unit
+    row = Segment.from_vectors(np.random.default_rng(0).standard_normal((1, WIDTH))).floats
     lost = codes._quantize(row, 1, WIDTH, COARSE)[2][0]
     assert_kept(row[0], Queries(unmixed(np.rint(63 * lost / np.abs(lost).max()))[None]), COARSE)
 
@@ -104,6 +108,6 @@ def test_float32_rounding_when_the_codes_lose_nothing():
 def test_an_estimate_that_is_too_high_does_not_shut_out_a_better_row():
     flattered, rivals = lossy(-1, 0), np.array([lossy(1, seed) for seed in range(1, 600)])
     better = rivals[rivals @ EXACT > flattered @ EXACT]
-    store = Store.from_vectors(np.array([flattered, better[(better @ EXACT).argmin()]]))
-    found = forced(lambda job: screen.Screen(job, False), store, Queries(EXACT[None]), Selection(1))
+    segment = Segment.from_vectors(np.array([flattered, better[(better @ EXACT).argmin()]]))
+    found = forced(lambda job: Screen(job, False), segment, Request(Queries(EXACT[None]), 1))
     assert found.rows.values.tolist() == [1]

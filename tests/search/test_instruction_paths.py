@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from vecsearch.search.screen.instructions import instruction_path
+from vecsearch.search.screen.kernels import active_kernel, all_kernels
 
+AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512vnni"
 TARGETS = {
+    "avx512": {"NUMBA_CPU_NAME": "cascadelake", "NUMBA_CPU_FEATURES": AVX512},
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "blas": {"NUMBA_CPU_NAME": "generic"},
 }
+CONTRACT = [str(Path(__file__).with_name(name)) for name in ("test_engines.py", "test_bounds.py")]
 
 
 def run(*arguments, **variables):
@@ -21,13 +24,14 @@ def run(*arguments, **variables):
 
 
 def path_under(**variables):
-    code = "from vecsearch.search.screen.instructions import instruction_path; print(instruction_path())"
+    code = "from vecsearch.search.screen.kernels import active_kernel; print(active_kernel().name)"
     return run("-c", code, **variables).stdout.strip()
 
 
 @pytest.mark.parametrize("path", TARGETS)
 def test_the_contract_holds_on_lesser_processors(path):
-    if instruction_path() in (path, "blas") or platform.machine() not in ("x86_64", "AMD64"):
+    lesser = [kernel.name for kernel in all_kernels() if kernel.needs < active_kernel().needs]
+    if path not in lesser or platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("this processor has no better path")
     assert path_under(**TARGETS[path]) == path
     done = run(
@@ -36,7 +40,7 @@ def test_the_contract_holds_on_lesser_processors(path):
         "-qx",
         "-p",
         "no:cacheprovider",
-        str(Path(__file__).with_name("test_engines.py")),
+        *CONTRACT,
         **TARGETS[path],
     )
     assert done.returncode == 0, done.stdout + done.stderr

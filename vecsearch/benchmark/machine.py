@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 
 from vecsearch.runtime.blas import fitting_blas_kernels, is_misjudged
 from vecsearch.runtime.parallel import thread_count
-from vecsearch.search.screen.instructions import instruction_path
+from vecsearch.search.screen.kernels import active_kernel
 
 _PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
 _AVX2 = ("Haswell", "Zen")
@@ -40,7 +40,7 @@ class Machine:
         libraries = [one for one in threadpool_info() if one["user_api"] == "blas"]
         blas = sorted(map(_describe_blas, libraries))
         warnings = sorted(filter(None, map(_warning, libraries)))
-        return cls(_processor(), instruction_path(), thread_count(threads), blas, versions, warnings)
+        return cls(_processor(), active_kernel().name, thread_count(threads), blas, versions, warnings)
 
     def lines(self) -> list[str]:
         return [

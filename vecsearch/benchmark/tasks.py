@@ -19,7 +19,8 @@ from vecsearch.formats.export import export
 from vecsearch.index.gensim_calls import flat_index, keyed_vectors
 from vecsearch.index.loading import load
 from vecsearch.index.lookup import find_rows
-from vecsearch.index.words import APPROXIMATE_ENGINES, index_of
+from vecsearch.index.words import index_of
+from vecsearch.search.approximate.indexes import KINDS
 from vecsearch.sentences.encoder import SentenceEncoder
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
@@ -112,9 +113,10 @@ def nearest(arena: Arena) -> Iterator[Contest]:
 
 def approximate(arena: Arena) -> Iterator[Contest]:
     """Each approximate engine, tuned to several recalls, beside the exact one."""
-    scratch = Arena(index_of(replace(arena.embeddings, attachments={}), arena.threads), arena.budget)
+    copy = replace(arena.embeddings, store=arena.embeddings.store.take(np.arange(len(arena.index))))
+    scratch = Arena(index_of(copy, arena.threads), arena.budget)
     contests = [scratch.exact(batch) for batch in (1, 1024)]
-    for kind in APPROXIMATE_ENGINES:
+    for kind in KINDS:
         for recall in RECALLS:
             scratch.index.build_approximate(kind, recall)
             for contest in contests:

@@ -115,12 +115,12 @@ def _describe(embeddings: "Embeddings") -> dict[str, Any]:
         "dimensions": store.dimensions,
         "first_words": embeddings.vocabulary.take(np.arange(min(len(store), 8))),
         "zero_vectors": len(store) - int(np.count_nonzero(store.norms)),
-        "matrix_bytes": store.unchecked.nbytes,
+        "matrix_bytes": 4 * len(store) * store.dimensions,
         "word_counts": embeddings.counts is not None,
         "subword_buckets": 0 if subwords is None else len(subwords.buckets),
         "tokenizer": embeddings.tokenizer is not None,
-        "attachments": list(embeddings.attachments),
-        "caches": list(store.cache),
+        "attachments": list(store.first.attachments),
+        "caches": list(store.first.cache),
     }
 
 

@@ -10,15 +10,17 @@ from scipy.sparse import csr_matrix, issparse
 
 from vecsearch.corpus.weighting import WEIGHTINGS, ppmi, tfidf
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index.lookup import as_matrix, as_words, find_rows, unknown_word
+from vecsearch.index.inputs import as_matrix, as_words
+from vecsearch.index.lookup import find_rows, unknown_word
 from vecsearch.index.neighbours import Neighbours
 from vecsearch.index.words import Index, index_of
 from vecsearch.runtime.arrays import Ints, Ragged
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
-from vecsearch.search.request import Hits
+from vecsearch.search.result import Hits
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
+from vecsearch.store.segment import Segment
+from vecsearch.store.snapshot import Store
 from vecsearch.store.vocabulary import Vocabulary
 
 _METRICS = ("cosine", "dot")
@@ -177,7 +179,7 @@ class ContextMatrix:
                 f"The {self.weighting} matrix is all zeros: no context sets a word apart. Add text."
             )
         rows = dense_rows(self.matrix, dimensions, power, whole_number("seed", seed, 0), threads, progress)
-        store = Store.from_vectors(rows, threads)
+        store = Store(Segment.from_vectors(rows, threads))
         embeddings = Embeddings(
             self._vocabulary, store, name=f"{self.weighting} + SVD", counts=self.word_counts
         )

@@ -32,7 +32,7 @@ from vecsearch.evaluation.readers.tables import (
 from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Ints, Mask, distinct_rows
 from vecsearch.runtime.files import PathLike
-from vecsearch.search.job import pair_cosines
+from vecsearch.search.metrics import pair_cosines
 
 log = logging.getLogger(__name__)
 

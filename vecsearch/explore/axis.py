@@ -8,7 +8,8 @@ import numpy as np
 
 from vecsearch.errors import InputError, whole_number
 from vecsearch.explore.opposites import pair_words
-from vecsearch.index.lookup import Lookup, as_words
+from vecsearch.index.inputs import as_words
+from vecsearch.index.lookup import Lookup
 from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Floats
 

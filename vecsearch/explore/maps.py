@@ -9,7 +9,8 @@ import numpy.typing as npt
 
 from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.explore.opposites import pair_words
-from vecsearch.index.lookup import Lookup, as_words
+from vecsearch.index.inputs import as_words
+from vecsearch.index.lookup import Lookup
 from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Ints, Mask
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from vecsearch.errors import InputError
-from vecsearch.index.lookup import as_list, as_words
+from vecsearch.index.inputs import as_list, as_words
 
 
 def pair_words(pairs: Any) -> list[str]:

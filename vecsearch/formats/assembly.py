@@ -13,7 +13,7 @@ from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.parallel import spans
 from vecsearch.store import segment as store
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
+from vecsearch.store.snapshot import Store
 from vecsearch.store.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -141,7 +141,9 @@ def assemble(
             unit[start:stop] = unit[kept[start:stop]]
         vocabulary, norms = Vocabulary(vocabulary.take(kept)), norms[kept]
         counts = None if counts is None else counts[kept]
-    return Embeddings(vocabulary, Store.adopt(image, norms, dimensions), request.name, counts=counts, **more)
+    return Embeddings(
+        vocabulary, Store(store.Segment.adopt(image, norms, dimensions)), request.name, counts=counts, **more
+    )
 
 
 def named(word: str | bytes) -> str:

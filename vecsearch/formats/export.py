@@ -22,7 +22,7 @@ from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress, spans
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import HEADER_SIZE
+from vecsearch.store.segment import faiss_header
 from vecsearch.text.streams import open_stream
 
 FORMATS = ("text", "binary", "glove", "npy", "faiss")
@@ -83,7 +83,7 @@ def export(
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(store), store.dimensions)}
             np.lib.format.write_array_header_1_0(file, header)
         elif format == "faiss":
-            file.write(store.image[:HEADER_SIZE].data)
+            file.write(faiss_header(len(store), store.dimensions))
         elif format != "glove":
             file.write(b"%d %d\n" % (len(store), store.dimensions))
         for start, stop in spans(len(store), block_rows(8 * store.dimensions)):
@@ -92,7 +92,7 @@ def export(
             file.write(_rows(words[start:stop], vectors, format))
             if progress is not None:
                 progress(stop, len(store))
-        store.guard.check()
+        store.check()
 
 
 def _compressor(file: BinaryIO, path: PathLike) -> Any:

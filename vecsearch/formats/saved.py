@@ -17,8 +17,8 @@ from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.snapshot import Store
 from vecsearch.store.segment import HEADER_SIZE, MAX_DIMENSIONS, MAX_ROWS, Segment, faiss_header
+from vecsearch.store.snapshot import Store
 from vecsearch.store.subwords import MAX_NGRAM, Subwords
 from vecsearch.store.vocabulary import UNICODE_VERSION, Table, Vocabulary
 from vecsearch.text.streams import Stream, open_stream
@@ -97,7 +97,7 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
 
     rows, dimensions = number("rows", 1, MAX_ROWS), number("dimensions", 1, MAX_DIMENSIONS)
     image = file.section("vectors", HEADER_SIZE + rows * dimensions * 4, HEADER_SIZE)
-    if image[: HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
+    if image[:HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
 
     def deferred(key: str, kind: type, count: int) -> Callable[[], Any]:
@@ -105,7 +105,10 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
         return lambda: file.checked(key, copy=True).view(kind)
 
     guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
-    segment, attachments = Segment(image, dimensions, deferred("norms", np.float32, rows)), _Named(file, _ATTACHMENT)
+    segment, attachments = (
+        Segment(image, dimensions, deferred("norms", np.float32, rows)),
+        _Named(file, _ATTACHMENT),
+    )
     segment.guard, segment.cache, segment.attachments = guard, _Named(file, _CACHE), attachments
     vectors = Store(segment)
     vocabulary: Vocabulary = _SavedVocabulary(file, rows)
@@ -162,7 +165,9 @@ class _SavedVocabulary(Vocabulary):
         return self._saved_table if self._file.fields.get("unicode") == UNICODE_VERSION else super().table
 
     def _table_for(self, folded: list[str]) -> Table:
-        return self._saved_table if all(map(str.isascii, folded)) else self.table  # Versions of Unicode agree on ASCII.
+        return (
+            self._saved_table if all(map(str.isascii, folded)) else self.table
+        )  # Versions of Unicode agree on ASCII.
 
 
 class _Named(MutableMapping[str, Bytes]):

@@ -37,7 +37,9 @@ class Asking(NamedTuple):
             return Queries(lookup.vectors(places, self.as_units)), lookup.own_rows(places)
 
         def spell() -> list[Spelling]:
-            return [word if usable else None for word, usable in zip(lookup.spelled(), lookup.usable, strict=True)]
+            return [
+                word if usable else None for word, usable in zip(lookup.spelled(), lookup.usable, strict=True)
+            ]
 
         return Questions(lookup.usable, batch), spell
 
@@ -59,9 +61,13 @@ class Asking(NamedTuple):
         def batch(places: Ints) -> tuple[Queries, Ragged]:
             bca = abc[places][:, (1, 2, 0)]
             if self.as_units:
-                return Queries.of_rows(lookup.unit, np.ascontiguousarray(bca), _SIGNS, formula), spellings.take(bca)
+                return Queries.of_rows(
+                    lookup.unit, np.ascontiguousarray(bca), _SIGNS, formula
+                ), spellings.take(bca)
             vectors, starts = lookup.vectors(bca.ravel(), False), np.arange(0, bca.size, 3)
-            return weighted_sums(vectors, np.tile(_SIGNS, len(bca)), starts, places, False), spellings.take(bca)
+            return weighted_sums(vectors, np.tile(_SIGNS, len(bca)), starts, places, False), spellings.take(
+                bca
+            )
 
         return _of_terms(lookup, Ragged.from_matrix(abc), batch)
 
@@ -70,8 +76,13 @@ class Asking(NamedTuple):
         adding = as_list("positive", positive)
         taking = [()] * len(adding) if negative is None else as_list("negative", negative)
         if len(taking) != len(adding):
-            raise InputError(f"positive holds {len(adding)} queries but negative {len(taking)}: give one list a query in each")
-        sums = [_signed(plus, 1, i) + _signed(minus, -1, i) for i, (plus, minus) in enumerate(zip(adding, taking, strict=True))]
+            raise InputError(
+                f"positive holds {len(adding)} queries but negative {len(taking)}: give one list a query in each"
+            )
+        sums = [
+            _signed(plus, 1, i) + _signed(minus, -1, i)
+            for i, (plus, minus) in enumerate(zip(adding, taking, strict=True))
+        ]
         if not all(sums):
             raise InputError(f"Query {sums.index([])} has no words")
         lookup = Lookup(self.embeddings, [word for terms in sums for word, _ in terms], self.skip)
@@ -87,18 +98,25 @@ class Asking(NamedTuple):
         return _of_terms(lookup, terms, batch)
 
 
-def _of_terms(lookup: Lookup, terms: Ragged, batch: Callable[[Ints], tuple[Queries, Ragged]]) -> tuple[Questions, Callable[[], list[Spelling]]]:
+def _of_terms(
+    lookup: Lookup, terms: Ragged, batch: Callable[[Ints], tuple[Queries, Ragged]]
+) -> tuple[Questions, Callable[[], list[Spelling]]]:
     """Questions that each have several of the looked-up words."""
     usable = np.bincount(terms.owners, ~lookup.usable[terms.values], len(terms.lengths)) == 0
 
     def spell() -> list[Spelling]:
         spelled, words, ends = lookup.spelled(), terms.values.tolist(), terms.offsets.tolist()
-        return [tuple(spelled[word] for word in words[ends[i] : ends[i + 1]]) if ok else None for i, ok in enumerate(usable)]
+        return [
+            tuple(spelled[word] for word in words[ends[i] : ends[i + 1]]) if ok else None
+            for i, ok in enumerate(usable)
+        ]
 
     return Questions(usable, batch), spell
 
 
-def weighted_sums(vectors: npt.ArrayLike, weights: npt.ArrayLike, starts: Ints, places: Ints, as_units: bool) -> Queries:
+def weighted_sums(
+    vectors: npt.ArrayLike, weights: npt.ArrayLike, starts: Ints, places: Ints, as_units: bool
+) -> Queries:
     """One query for each run of terms from `starts` on. Errors name their `places`. In float64, no square overflows."""
     terms = np.array(vectors, np.float64)
     terms *= np.asarray(weights)[:, None]

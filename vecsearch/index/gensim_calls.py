@@ -4,8 +4,6 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite, sqrt
-from numbers import Real
-from types import MappingProxyType
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -92,7 +90,9 @@ class GensimCalls(ABC):
 
     def __contains__(self, key: object) -> bool:
         """Whether `index[key]` has a vector to give, which with fastText's subwords it has for any word."""
-        return _row(self._embeddings, key) >= 0 or (isinstance(key, str) and self._embeddings.subwords is not None)
+        return _row(self._embeddings, key) >= 0 or (
+            isinstance(key, str) and self._embeddings.subwords is not None
+        )
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
         """A word's vector at its original length, or a matrix for a list of words."""
@@ -126,14 +126,20 @@ class GensimCalls(ABC):
         embeddings = self._embeddings
         vectors, weights, own = _terms(embeddings, positive, negative)
         is_one_word = own and weights == [1]
-        query = Queries(vectors[0][None]) if is_one_word else weighted_sums(vectors, weights, _FIRST, _FIRST, True)
+        query = (
+            Queries(vectors[0][None])
+            if is_one_word
+            else weighted_sums(vectors, weights, _FIRST, _FIRST, True)
+        )
         if restrict_vocab:
             clip_start, clip_end = 0, restrict_vocab
         elif isinstance(clip_end, _WHOLE_TYPES) and -len(embeddings.store) < clip_end < 0:
             clip_end += len(embeddings.store)
         if not (indexer is None or isinstance(indexer, str)):
             if not hasattr(indexer, "most_similar"):
-                raise InputError(f"indexer must be an engine's name or one of gensim's indexers, not {indexer!r:.60}")
+                raise InputError(
+                    f"indexer must be an engine's name or one of gensim's indexers, not {indexer!r:.60}"
+                )
             if topn is not None:
                 return indexer.most_similar(query.basis[0], topn)
         how = RowIndex(embeddings.store, self._threads).how(indexer if isinstance(indexer, str) else "auto")
@@ -151,7 +157,11 @@ class GensimCalls(ABC):
         vectors, signs, own = _terms(embeddings, positive, negative, weighted=False)
         if signs[0] < 0:
             raise InputError("most_similar_cosmul needs at least one positive word")
-        basis = np.array(vectors) if len(own) == len(vectors) else checked_queries(np.array(vectors), as_units=True)
+        basis = (
+            np.array(vectors)
+            if len(own) == len(vectors)
+            else checked_queries(np.array(vectors), as_units=True)
+        )
         query = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
         how = RowIndex(embeddings.store, self._threads).how()
         return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), how)
@@ -165,7 +175,9 @@ class GensimCalls(ABC):
     def similar_by_vector(
         self, vector: npt.ArrayLike, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
-        return self.most_similar([_as_vector(vector, self.vector_size)], None, topn, restrict_vocab=restrict_vocab)
+        return self.most_similar(
+            [_as_vector(vector, self.vector_size)], None, topn, restrict_vocab=restrict_vocab
+        )
 
     def similarity(self, w1: Key, w2: Key) -> np.float32:
         """The cosine between two words, to the bit as a search scores it."""
@@ -208,7 +220,11 @@ class GensimCalls(ABC):
 def _row(embeddings: Embeddings, key: object) -> int:
     if isinstance(key, str):
         return embeddings.names.row(key)
-    if embeddings.integer_keys and isinstance(key, _KEY_TYPES) and (row := embeddings.names.row(str(key))) >= 0:
+    if (
+        embeddings.integer_keys
+        and isinstance(key, _KEY_TYPES)
+        and (row := embeddings.names.row(str(key))) >= 0
+    ):
         return row
     return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(embeddings.store) else -1
 
@@ -216,7 +232,9 @@ def _row(embeddings: Embeddings, key: object) -> int:
 def _composed(embeddings: Embeddings, key: object) -> Store:
     """The vector of a word outside the vocabulary, from its subwords."""
     if not isinstance(key, str):
-        raise UnknownWordError(f"{key!r:.60} is neither a word nor a row from 0 to {len(embeddings.store) - 1:,}")
+        raise UnknownWordError(
+            f"{key!r:.60} is neither a word nor a row from 0 to {len(embeddings.store) - 1:,}"
+        )
     if embeddings.subwords is None:
         raise unknown_word(embeddings.names, key)
     return Store(Segment.from_vectors(embeddings.subwords.vectors([key])))

@@ -59,14 +59,22 @@ def as_matrix(name: str, vectors: npt.ArrayLike, width: int | None = None) -> np
     return matrix
 
 
-def checked_queries(vectors: npt.NDArray[Any], as_units: bool, may_be_zero: bool = False, first_row: int = 0) -> Floats:
+def checked_queries(
+    vectors: npt.NDArray[Any], as_units: bool, may_be_zero: bool = False, first_row: int = 0
+) -> Floats:
     """Query vectors as float32, and at unit length if `as_units`. Errors count rows from `first_row`."""
     with np.errstate(over="ignore"):
-        queries = np.empty(vectors.shape, np.float32) if as_units else np.ascontiguousarray(vectors, np.float32)
+        queries = (
+            np.empty(vectors.shape, np.float32) if as_units else np.ascontiguousarray(vectors, np.float32)
+        )
     lengths = normalize(vectors, queries) if as_units else normalize(queries, None)
     usable = (lengths < np.inf) if may_be_zero else (lengths > 0) & (lengths < np.inf)
     if not usable.all():
         row = int(usable.argmin())
-        fault = "is all zeros, so it has no direction" if lengths[row] == 0 else "holds NaN or infinity as float32"
+        fault = (
+            "is all zeros, so it has no direction"
+            if lengths[row] == 0
+            else "holds NaN or infinity as float32"
+        )
         raise InputError(f"The query in row {first_row + row} {fault}")
     return queries

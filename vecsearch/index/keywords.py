@@ -44,12 +44,16 @@ class Wanted(NamedTuple):
     progress: Progress | None = None
 
     @classmethod
-    def of(cls, k: int | None, default_k: int, options: Mapping[str, Any], known: Any, metric: Metric = COSINE) -> "Wanted":
+    def of(
+        cls, k: int | None, default_k: int, options: Mapping[str, Any], known: Any, metric: Metric = COSINE
+    ) -> "Wanted":
         """`known` is the TypedDict of the options that the call takes."""
         if not options:
             return cls(default_k if k is None else whole_number("k", k), None, metric)
         for name in options.keys() - known.__optional_keys__:
-            raise UnknownOptionError(f"Unknown option {name!r}. The options are {', '.join(known.__annotations__)}")
+            raise UnknownOptionError(
+                f"Unknown option {name!r}. The options are {', '.join(known.__annotations__)}"
+            )
         threshold = options.get("threshold")
         if threshold is not None and not (isinstance(threshold, Real) and isfinite(threshold)):
             raise InputError(f"threshold must be a finite number, not {threshold!r}")

@@ -1,10 +1,6 @@
 """Callers' words -> their rows and vectors."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
-import numpy.typing as npt
 
 from vecsearch.errors import InputError, UnknownWordError
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.caching import cached_property
-from vecsearch.search.request import Hits
+from vecsearch.search.result import Hits
 
 Spelling = str | tuple[str, ...] | None
 

@@ -47,7 +47,11 @@ class RowIndex(NamedTuple):
     threads: int | None = None
 
     def how(self, engine: str = "auto", threads: int | None = None, progress: Progress | None = None) -> How:
-        return How(one_of("engine", engine, ENGINE_NAMES), thread_count(self.threads if threads is None else threads), progress)
+        return How(
+            one_of("engine", engine, ENGINE_NAMES),
+            thread_count(self.threads if threads is None else threads),
+            progress,
+        )
 
     def answer(self, questions: Questions, wanted: Wanted, allowed: Filter) -> Hits:
         """Answer the usable questions a batch at a time, with scores as users get them. The others get no hits."""
@@ -57,9 +61,15 @@ class RowIndex(NamedTuple):
             if wanted.progress is not None:
                 how = how._replace(progress=_share_of(wanted.progress, start, stop, len(places)))
             queries, own = questions.batch(places[start:stop])
-            request = Request(queries, wanted.k, allowed.take(places[start:stop]).leaving_out(own), wanted.metric, floor)
+            request = Request(
+                queries, wanted.k, allowed.take(places[start:stop]).leaving_out(own), wanted.metric, floor
+            )
             parts.append(search(self.store, request, how))
-            if queries.terms is not None and queries.formula is Formula.SUM and not parts[-1].rows.lengths.all():
+            if (
+                queries.terms is not None
+                and queries.formula is Formula.SUM
+                and not parts[-1].rows.lengths.all()
+            ):
                 refuse_cancelled(places[start:stop], queries.summed()[1] > 0)  # Engines give those no hits.
         hits = Hits.join(parts) if parts else Hits.none(0)
         hits = Hits(hits.rows, wanted.metric.shown(hits.scores))
@@ -67,7 +77,10 @@ class RowIndex(NamedTuple):
 
     def search(self, vectors: npt.ArrayLike, wanted: Wanted, allowed: Filter) -> Hits:
         """The neighbours of each row of a caller's matrix."""
-        matrix, as_units = as_matrix("the queries", vectors, self.store.dimensions), wanted.metric.takes_directions
+        matrix, as_units = (
+            as_matrix("the queries", vectors, self.store.dimensions),
+            wanted.metric.takes_directions,
+        )
 
         def batch(places: Ints) -> tuple[Queries, None]:
             part = matrix[places[0] : places[-1] + 1]
@@ -77,7 +90,9 @@ class RowIndex(NamedTuple):
         if wanted.metric is not COSINE or threshold is None or threshold >= 1:
             return self.answer(questions, wanted, allowed)
         # Scaling a stored vector back to unit length rounds it, which must not cost it its neighbours.
-        rows, scores = self.answer(questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed)
+        rows, scores = self.answer(
+            questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed
+        )
         return Hits(rows, np.maximum(scores, threshold))
 
     def stored(self, rows: Ints, metric: Metric) -> Questions:
@@ -101,14 +116,26 @@ class RowIndex(NamedTuple):
         """For runs of rows, the neighbours of each that is `asked` among the rows before it. That halves the work."""
         for start, stop in spans(len(asked), _PAIRS_BATCH):
             rows = np.arange(start, stop)
-            usable, batch = self.stored(rows, wanted.metric)
-            questions = Questions(usable & asked[start:stop], lambda places, batch=batch: (batch(places)[0], None))  # type: ignore[misc]
-            yield slice(start, stop), self.answer(questions, wanted._replace(progress=None), Filter(stop, before=rows))
+            questions = self.stored(rows, wanted.metric)
+            questions = questions._replace(usable=questions.usable & asked[rows])
+            yield (
+                slice(start, stop),
+                self.answer(questions, wanted._replace(progress=None), Filter(stop, before=rows)),
+            )
             if wanted.progress is not None:
                 wanted.progress(stop**2, len(asked) ** 2)
 
-    def build_approximate(self, kind: str, recall: float, k: int, threads: int | None, progress: Progress | None) -> Tuning:
-        return proposals.build(self.store.first, one_of("kind", kind, KINDS), recall, k, self.how(threads=threads).threads, progress)
+    def build_approximate(
+        self, kind: str, recall: float, k: int, threads: int | None, progress: Progress | None
+    ) -> Tuning:
+        return proposals.build(
+            self.store.first,
+            one_of("kind", kind, KINDS),
+            recall,
+            k,
+            self.how(threads=threads).threads,
+            progress,
+        )
 
     def build_codes(self, metric: Metric) -> None:
         """Build what a saved index should carry so that its first large search starts at once."""
@@ -118,7 +145,9 @@ class RowIndex(NamedTuple):
 
 def refuse_cancelled(places: Ints, has_direction: Mask) -> None:
     if not has_direction.all():
-        raise InputError(f"Query {places[has_direction.argmin()]} is all zeros, or its terms cancel each other out")
+        raise InputError(
+            f"Query {places[has_direction.argmin()]} is all zeros, or its terms cancel each other out"
+        )
 
 
 def _share_of(progress: Progress, start: int, stop: int, total: int) -> Progress:

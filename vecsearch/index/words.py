@@ -98,14 +98,18 @@ class Index(GensimCalls):
     ) -> Neighbours:
         """The `k` (10) nearest words to each word. A word is not its own neighbour."""
         listed = as_words("words", words)
-        return self._answer(lambda asking: asking.words(listed), Wanted.of(k, 10, options, SearchOptions), options)
+        return self._answer(
+            lambda asking: asking.words(listed), Wanted.of(k, 10, options, SearchOptions), options
+        )
 
     def search(
         self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
         embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
-        hits = RowIndex(embeddings.store, self._threads).search(vectors, wanted, _filter(embeddings.names, options))
+        hits = RowIndex(embeddings.store, self._threads).search(
+            vectors, wanted, _filter(embeddings.names, options)
+        )
         return Neighbours(hits, embeddings.names.take)
 
     def analogy(
@@ -120,9 +124,14 @@ class Index(GensimCalls):
 
         No spelling of a, b or c is an answer.
         """
-        formula, wanted = ANALOGY_METHODS[one_of("method", method, ANALOGY_METHODS)], Wanted.of(k, 1, options, SearchOptions)
+        formula, wanted = (
+            ANALOGY_METHODS[one_of("method", method, ANALOGY_METHODS)],
+            Wanted.of(k, 1, options, SearchOptions),
+        )
         if wanted.metric is not COSINE and formula is not Formula.SUM:
-            raise InputError(f"{method} is defined on cosines, so it cannot use the metric {wanted.metric.name}")
+            raise InputError(
+                f"{method} is defined on cosines, so it cannot use the metric {wanted.metric.name}"
+            )
         return self._answer(lambda asking: asking.triples(triples, formula), wanted, options)
 
     def combine(
@@ -146,7 +155,9 @@ class Index(GensimCalls):
         """
         embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
         allowed, size = _filter(embeddings.names, options), len(embeddings.store)
-        return RowIndex(embeddings.store, self._threads).graph(np.arange(min(allowed.stop or size, size)), wanted, allowed)
+        return RowIndex(embeddings.store, self._threads).graph(
+            np.arange(min(allowed.stop or size, size)), wanted, allowed
+        )
 
     def build_approximate(
         self,
@@ -174,12 +185,19 @@ class Index(GensimCalls):
         export(self._embeddings, path, format)
 
     def _answer(
-        self, ask: Callable[[Asking], tuple[Questions, Callable[[], list[Spelling]]]], wanted: Wanted, options: SearchOptions
+        self,
+        ask: Callable[[Asking], tuple[Questions, Callable[[], list[Spelling]]]],
+        wanted: Wanted,
+        options: SearchOptions,
     ) -> Neighbours:
         embeddings = self._embeddings
         questions, spell = ask(Asking(embeddings, _skips_unknown(options), wanted.metric.takes_directions))
-        hits = RowIndex(embeddings.store, self._threads).answer(questions, wanted, _filter(embeddings.names, options))
-        return Neighbours(hits, embeddings.names.take, spell, tuple((~questions.usable).nonzero()[0].tolist()))
+        hits = RowIndex(embeddings.store, self._threads).answer(
+            questions, wanted, _filter(embeddings.names, options)
+        )
+        return Neighbours(
+            hits, embeddings.names.take, spell, tuple((~questions.usable).nonzero()[0].tolist())
+        )
 
 
 def _skips_unknown(options: SearchOptions) -> bool:

@@ -39,7 +39,11 @@ def primitive(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Ca
             def unpacked(kind: Any, value: Any) -> Any:
                 if isinstance(kind, types.BaseTuple):
                     return list(map(unpacked, kind, cgutils.unpack_tuple(builder, value)))
-                return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                return (
+                    context.make_array(kind)(context, builder, value).data
+                    if isinstance(kind, types.Array)
+                    else value
+                )
 
             value = emit(builder, *map(unpacked, signature.args, values))
             return context.get_dummy_value() if result is types.void else value

@@ -8,29 +8,36 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
-from vecsearch.runtime.checking import ALL
 from vecsearch.runtime.openmp import on_this_thread
 from vecsearch.search.rounding import nearly_one
-from vecsearch.store.segment import Segment, by_blocks, normalize
+from vecsearch.store.segment import Segment, normalize
 
 _LARGEST_SCORE = 1e37
 """A little under float32's limit, which leaves room for the arithmetic on bounds."""
 _ROWS_FOR_A_CENTRE = 1024
 
 
-def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints, measure: Any = None) -> Floats:
+def pair_products(
+    left: Floats, left_rows: Ints, right: Floats, right_rows: Ints, measure: Any = None
+) -> Floats:
     """`left[left_rows[i]] . right[right_rows[i]]`, or another `measure` of FAISS's. It does not check the rows."""
     results = np.empty(len(left_rows), np.float32)
     if len(results):
-        pointers = map(faiss.swig_ptr, map(np.ascontiguousarray, (left, left_rows, right, right_rows, results)))
-        on_this_thread(measure or faiss.pairwise_indexed_inner_product, left.shape[1], len(results), *pointers)
+        arrays = [*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), results]  # Pointers keep none alive.
+        pointers = map(faiss.swig_ptr, arrays)
+        on_this_thread(
+            measure or faiss.pairwise_indexed_inner_product, left.shape[1], len(results), *pointers
+        )
     return results
 
 
 def all_products(rows: Floats, vectors: Floats, measure: Any = None) -> Floats:
     """`rows @ vectors.T`, with the same bits as `pair_products`, which BLAS would not give."""
     left, right = (vectors, rows) if len(vectors) == 1 else (rows, vectors)
-    results, numbers = np.empty((len(left), len(right)), np.float32), np.empty((len(left), len(right)), np.int64)
+    results, numbers = (
+        np.empty((len(left), len(right)), np.float32),
+        np.empty((len(left), len(right)), np.int64),
+    )
     numbers[:] = np.arange(len(right))
     pointers = map(faiss.swig_ptr, (results, left, right, numbers))
     on_this_thread(measure or faiss.fvec_inner_products_by_idx, *pointers, left.shape[1], *results.shape)
@@ -139,7 +146,9 @@ class Cosine(Metric):
         cosines = np.maximum(all_products(rows, vectors), np.float32(-1))
         if len(near := (cosines.ravel() > nearly_one(segment.dimensions)).nonzero()[0]):
             lines, queries = np.divmod(near, len(vectors))
-            cosines.put(near, 1 - pair_products(vectors, queries, rows, lines, faiss.pairwise_indexed_L2sqr) / 2)
+            cosines.put(
+                near, 1 - pair_products(vectors, queries, rows, lines, faiss.pairwise_indexed_L2sqr) / 2
+            )
         return cosines
 
 

@@ -130,7 +130,11 @@ class Filter(NamedTuple):
         if excluded is None and before is None:
             return self
         if excluded is not None:
-            excluded = excluded.part(queries.start, queries.stop) if isinstance(queries, slice) else excluded.take(queries)
+            excluded = (
+                excluded.part(queries.start, queries.stop)
+                if isinstance(queries, slice)
+                else excluded.take(queries)
+            )
         return Filter(stop, banned, excluded, None if before is None else before[queries])
 
     def banning(self, rows: Mask | None) -> "Filter":
@@ -141,7 +145,10 @@ class Filter(NamedTuple):
     def leaving_out(self, rows: Ragged | None) -> "Filter":
         """The same with more rows excluded for each query."""
         if rows is not None and self.excluded is not None:
-            lengths, values = (np.concatenate([getattr(one, name) for one in (rows, self.excluded)]) for name in ("lengths", "values"))
+            lengths, values = (
+                np.concatenate([getattr(one, name) for one in (rows, self.excluded)])
+                for name in ("lengths", "values")
+            )
             rows = Ragged.from_lengths(lengths, values).take(np.arange(len(lengths)).reshape(2, -1).T)
         return self if rows is None else Filter(self.stop, self.banned, rows, self.before)
 
@@ -163,7 +170,9 @@ class Filter(NamedTuple):
         excluded = self.excluded
         if excluded is not None:
             places = rows.searchsorted(excluded.values)
-            excluded = Ragged(excluded.offsets, places).only(rows.take(places, mode="clip") == excluded.values)
+            excluded = Ragged(excluded.offsets, places).only(
+                rows.take(places, mode="clip") == excluded.values
+            )
         return Filter(None, None, excluded, None if self.before is None else rows.searchsorted(self.before))
 
 

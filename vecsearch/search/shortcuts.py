@@ -66,7 +66,9 @@ def related_together(queries: Queries) -> Ints | None:
         return None
     groups, columns = np.arange(lines), np.ascontiguousarray(terms.T)
     keys = []
-    for _ in range(_REGROUPING_ROUNDS):  # Each round spreads a group's least line further. Any order is correct.
+    for _ in range(
+        _REGROUPING_ROUNDS
+    ):  # Each round spreads a group's least line further. Any order is correct.
         least = groups[columns].min(axis=0)
         for column in columns:
             np.minimum.at(groups, column, least)

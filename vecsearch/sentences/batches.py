@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.index.lookup import as_list
+from vecsearch.index.inputs import as_list
 from vecsearch.runtime.arrays import Floats, Ragged
 from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.reading.terms import Reader, Terms

@@ -19,7 +19,7 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
-from vecsearch.search.job import pair_cosines
+from vecsearch.search.metrics import pair_cosines
 from vecsearch.sentences import batches, first_sample, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
 from vecsearch.sentences.frequencies import checked_counts

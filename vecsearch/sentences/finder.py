@@ -1,7 +1,7 @@
 """`SentenceIndex`: the nearest sentences of a corpus, and its near-duplicates, by the exact engine."""
 
 import operator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,26 +9,26 @@ import numpy as np
 
 from vecsearch.errors import InputError, one_of
 from vecsearch.index.keywords import RunOptions, Wanted
-from vecsearch.index.rows import Questions, RowIndex
 from vecsearch.index.neighbours import Neighbours
-from vecsearch.index.words import contents
+from vecsearch.index.rows import Questions, RowIndex
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.files import PathLike
-from vecsearch.runtime.parallel import Progress, run_tasks, spans
+from vecsearch.runtime.parallel import Progress
 from vecsearch.search.engines import ENGINES
-from vecsearch.search.request import Filter, Hits, Queries
+from vecsearch.search.request import Filter, Queries
+from vecsearch.search.result import Hits
 from vecsearch.sentences.batches import Sentences, as_sentences
 from vecsearch.sentences.encoder import Coverage, SentenceEncoder
 from vecsearch.sentences.line_files import as_corpus
 from vecsearch.sentences.twins import Twins, twin_keys
-from vecsearch.store.segment import Segment, Store, allocate, by_blocks, normalize
+from vecsearch.store.segment import Segment, allocate, by_blocks, normalize
+from vecsearch.store.snapshot import Store
 from vecsearch.text.word_table import Hashes
 
 MAX_PAIRS = 20_000_000
 MOST_ALIKE = 0.998
 """The highest score of lines that are not twins, however alike their vectors are."""
-
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,9 @@ class SentenceIndex:
         if not self.sentences:
             raise InputError("The corpus has no sentences")
         self.encoder = encoder.snapshot()
-        segment, self._keys, self.coverage = self._encoded(self.sentences, "sentences of the corpus", progress)
+        segment, self._keys, self.coverage = self._encoded(
+            self.sentences, "sentences of the corpus", progress
+        )
         self._rows = RowIndex(Store(segment), self.encoder.threads)
 
     def __len__(self) -> int:
@@ -98,8 +100,13 @@ class SentenceIndex:
         listed, wanted = as_sentences("queries", queries), self._wanted(k, threshold, engine, progress)
         asked, keys, _ = self._encoded(listed, "queries")
         twins = Twins.find(self._keys, keys, wanted.k)
-        questions = Questions(_needs_search(asked.norms, twins.counts, wanted), lambda places: (Queries(asked.rows(places)), None))
-        hits = self._after_twins(twins.of(slice(None)), self._rows.answer(questions, wanted, Filter()), keys, wanted.k)
+        questions = Questions(
+            _needs_search(asked.norms, twins.counts, wanted),
+            lambda places: (Queries(asked.rows(places)), None),
+        )
+        hits = self._after_twins(
+            twins.of(slice(None)), self._rows.answer(questions, wanted, Filter()), keys, wanted.k
+        )
         skipped = tuple(np.flatnonzero((asked.norms == 0) & (twins.counts == 0)).tolist())
         texts = _texts(listed, np.arange(len(listed)))
         return Neighbours(hits, partial(_texts, self.sentences), partial(list, texts), skipped)
@@ -118,7 +125,9 @@ class SentenceIndex:
         wanted = self._wanted(k, threshold, engine, progress)
         twins = Twins.find(self._keys, None, wanted.k)
         found, count = [], _within_limit(int(twins.counts.sum()), threshold)
-        for block, hits in self._rows.earlier(_needs_search(self._rows.store.norms, twins.counts, wanted), wanted):
+        for block, hits in self._rows.earlier(
+            _needs_search(self._rows.store.norms, twins.counts, wanted), wanted
+        ):
             hits = self._after_twins(twins.of(block), hits, self._keys[block], wanted.k)
             found.append((hits.rows.values, block.start + hits.rows.owners, hits.scores))
             count = _within_limit(count + len(hits.scores) - int(twins.counts[block].sum()), threshold)
@@ -126,7 +135,9 @@ class SentenceIndex:
         order = np.lexsort((second, first, -scores))
         return Duplicates(first[order], second[order], scores[order], self.sentences)
 
-    def _wanted(self, k: int | None, threshold: float | None, engine: str, progress: Progress | None) -> Wanted:
+    def _wanted(
+        self, k: int | None, threshold: float | None, engine: str, progress: Progress | None
+    ) -> Wanted:
         options = {"threshold": threshold, "engine": one_of("engine", engine, ENGINES), "progress": progress}
         wanted = Wanted.of(k, 10, options, RunOptions)
         if threshold is not None and threshold > 1:
@@ -161,7 +172,7 @@ class SentenceIndex:
             except TypeError:  # Some are lists of tokens.
                 keys[part] = twin_keys(_texts(sentences, np.arange(part.start, part.stop)), vectors[part])
 
-        by_blocks(finish, *vectors.shape, self.encoder.threads)
+        by_blocks(finish, len(vectors), width, self.encoder.threads)
         return Segment.adopt(image, norms, width), keys, coverage
 
 

@@ -14,7 +14,8 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError
-from vecsearch.index.lookup import as_words, find_rows
+from vecsearch.index.inputs import as_words
+from vecsearch.index.lookup import find_rows
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.files import PathLike, open_text
 from vecsearch.sentences.settings import Counts, Settings

@@ -17,7 +17,7 @@ from vecsearch.sentences.fitting import Fitted
 from vecsearch.sentences.frequencies import Tally
 from vecsearch.sentences.projection import Whitening
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Store
+from vecsearch.store.snapshot import Store
 
 FORMAT = "vecsearch sentence encoder"
 VERSION = 2

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index.lookup import as_words
+from vecsearch.index.inputs import as_words
 from vecsearch.runtime.files import PathLike, open_text
 from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
 from vecsearch.sentences.reading.stop_words import STOP_WORDS

@@ -1,10 +1,9 @@
 """What a file of vectors holds, and what an index is made of."""
 
-from collections.abc import MutableMapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
-from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.checking import Deferred
 from vecsearch.store.snapshot import Store

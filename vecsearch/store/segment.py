@@ -107,7 +107,7 @@ class Segment:
                     floats[part] = vectors[part]
             norms[part] = normalize(vectors[part], floats[part]) if is_unit else normalize(floats[part], None)
 
-        by_blocks(fill, *floats.shape, threads)
+        by_blocks(fill, len(floats), floats.shape[1], threads)
         return cls.adopt(image, norms, floats.shape[1], is_unit)
 
     @classmethod
@@ -118,7 +118,9 @@ class Segment:
             by_blocks(lambda some: np.copyto(floats[some], part.rows(some)), len(part), part.dimensions, 1)  # noqa: B023
             part.check()
             floats = floats[len(part) :]
-        return cls.adopt(image, np.concatenate([part.norms for part in parts]), floats.shape[1], parts[0].is_unit)
+        return cls.adopt(
+            image, np.concatenate([part.norms for part in parts]), floats.shape[1], parts[0].is_unit
+        )
 
     def __len__(self) -> int:
         return len(self.floats if self.order is None else self.order)

@@ -39,7 +39,9 @@ class Store:
         """As `Segment.rows`."""
         if len(self.segments) == 1:
             return self.first.rows(rows)
-        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows) % len(self)
+        wanted = (
+            np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows) % len(self)
+        )
         floats = np.empty((*wanted.shape, self.dimensions), np.float32)
         for segment, start in zip(self.segments, self.starts, strict=False):
             inside = (wanted >= start) & (wanted < start + len(segment))

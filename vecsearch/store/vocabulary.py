@@ -58,7 +58,9 @@ def _search_table(table: Table, keys: Table) -> tuple[list[int], list[int]]:
 
 
 def _refuse(*arguments: Any, **keywords: Any) -> Any:
-    raise TypeError("An index's words cannot be changed here, which would part them from their vectors. Work on a copy.")
+    raise TypeError(
+        "An index's words cannot be changed here, which would part them from their vectors. Work on a copy."
+    )
 
 
 class WordList(list[str]):

@@ -1,7 +1,6 @@
 """The analogy methods, each as one batch of queries for the search engine."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +13,11 @@ from vecsearch.evaluation.readers.questions import UNNAMED, AnalogySet
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.parallel import run_tasks
-from vecsearch.search.request import Formula, Hits, Queries, Selection
+from vecsearch.search.request import Filter, Formula, How, Queries, Request
+from vecsearch.search.result import Hits
+from vecsearch.search.searching import search
 from vecsearch.store.segment import normalize
+from vecsearch.store.snapshot import Store
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +52,14 @@ class Solver:
     rows: Ints
     spellings: Ragged
     protocol: Protocol
-    unit: Floats
-    """The candidates' vectors."""
-    pieces: Mask | None
-    """The rows that are no words, and so no candidates."""
-    threads: int
-    run: Callable[[Queries, Selection], Hits]
+    store: Store
+    allowed: Filter
+    """Which rows are candidates."""
+    how: How
+
+    @property
+    def size(self) -> int:
+        return self.allowed.stop or 0
 
     def solve(self) -> Hits:
         method = self.protocol.method
@@ -64,13 +68,13 @@ class Solver:
         if method in _SIGNS:
             formula = Formula.PRODUCT if method == "3cosmul" else Formula.SUM
             return self._each(
-                Queries.of_rows(self.unit, abc, np.array(_SIGNS[method], np.float32), formula), words
+                Queries.of_rows(self.store.rows, abc, np.array(_SIGNS[method], np.float32), formula), words
             )
         if method == "pair-direction":
             return self._pair_direction(abc, words)
         if method == "only-c":
             cues, query_of = np.unique(abc[:, 2], return_inverse=True)
-            return self._shared(Queries(self.unit[cues]), query_of, words)
+            return self._shared(Queries(self.store.rows(cues)), query_of, words)
         relations = self._relations(abc[:, 2])
         query_of, first = np.full(len(abc), -1), 0
         for relation in relations:
@@ -84,30 +88,28 @@ class Solver:
     def _each(self, queries: Queries, words: Ints) -> Hits:
         """Search one query a question."""
         excluded = None if self.protocol.keep_inputs else self.spellings.take(words)
-        return self.run(
-            queries, Selection(self.protocol.k, stop=len(self.unit), banned=self.pieces, excluded=excluded)
+        return search(
+            self.store, Request(queries, self.protocol.k, self.allowed.leaving_out(excluded)), self.how
         )
 
     def _shared(self, queries: Queries, query_of: Ints, words: Ints) -> Hits:
         """Search queries that serve many questions, deep enough for each question to drop its own inputs."""
         k, keep_inputs = self.protocol.k, self.protocol.keep_inputs
         spare = 0 if keep_inputs else int(self.spellings.lengths[words].sum(axis=1).max())
-        hits = _take(
-            self.run(queries, Selection(k + spare, stop=len(self.unit), banned=self.pieces)), query_of
-        )
+        hits = _take(search(self.store, Request(queries, k + spare, self.allowed), self.how), query_of)
         if keep_inputs:
             return hits
-        earliest = earliest_rows(self.rows, self.spellings, len(self.unit))[hits.rows.values]
+        earliest = earliest_rows(self.rows, self.spellings, self.size)[hits.rows.values]
         a, b, c = (column.repeat(hits.rows.lengths) for column in self.rows[words].T)
         hits = hits.only((earliest != a) & (earliest != b) & (earliest != c))
         return hits.only(np.arange(len(hits.scores)) - hits.rows.offsets[hits.rows.owners] < k)
 
     def _pair_direction(self, abc: Ints, words: Ints) -> Hits:
-        pairs, pair_of = np.unique(abc[:, 0] * len(self.unit) + abc[:, 1], return_inverse=True)
-        offsets = self.unit[pairs % len(self.unit)] - self.unit[pairs // len(self.unit)]
+        pairs, pair_of = np.unique(abc[:, 0] * self.size + abc[:, 1], return_inverse=True)
+        offsets = self.store.rows(pairs % self.size) - self.store.rows(pairs // self.size)
         usable = (normalize(offsets, offsets) > 0)[pair_of]  # Equal vectors have no direction between them.
         cues, cue_of = np.unique(abc[usable, 2], return_inverse=True)
-        basis = np.concatenate((offsets, self.unit[cues]))
+        basis = np.concatenate((offsets, self.store.rows(cues)))
         terms = np.column_stack((pair_of[usable], len(offsets) + cue_of))
         weights = np.zeros(terms.shape, np.float32)
         for start in range(0, len(terms), 256):
@@ -117,7 +119,7 @@ class Solver:
         return _take(hits, np.where(usable, usable.cumsum() - 1, -1))
 
     def _relations(self, cues: Ints) -> list[_Relation]:
-        questions, size = self.questions, len(self.unit)
+        questions, size = self.questions, self.size
         if questions.section_names == [UNNAMED]:
             log.warning(
                 "%s has no sections, so %s takes it as one relation.", questions.name, self.protocol.method
@@ -144,12 +146,12 @@ class Solver:
         """c plus the mean of target - source."""
         parts = []
         for relation in relations:
-            offsets = self.unit[relation.targets].astype(np.float64) - self.unit[relation.sources]
+            offsets = self.store.rows(relation.targets).astype(np.float64) - self.store.rows(relation.sources)
             sums = np.concatenate((np.zeros_like(offsets[:1]), offsets.cumsum(axis=0)))
             # The sources are sorted, so a cue's own pairs lie together.
             start, stop = (relation.sources.searchsorted(relation.cues, side) for side in ("left", "right"))
             others = (sums[-1] - sums[stop] + sums[start]) / (len(offsets) - (stop - start))[:, None]
-            parts.append((self.unit[relation.cues] + others).astype(np.float32))
+            parts.append((self.store.rows(relation.cues) + others).astype(np.float32))
         vectors = np.concatenate(parts)
         normalize(vectors, vectors)
         return Queries(vectors)
@@ -163,26 +165,28 @@ class Solver:
                     f"{self.questions.name} has {size:,}. Give each relation its own section."
                 )
 
-        stop = len(self.unit)
-        words = np.arange(stop) if self.pieces is None else np.flatnonzero(~self.pieces[:stop])
+        stop = self.size
+        words = (
+            np.arange(stop) if self.allowed.banned is None else np.flatnonzero(~self.allowed.banned[:stop])
+        )
 
         def fit(relation: _Relation) -> Floats:
             size, examples = len(relation.sources), relation.examples
             noise = words[np.random.default_rng(self.protocol.seed).integers(len(words), size=size)]
-            samples = self.unit[np.concatenate((relation.targets, relation.sources, noise))]
+            samples = self.store.rows(np.concatenate((relation.targets, relation.sources, noise)))
             included = np.hstack((examples, examples, np.ones_like(examples)))
             return np.column_stack(fit_logistic(samples, np.arange(3 * size) < size, included)).astype(
                 np.float32
             )
 
-        fits = np.concatenate(single_threaded_blas(run_tasks)(fit, relations, self.threads))
-        normals = np.empty((len(fits), self.unit.shape[1]), np.float32)
+        fits = np.concatenate(single_threaded_blas(run_tasks)(fit, relations, self.how.threads))
+        normals = np.empty((len(fits), self.store.dimensions), np.float32)
         weights = np.column_stack((normalize(fits[:, :-1], normals), fits[:, -1]))
         cues, cue_of = np.unique(
             np.concatenate([relation.cues for relation in relations]), return_inverse=True
         )
         terms = np.column_stack((np.arange(len(fits)), len(fits) + cue_of))
-        return Queries(np.concatenate((normals, self.unit[cues])), terms, weights, Formula.LOGISTIC)
+        return Queries(np.concatenate((normals, self.store.rows(cues))), terms, weights, Formula.LOGISTIC)
 
 
 def earliest_rows(rows: Ints, spellings: Ragged, size: int) -> Ints:

@@ -11,7 +11,7 @@ from vecsearch.evaluation.analogies.word_forms import is_near_miss
 from vecsearch.evaluation.readers.questions import AnalogySet
 from vecsearch.runtime.arrays import Ints, Mask
 from vecsearch.runtime.caching import cached_property
-from vecsearch.search.request import Hits
+from vecsearch.search.result import Hits
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """`score_analogies`: ask a whole set of questions in one search, and count the right answers."""
 
 import time
-from functools import partial
 
 import numpy as np
 
@@ -12,10 +11,11 @@ from vecsearch.evaluation.analogies.results import AnalogyReport, Predictions, t
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, missing_words
 from vecsearch.evaluation.readers.analogy_sets import AnalogySource, read_analogies
 from vecsearch.evaluation.readers.questions import AnalogySet
-from vecsearch.index.words import Index, contents, threads_for
+from vecsearch.index.words import Index, contents, row_index
 from vecsearch.runtime.arrays import Ints, Mask, Ragged, distinct_rows
 from vecsearch.runtime.parallel import Progress
-from vecsearch.search.request import Hits
+from vecsearch.search.request import Filter
+from vecsearch.search.result import Hits
 
 MAX_CANDIDATES = 100_000_000
 
@@ -58,10 +58,11 @@ def score_analogies(
     if len(asked) * min(protocol.k, stop) > MAX_CANDIDATES:
         raise InputError(f"With {len(asked):,} questions, k can be at most {MAX_CANDIDATES // len(asked):,}")
 
-    run = partial(index._run, engine=engine, threads=threads, progress=progress)
-    unit = contents(index).store.unit[:stop]
-    pieces, threads = contents(index).names.pieces, threads_for(index, threads)
-    hits = Solver(questions, asked, rows, spellings, protocol, unit, pieces, threads, run).solve()
+    searched, pieces = row_index(index), contents(index).names.pieces
+    how = searched.how(engine, threads, progress)
+    hits = Solver(
+        questions, asked, rows, spellings, protocol, searched.store, Filter(stop, pieces), how
+    ).solve()
 
     best = hits.spread(answered).rows
     ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))

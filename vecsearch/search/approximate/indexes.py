@@ -9,8 +9,8 @@ import numpy as np
 from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.openmp import on_this_thread, openmp_team
 from vecsearch.runtime.parallel import Progress, spans
-from vecsearch.search.planner import search_segment
 from vecsearch.search.metrics import pair_products
+from vecsearch.search.planner import search_segment
 from vecsearch.search.request import How, Queries, Request
 from vecsearch.store.segment import Segment
 

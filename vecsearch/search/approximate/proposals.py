@@ -70,7 +70,9 @@ def _open(segment: Segment, kind: str, attachment: Bytes) -> Built:
         raise InputError(f"The {kind} index cannot be used ({error!s:.200}). Build it again.") from None
 
 
-def build(segment: Segment, kind: str, recall: float, k: int, threads: int, progress: Progress | None) -> Tuning:
+def build(
+    segment: Segment, kind: str, recall: float, k: int, threads: int, progress: Progress | None
+) -> Tuning:
     """Build an index of this kind unless there is one, tune it to `recall` at `k`, and attach it."""
     if not (isinstance(recall, Real) and 0 < recall < 1):
         raise InputError(f"recall must lie between 0 and 1, not {recall!r}. For 1, use the default engine.")
@@ -90,7 +92,15 @@ def build(segment: Segment, kind: str, recall: float, k: int, threads: int, prog
     proposer = KINDS[kind](segment, image)
 
     search_with = partial(_search, segment, proposer, k, how=How(threads=threads))
-    tuning = tune(segment, search_with, kind, float(recall), k, proposer.costs(k), partial(report, _PROGRESS_BUILT, _PROGRESS_TUNED))
+    tuning = tune(
+        segment,
+        search_with,
+        kind,
+        float(recall),
+        k,
+        proposer.costs(k),
+        partial(report, _PROGRESS_BUILT, _PROGRESS_TUNED),
+    )
     if not tuning.settings:
         log.warning(
             "No sample can assure a recall of %s, so the %s engine will search exactly.", recall, kind
@@ -108,9 +118,13 @@ def build(segment: Segment, kind: str, recall: float, k: int, threads: int, prog
 def search(segment: Segment, request: Request, how: How) -> Hits:
     """Most of the exact result, with exact scores. `how.engine` is the kind of index."""
     if request.k is None:
-        raise InputError(f"The {how.engine} engine cannot find all rows above a threshold. Give k too, or use auto.")
+        raise InputError(
+            f"The {how.engine} engine cannot find all rows above a threshold. Give k too, or use auto."
+        )
     if request.metric is not COSINE or request.queries.formula is not Formula.SUM:
-        raise InputError(f"The {how.engine} engine ranks by one cosine, not by dot product, L2 or 3CosMul. Use auto.")
+        raise InputError(
+            f"The {how.engine} engine ranks by one cosine, not by dot product, L2 or 3CosMul. Use auto."
+        )
     _, tuning, proposer = built(segment, how.engine)
     setting = tuning.settings.get("words" if _are_words(segment, request) else "vectors")
     return _search(segment, proposer, tuning.k, setting, request, how._replace(engine="auto"))
@@ -124,13 +138,24 @@ def _are_words(segment: Segment, request: Request) -> bool:
     return segment.rows(excluded.values).tobytes() == queries.basis.tobytes()
 
 
-def _search(segment: Segment, proposer: Proposer, tuned_k: int, setting: Setting | None, request: Request, how: How) -> Hits:
+def _search(
+    segment: Segment, proposer: Proposer, tuned_k: int, setting: Setting | None, request: Request, how: How
+) -> Hits:
     """The index takes the queries a chunk at a time. Then the exact engine takes the doubtful ones together."""
-    size, count, k, (stop, banned, excluded, _) = len(segment), len(request.queries), request.k or 0, request.filter
+    size, count, k, (stop, banned, excluded, _) = (
+        len(segment),
+        len(request.queries),
+        request.k or 0,
+        request.filter,
+    )
     allowed = size if stop is None else min(stop, size)
     allowed -= 0 if banned is None else int(np.count_nonzero(banned[:allowed]))
     # So many of the best rows of all that enough of them should be allowed.
-    wanted = max(k, tuned_k) if allowed == size else ceil(_SPARE_UNDER_A_FILTER * max(k, tuned_k) * size / max(allowed, 1))
+    wanted = (
+        max(k, tuned_k)
+        if allowed == size
+        else ceil(_SPARE_UNDER_A_FILTER * max(k, tuned_k) * size / max(allowed, 1))
+    )
     spare = 0 if excluded is None else len(excluded.values) if count <= 1 else int(excluded.lengths.max())
     if setting is None or wanted + spare > min(allowed, _MOST_WANTED) or 2 * allowed < size or not count:
         return search_segment(segment, request, how)

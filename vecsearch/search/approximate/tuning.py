@@ -130,7 +130,9 @@ class _Sample:
         else:
             queries = Queries(Segment.from_vectors(random.standard_normal((size, segment.dimensions))).floats)
         self.search = search
-        self.request = Request(queries, k, Filter(excluded=Ragged.from_matrix(rows) if kind.excludes else None))
+        self.request = Request(
+            queries, k, Filter(excluded=Ragged.from_matrix(rows) if kind.excludes else None)
+        )
         exact = search(None, self.request)
         self.wanted, self.last_scores = exact.rows.lengths, _last_scores(exact)
 

@@ -28,7 +28,9 @@ _GROWTH = 16
 def offers(task: Task) -> Iterator[Plan]:
     """It runs only when asked for. It spreads each call over the threads itself, so to the driver it costs nothing."""
     if not task.linear:
-        raise InputError("The faiss engine ranks by one inner product, and this method does not. Use the auto engine.")
+        raise InputError(
+            "The faiss engine ranks by one inner product, and this method does not. Use the auto engine."
+        )
     warn_of_misjudged_blas()
     yield Plan(lambda job: partial(Flat, threads=task.threads), 0, _CHUNK, products=1 / task.threads)
 
@@ -51,7 +53,9 @@ class Flat(Pass):
         job = self.job
         spare = min(int(job.exclusions.lengths.max()), _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
         for span in spans(stop, _MOST_FLOATS // job.segment.dimensions, start):
-            self._ask(np.flatnonzero(job.floor < np.inf), (job.k or _FIRST_GUESS_WITHOUT_K) + spare, slice(*span))
+            self._ask(
+                np.flatnonzero(job.floor < np.inf), (job.k or _FIRST_GUESS_WITHOUT_K) + spare, slice(*span)
+            )
 
     def _ask(self, queries: Ints, count: int, span: slice) -> None:
         job, size = self.job, span.stop - span.start
@@ -63,7 +67,9 @@ class Flat(Pass):
             allowed = job.allowed(some[:, None], places)
             if job.k is not None:
                 is_kth = allowed & (allowed.cumsum(axis=1) == job.k)
-                job.floor[some] = np.maximum(job.floor[some], np.where(is_kth, scores - slack, LOWEST).max(axis=1))
+                job.floor[some] = np.maximum(
+                    job.floor[some], np.where(is_kth, scores - slack, LOWEST).max(axis=1)
+                )
             alive = scores + slack >= job.floor[some, None]
             unfinished = alive[:, -1] & (count < size)
             lines, columns = np.nonzero(alive & allowed & ~unfinished[:, None])

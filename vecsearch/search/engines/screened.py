@@ -34,12 +34,16 @@ def offers(task: Task) -> Iterator[Plan]:
     if not (task.linear or task.queries.fit_table):
         return
     is_few = task.count <= _COARSE_QUERIES and 0 < task.k <= _COARSE_K // task.count**2
-    for bits in (COARSE, FINE) if task.linear and is_few and task.rows * task.width >= _COARSE_FLOATS else (FINE,):
+    for bits in (
+        (COARSE, FINE) if task.linear and is_few and task.rows * task.width >= _COARSE_FLOATS else (FINE,)
+    ):
         # Only Numba can say which kernel runs, so first see whether even the best one would pay for loading it.
         if "numba" in sys.modules or task.total(_plan(task, all_kernels()[0], bits)) < task.to_beat:
             plan = _plan(task, active_kernel(), bits)
             has_rival = bits == COARSE or task.to_beat < inf
-            is_in_vain = has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING[bits]
+            is_in_vain = (
+                has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING[bits]
+            )
             yield plan._replace(cost=inf) if is_in_vain else plan
 
 
@@ -48,7 +52,12 @@ def _plan(task: Task, kernel: Kernel, bits: int) -> Plan:
     reading = task.rows * task.width * kernel.bytes_a_number(bits) * NS_TO_READ_A_BYTE
     products = lines * task.rows * (task.width * kernel.ns_a_multiply + _NS_AN_ESTIMATE)
     survivors = task.k * log(2 + task.rows / (task.k + 1))
-    cost = _NS_TO_START + reading + products + task.count * (task.rows * _NS_A_COMPARISON + survivors * _NS_A_SURVIVOR)
+    cost = (
+        _NS_TO_START
+        + reading
+        + products
+        + task.count * (task.rows * _NS_A_COMPARISON + survivors * _NS_A_SURVIVOR)
+    )
     if task.k > min(task.rows // _ROWS_A_NEIGHBOUR, LARGEST_K) or not (kernel.multiplies or task.is_shared):
         cost = inf
     setup = 0 if "vecsearch.search.screen.passes" in sys.modules else _NS_TO_LOAD_NUMBA * task.threads

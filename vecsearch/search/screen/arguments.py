@@ -50,7 +50,7 @@ class Asked(NamedTuple):
     halves: UInts
     """Two a query: the flat places in `Work.peaks` that bound its score, for its offset and for c."""
     weights: Floats
-    """Two a query: its length (for SUM, one over the sum's), and the error of its codes, which in a sum partly cancel."""
+    """Two a query: its length (for SUM, one over the sum's), and its codes' error, which in a sum partly cancels."""
     shifts: Floats
     """For DIRECT, queries x 2: the offset, raised by how far rounding can move it, and that distance."""
     excluded_offsets: Ints

@@ -94,7 +94,9 @@ def _quantize(vectors: Floats, height: int, width: int, bits: int) -> tuple[Floa
     return integers, step[:, 0], mixed
 
 
-def encode_queries(vectors: Floats, lengths: Floats | None, kernel: Kernel, bits: int) -> tuple[QueryCodes, Floats]:
+def encode_queries(
+    vectors: Floats, lengths: Floats | None, kernel: Kernel, bits: int
+) -> tuple[QueryCodes, Floats]:
     """Seven-bit codes to meet rows of `bits` bits, and what they lose. Without `lengths`, all are 1."""
     if lengths is not None:
         normalize(vectors, vectors := np.empty_like(vectors))
@@ -112,7 +114,10 @@ def encode_queries(vectors: Floats, lengths: Floats | None, kernel: Kernel, bits
 
 
 def _parts(buffer: Bytes, height: int) -> RowCodes:
-    packed, (scales, errors, excess) = buffer[: -_BYTES_BESIDE_CODES * height], buffer[-_BYTES_BESIDE_CODES * height :].reshape(3, -1)
+    packed, (scales, errors, excess) = (
+        buffer[: -_BYTES_BESIDE_CODES * height],
+        buffer[-_BYTES_BESIDE_CODES * height :].reshape(3, -1),
+    )
     return RowCodes(packed, scales.view(np.float32), errors.view(np.float32), excess.view(np.int32))
 
 
@@ -124,26 +129,35 @@ def row_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int, threa
     """The codes of a segment's directions, read-only. They are built on first use, and kept in its cache."""
     tags = [metric.codes_tag + tag for tag in kernel.tags(bits)]
     if (codes := segment.notes.get(tags[0])) is None:
-        height, size = -(-len(segment) // BLOCK) * BLOCK, _width(segment.dimensions, bits) // (1 if bits == FINE else 2)
+        height, size = (
+            -(-len(segment) // BLOCK) * BLOCK,
+            _width(segment.dimensions, bits) // (1 if bits == FINE else 2),
+        )
         with _building:
             buffer = next((segment.cache[tag] for tag in tags if tag in segment.cache), None)
             if buffer is None or len(buffer) != height * (size + _BYTES_BESIDE_CODES):
                 buffer = aligned_empty(height * (size + _BYTES_BESIDE_CODES))
-                _encode_rows(segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads)
+                _encode_rows(
+                    segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads
+                )
                 buffer.flags.writeable = False
                 segment.cache[tags[0]] = buffer
         codes = segment.notes[tags[0]] = _parts(buffer, height)
-    return codes  # type: ignore[no-any-return]
+    return codes
 
 
 @single_threaded_blas
-def _encode_rows(segment: Segment, frame: Frame, kernel: Kernel, bits: int, codes: RowCodes, threads: int) -> None:
+def _encode_rows(
+    segment: Segment, frame: Frame, kernel: Kernel, bits: int, codes: RowCodes, threads: int
+) -> None:
     height, width = len(codes.scales), _width(segment.dimensions, bits)
     strips = codes.packed.view(np.uint32).reshape(height // STRIP, -1, STRIP)
 
     def fill(span: tuple[int, int]) -> None:
         part = slice(*span)
-        integers, codes.scales[part], remainders = _quantize(frame.directions(segment, part), span[1] - span[0], width, bits)
+        integers, codes.scales[part], remainders = _quantize(
+            frame.directions(segment, part), span[1] - span[0], width, bits
+        )
         codes.errors[part] = np.sqrt(np.vecdot(remainders, remainders))
         codes.excess[part] = kernel.row_excess(integers) if bits == FINE else 0
         small = integers.astype(np.int8)
@@ -151,6 +165,8 @@ def _encode_rows(segment: Segment, frame: Frame, kernel: Kernel, bits: int, code
         words = small.view(np.uint32)
         if bits != FINE:  # The bytes are even, so they can be halved four at a time.
             words = words[:, 0::2] >> np.uint32(1) | words[:, 1::2] << np.uint32(3)
-        strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, strips.shape[1]).transpose(0, 2, 1)
+        strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, strips.shape[1]).transpose(
+            0, 2, 1
+        )
 
     run_tasks(fill, spans(height, max(1, _FLOATS_A_TASK // width // STRIP) * STRIP), threads)

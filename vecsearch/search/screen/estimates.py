@@ -16,9 +16,9 @@ _HOPELESS = np.float32(-np.inf)
 
 
 @inlined
-def bias_error(rows: Rows, place: int) -> np.float32:
+def bias_error(rows: Rows, place: int | np.uint64) -> np.float32:
     """How far rounding can move the part of a score that is the row's bias. Estimates are raised by this."""
-    return rows.rounding * abs(rows.biases[place]) if len(rows.biases) else np.float32(0)  # type: ignore[no-any-return]
+    return rows.rounding * abs(rows.biases[place]) if len(rows.biases) else np.float32(0)
 
 
 @inlined
@@ -59,7 +59,12 @@ def multiply(rows: Rows, asked: Asked, work: Work, start: int, line: int, place:
         some = queries.packed[words + q :], queries.scales[line + q :], queries.excess[line + q :]
         ahead = BLOCK * size + min((line + q) // FINE_QUERIES * pace * lines, FINE_ROWS * size)
         for i in range(0, BLOCK, COARSE_ROWS if rows.coarse else FINE_ROWS):
-            tile = codes.packed[(start + i) * size :], block[SCALE, i:], codes.excess[start + i :], block[BIAS, i:]
+            tile = (
+                codes.packed[(start + i) * size :],
+                block[SCALE, i:],
+                codes.excess[start + i :],
+                block[BIAS, i:],
+            )
             if rows.coarse:
                 multiply_coarse(tile, some, work.table[place + q, i:], (lines, COARSE_ROWS * size, LINE))
             else:

@@ -15,7 +15,17 @@ from vecsearch.search.metrics import pair_products
 from vecsearch.search.ranking import Finalists
 from vecsearch.search.request import Queries
 from vecsearch.search.rounding import UNDERFLOW, blas_error
-from vecsearch.search.screen.arguments import BLOCK_LINES, CREDIT, DIRECT, HELD, LARGEST_K, Asked, Rows, UInts, Work
+from vecsearch.search.screen.arguments import (
+    BLOCK_LINES,
+    CREDIT,
+    DIRECT,
+    HELD,
+    LARGEST_K,
+    Asked,
+    Rows,
+    UInts,
+    Work,
+)
 from vecsearch.search.screen.codes import MIXING_ERROR, QueryCodes, RowCodes, encode_queries, row_codes
 from vecsearch.search.screen.kernels.kernel import BLOCK, COARSE, FINE, GROUP
 from vecsearch.search.screen.products import KERNEL
@@ -89,7 +99,9 @@ class Screen:
             coarse=bits == COARSE,
             order=_frozen(segment.order, np.int64),
             floats=segment.floats,
-            centre=_frozen(np.zeros(segment.dimensions, np.float32) if frame.centre is None else frame.centre),
+            centre=_frozen(
+                np.zeros(segment.dimensions, np.float32) if frame.centre is None else frame.centre
+            ),
             scales=_frozen(frame.scales),
             lengths=_frozen(frame.lengths),
             biases=_frozen(frame.biases),
@@ -115,7 +127,11 @@ class Screen:
             if lengths is not None:
                 slack = UNDERFLOW * (1 + lengths + 2 * job.segment.longest)
                 slack += 0 if offsets is None else rounding * np.abs(offsets)
-                weights[:, 0], shifts[:, 0], shifts[:, 1] = lengths, slack + (0 if offsets is None else offsets), slack
+                weights[:, 0], shifts[:, 0], shifts[:, 1] = (
+                    lengths,
+                    slack + (0 if offsets is None else offsets),
+                    slack,
+                )
         else:
             formula, (terms, pairs, halves) = int(queries.formula), _shared_terms(queries, queries.terms)
             weights[:] = queries.weights[:, :2]
@@ -152,10 +168,16 @@ class _Pass(Pass):
         if KERNEL.multiplies:
             height, width = len(asked.codes.scales) if is_shared else _DIRECT_LINES, BLOCK
         else:
-            height, width = lines, min(max(_BLAS_TABLE_FLOATS // lines // BLOCK, 1), _MOST_BLAS_BLOCKS) * BLOCK
+            height, width = (
+                lines,
+                min(max(_BLAS_TABLE_FLOATS // lines // BLOCK, 1), _MOST_BLAS_BLOCKS) * BLOCK,
+            )
         self.fallback: Pass | None = None
         self.resting = 0
-        room = len(job) * (_ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY)) + _ROOM_A_PASS
+        room = (
+            len(job) * (_ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY))
+            + _ROOM_A_PASS
+        )
         best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
         block = _aligned(BLOCK_LINES, BLOCK)
         best.fill(-np.inf)
@@ -202,7 +224,7 @@ class _Pass(Pass):
         if frame.biases is not None:
             table += self.screen.rows.rounding * np.abs(frame.biases[places])
         whole[:, table.shape[1] : -(-table.shape[1] // BLOCK) * BLOCK] = 0
-        return start + table.shape[1]
+        return int(places.stop)
 
     def _sift(self, start: int, stop: int, resume: int) -> tuple[int, int]:
         job, work = self.job, self.work

@@ -33,8 +33,8 @@ from vecsearch.search.screen.bounds import (
     term_margin,
     weight_of,
 )
-from vecsearch.search.screen.kernels.kernel import BLOCK, GROUP, STRIP
 from vecsearch.search.screen.estimates import MULTIPLIES, bias_error, describe_block, multiply, precisely
+from vecsearch.search.screen.kernels.kernel import BLOCK, GROUP, STRIP
 from vecsearch.search.screen.products import KERNEL
 
 _RUN = 8
@@ -159,7 +159,9 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
         held = work.counts[HELD]
         work.queries[held], work.places[held], work.uppers[held] = query, place, upper
         work.counts[HELD] = held + 1
-        lower -= np.float32(2) * (asked.shifts[query, 1] + bias_error(rows, place))  # Both were added, not taken off.
+        lower -= np.float32(2) * (
+            asked.shifts[query, 1] + bias_error(rows, place)
+        )  # Both were added, not taken off.
         if asked.k and lower > work.floor[query] and holds_below(formula, lower):
             _raise_floor(asked, work, query, lower)
 

@@ -12,7 +12,9 @@ from vecsearch.search.screen.kernels.kernel import Kernel
 @cache
 def all_kernels() -> list[Kernel]:
     """The fastest first."""
-    modules = [import_module(f"{__name__}.{one.name}") for one in iter_modules(__path__) if one.name != "kernel"]
+    modules = [
+        import_module(f"{__name__}.{one.name}") for one in iter_modules(__path__) if one.name != "kernel"
+    ]
     return sorted((module.KERNEL for module in modules), key=lambda kernel: kernel.ns_a_multiply)
 
 
@@ -23,5 +25,7 @@ def active_kernel() -> Kernel:
 
     features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
     names = [kernel.name for kernel in all_kernels()]
-    best = one_of("VECSEARCH_INSTRUCTIONS", os.environ.get("VECSEARCH_INSTRUCTIONS") or names[0], dict.fromkeys(names))
+    best = one_of(
+        "VECSEARCH_INSTRUCTIONS", os.environ.get("VECSEARCH_INSTRUCTIONS") or names[0], dict.fromkeys(names)
+    )
     return next(kernel for kernel in all_kernels()[names.index(best) :] if kernel.needs <= features)
