@@ -75,7 +75,8 @@ def test_a_page_has_no_folders_and_no_colour_twice(cli, folder):
 def test_files_that_are_no_text_say_what_they_are(cli):
     with zipfile.ZipFile("set.zip", "w") as archive:
         archive.write("own.txt")
-    assert "Unpack it" in cli("analogies", "set.zip").stderr
+        archive.writestr("[Content_Types].xml", "")
+    assert "the sheet as CSV" in cli("analogies", "set.zip").stderr
     vecsearch.load(model("a", 60)).export("a.bin")
     for name in ("a", "a.bin"):
         assert "-v FIRST -v SECOND" in cli("analogies", "-v", "a", name).stderr

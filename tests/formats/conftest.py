@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from vecsearch import Index, load
-from vecsearch.formats.records import binary_rows as binary
 from vecsearch.formats.records import reader as records
 from vecsearch.formats.records import text_rows as text
 
@@ -49,8 +48,7 @@ def text_path(request, monkeypatch):
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     """Makes rows straddle chunks, and small files use several threads."""
-    for module in (binary, records, text):
-        monkeypatch.setattr(module, "CHUNK_BYTES", 61)
+    monkeypatch.setattr(records, "CHUNK_BYTES", 61)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 
 from vecsearch import VecsearchError, load
-from vecsearch.formats.records import binary_rows as binary
 from vecsearch.formats.records import reader as records
 from vecsearch.formats.records import text_rows as text
 from vecsearch.text import streams
@@ -177,7 +176,7 @@ def fuzz(kind, folder, rounds):
         for path, data in {**dict(files), target: mutated(content, rng, kind == "saved")}.items():
             path.unlink(missing_ok=True)
             path.write_bytes(data)
-        binary.CHUNK_BYTES = records.CHUNK_BYTES = text.CHUNK_BYTES = rng.choice([37, 4096])
+        records.CHUNK_BYTES = rng.choice([37, 4096])
         streams._SMALL_GZIP = rng.choice([0, 2**20])
         limit = rng.choice([None, None, 3])
         index = both_parsers(source, limit) if kind == "text" else outcome(source, limit=limit, threads=2)

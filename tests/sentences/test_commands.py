@@ -7,7 +7,8 @@ import pytest
 
 from vecsearch import SentenceEncoder
 from vecsearch.sentences import batches
-from vecsearch.sentences import line_files as streams
+from vecsearch.sentences.line_files import Lines, write_npy
+from vecsearch.text import streams
 
 LINES = [
     "A man plays the guitar.",
@@ -103,7 +104,7 @@ def test_memory_does_not_grow_with_the_file(sample, corpus, monkeypatch):
     encoder = SentenceEncoder(sample)
     expected = encoder.encode(corpus)
     tracemalloc.start()
-    streams.write_npy("out.npy", encoder.encode_stream(streams.Lines("text")), 300)
+    write_npy("out.npy", encoder.encode_stream(Lines("text")), 300)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (np.load("out.npy").reshape(100, 600, 300) == expected).all()
@@ -175,6 +176,6 @@ def test_a_carriage_return_inside_a_line_does_not_end_it(cli, monkeypatch, end, 
     monkeypatch.setattr(streams, "_PIECE", piece)
     lines = ["one\rcat", "two\r dogs", "three\rbirds"]
     Path("text").write_bytes(end.join(lines).encode())
-    assert list(streams.Lines("text")) == lines
+    assert list(Lines("text")) == lines
     cli("encode", "-", "-o", "out.npy", input=Path("text").read_bytes())
     assert len(np.load("out.npy")) == 3

@@ -13,7 +13,8 @@ from vecsearch.benchmark.tasks import TASKS, check_size
 from vecsearch.benchmark.units import number, percent
 from vecsearch.errors import InputError
 from vecsearch.index.words import Index, contents, default_threads
-from vecsearch.runtime.files import PathLike, open_text
+from vecsearch.runtime.files import PathLike
+from vecsearch.text.lines import open_text
 
 _FORMAT = 1
 _LARGEST_FILE = 2**24

@@ -40,6 +40,11 @@ class Source:
             return load(self.path, progress=progress, **self.keywords)
 
 
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator for all these, which the help lists in this order."""
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 _LOAD_OPTIONS = {
     "limit": click.option(
         "--limit", type=click.IntRange(1), metavar="N", help="Read only the first N words."
@@ -69,14 +74,11 @@ def load_options(command: Command) -> Command:
     @functools.wraps(command)
     def gather(**given: Any) -> None:
         keywords = {name: given.pop(name) for name in _LOAD_OPTIONS}
-        keywords["encoding"] = keywords.pop(
-            "vectors_encoding"
-        )  # --encoding is that of test sets and corpora.
+        # --encoding is that of test sets and corpora.
+        keywords["encoding"] = keywords.pop("vectors_encoding")
         command(keywords=keywords, **given)
 
-    for option in reversed(_LOAD_OPTIONS.values()):
-        gather = option(gather)
-    return gather
+    return stacked(*_LOAD_OPTIONS.values())(gather)
 
 
 def _with_vectors(command: Command, many: bool) -> Command:

@@ -1,24 +1,25 @@
 """`vecsearch nearest` and `vecsearch analogy`."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import click
 
 from vecsearch.cli.options import (
-    Command,
     Source,
     encoding_option,
     engine_option,
     json_option,
     restrict_vocab_option,
+    stacked,
     vectors_option,
 )
 from vecsearch.cli.output import note, print_json, print_table, progress_bar
-from vecsearch.cli.query_lines import Line, line_batches, place, read_words
-from vecsearch.errors import VecsearchError
+from vecsearch.errors import InputError, VecsearchError
+from vecsearch.text.lines import line_blocks, name_of
 from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
@@ -30,8 +31,17 @@ Ask: TypeAlias = Callable[["Index", list[tuple[str, ...]], dict[str, Any]], "Nei
 _BATCH_QUERIES = 4096
 _BATCH_RESULTS = 2**20
 _BATCH_WITHOUT_K = 256
+_LONGEST_LINE = 2**20
 
-_SEARCH_OPTIONS = [
+
+class Line(NamedTuple):
+    """One query's words. `number` is its line in the file, or 0 for arguments."""
+
+    number: int
+    words: tuple[str, ...]
+
+
+_search_options = stacked(
     click.option("-f", "--file", metavar="PATH", help="Read the queries from this file, one a line."),
     click.option(
         "--threshold",
@@ -61,13 +71,7 @@ _SEARCH_OPTIONS = [
     encoding_option,
     json_option,
     vectors_option,
-]
-
-
-def _search_options(command: Command) -> Command:
-    for option in reversed(_SEARCH_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @click.command()
@@ -149,18 +153,18 @@ def _answer(
     if [path, candidates, exclude_file].count("-") > 1:
         raise click.UsageError("Standard input can supply only one of the queries and the lists of words.")
     if candidates is not None:
-        options["candidates"] = read_words(candidates, encoding)
+        options["candidates"] = _read_words(candidates, encoding)
     if exclude or exclude_file is not None:
         options["exclude"] = [
             *exclude,
-            *(read_words(exclude_file, encoding) if exclude_file is not None else ()),
+            *(() if exclude_file is None else _read_words(exclude_file, encoding)),
         ]
     index = source.load()
     batches: Iterable[list[Line]]
     if path is None:
         batches = [[Line(0, words[start : start + width]) for start in range(0, len(words), width)]]
     else:
-        batches = line_batches(path, encoding, width, _batch_size(options["k"], options["threshold"]))
+        batches = _batches(path, encoding, width, _batch_size(options["k"], options["threshold"]))
     done = skipped = 0
     with nullcontext() if sys.stdout.isatty() else progress_bar("Searching") as progress:
         for batch in batches:
@@ -191,6 +195,32 @@ def _input_path(words: tuple[str, ...], width: int, file: str | None) -> str | N
     return None if words else "-" if file is None else file
 
 
+def _batches(path: str, encoding: str, width: int, size: int) -> Iterator[list[Line]]:
+    """The lines that have arrived, up to `size` at a time. Each has `width` words."""
+    done = 0
+    for block in line_blocks(path, encoding, longest=_LONGEST_LINE):
+        texts = (text.strip(" \t") for text in block)
+        lines = [Line(number, _split(text, width)) for number, text in enumerate(texts, done + 1) if text]
+        for number, words in lines:
+            if len(words) != width:
+                raise InputError(
+                    f"{name_of(path)}, line {number}: expected {width} words separated by tabs or spaces, "
+                    f"but found {len(words)} in {' '.join(words)!r:.80}"
+                )
+        yield from (lines[start : start + size] for start in range(0, len(lines), size))
+        done += len(block)
+
+
+def _split(text: str, width: int) -> tuple[str, ...]:
+    """At tabs if that gives `width` words, which may then hold spaces. Otherwise at tabs and spaces."""
+    fields = [text] if width == 1 else re.split(r" *\t[ \t]*", text)
+    return tuple(fields if len(fields) == width else re.split(r"[ \t]+", text))
+
+
+def _read_words(path: str, encoding: str) -> list[str]:
+    return [line.words[0] for batch in _batches(path, encoding, 1, _BATCH_QUERIES) for line in batch]
+
+
 def _batch_size(k: int | None, threshold: float | None) -> int:
     if k is None:
         return _BATCH_QUERIES if threshold is None else _BATCH_WITHOUT_K
@@ -207,7 +237,7 @@ def _blame_a_line(index: "Index", batch: list[Line], path: str) -> None:
             Lookup(contents(index), list(line.words))
         except VecsearchError as error:
             raise type(error)(
-                f"{place(path, line.number)}: {error} --unknown skip goes on without it."
+                f"{name_of(path)}, line {line.number}: {error} --unknown skip goes on without it."
             ) from None
 
 

@@ -160,11 +160,7 @@ def export(source: Source, output: str, kind: str | None, as_json: bool) -> None
 
 
 def _report_written(embeddings: "Embeddings", paths: list[Path], as_json: bool, **more: object) -> None:
-    words, dimensions, files = (
-        len(embeddings.store),
-        embeddings.store.dimensions,
-        [str(path) for path in paths],
-    )
+    words, dimensions, files = len(embeddings.store), embeddings.store.dimensions, list(map(str, paths))
     if as_json:
         print_json([{"files": files, "words": words, "dimensions": dimensions, **more}])
     else:

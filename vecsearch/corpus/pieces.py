@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from vecsearch.errors import InputError
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress
-from vecsearch.text.lines import check_corpus_path, open_unpacked
+from vecsearch.text.lines import STRAY_NULS, check_corpus_path, text_pieces
 
 Corpus: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """A file's path, an open text file, or lines of text. Among lines, a `Path` stands for that file's lines."""
@@ -47,7 +47,7 @@ def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator
     if isinstance(corpus, str | os.PathLike):
         return _file(corpus, encoding, progress)
     if isinstance(corpus, io.TextIOBase):
-        return _stream(corpus)
+        return chain(iter(partial(corpus.read, PIECE), ""), "\n")
     if isinstance(corpus, bytes | io.IOBase) or not isinstance(corpus, Iterable):
         raise InputError(
             f"A corpus is a path, a file open as text, or lines of text, not {type(corpus).__name__}"
@@ -55,20 +55,9 @@ def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator
     return _lines(corpus, encoding, progress)
 
 
-def _stream(file: Any) -> Iterator[str]:
-    return chain(iter(partial(file.read, PIECE), ""), "\n")
-
-
 def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[str]:
-    with open_unpacked(path, encoding, progress) as file:
-        start = file.read(PIECE)
-        if start.count("\0") > len(start) / 4:  # UTF-16 with no BOM is valid UTF-8, with words of one letter.
-            raise InputError(
-                f"{path} is not {encoding} text: it is full of zero bytes. If it is an archive, unpack it. "
-                "If it is UTF-16, say so with --encoding utf-16-le (encoding= in Python)."
-            )
-        yield start
-        yield from _stream(file)
+    for text in chain(text_pieces(path, encoding, progress, nuls=STRAY_NULS), "\n"):
+        yield from _cut(text)
 
 
 def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> Iterator[str]:
@@ -78,25 +67,22 @@ def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> It
         if isinstance(line, str):
             batch.append(line)
             size += len(line) + 1
-            if size >= PIECE:
-                yield from _joined(batch)
-                batch, size = [], 0
-                if progress is not None:
-                    progress(number + 1, len(lines) if isinstance(lines, Sized) else 0)
-        elif isinstance(line, os.PathLike):
-            yield from _joined(batch)
-            batch, size = [], 0
-            yield from _file(line, encoding, progress)
-        else:
+            if size < PIECE:
+                continue
+        elif not isinstance(line, os.PathLike):
             remedy = ' Pass " ".join(words) for a list of words.' * isinstance(line, list | tuple)
             raise InputError(
                 f"The lines of a corpus must be strings, but item {number} is {line!r:.60}.{remedy}"
             )
-    yield from _joined(batch)
+        yield from _cut("\n".join([*batch, ""]))
+        batch, size = [], 0
+        if not isinstance(line, str):
+            yield from _file(line, encoding, progress)
+        elif progress is not None:
+            progress(number + 1, len(lines) if isinstance(lines, Sized) else 0)
+    yield from _cut("\n".join([*batch, ""]))
 
 
-def _joined(lines: list[str]) -> Iterator[str]:
-    text = "\n".join([*lines, ""])
-    if len(text) <= 2 * PIECE:
-        return iter([text])
-    return (text[start : start + PIECE] for start in range(0, len(text), PIECE))
+def _cut(text: str) -> Iterator[str]:
+    """A batch of ordinary lines is a little over `PIECE`, and stays whole."""
+    return (text[start : start + 2 * PIECE] for start in range(0, len(text), 2 * PIECE))

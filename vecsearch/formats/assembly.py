@@ -2,10 +2,12 @@
 
 import codecs
 import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from vecsearch.errors import InputError
 from vecsearch.formats.request import Request
@@ -15,17 +17,20 @@ from vecsearch.store import segment as store
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import Store
 from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.streams import Stream
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**40
+_BLOCK_NUMBERS = 2**17
+_QUOTED_CHARACTERS = 60
 _SEGMENT_BYTES = 2**26  # Large enough that the allocator hands each segment back to the system.
 
 
 def quoted(word: str | bytes | bytearray) -> str:
     """A word or field from a file, short enough for a message."""
-    text = word if isinstance(word, str) else word[:240].decode(errors="replace")
-    return repr(text[:60] + "..." * (len(text) > 60))
+    text = word if isinstance(word, str) else word[: 4 * _QUOTED_CHARACTERS].decode(errors="replace")
+    return repr(text[:_QUOTED_CHARACTERS] + "..." * (len(text) > _QUOTED_CHARACTERS))
 
 
 def check_shape(name: str, rows: int, dimensions: int) -> None:
@@ -144,6 +149,41 @@ def assemble(
     return Embeddings(vocabulary, Store.adopt(image, norms, dimensions), request.name, counts=counts, **more)
 
 
+def assemble_blocks(
+    request: Request,
+    vocabulary: Vocabulary,
+    blocks: Iterable[npt.NDArray[Any]],
+    dimensions: int,
+    believed: bool = True,
+    **more: Any,
+) -> Embeddings:
+    """The same from the rows as they are, a few at a time. Room is taken ahead if their number is `believed`."""
+    check_shape(request.name, len(vocabulary), dimensions)
+    matrix = GrowingMatrix(dimensions, len(vocabulary) if believed else 0)
+    norms = np.concatenate([store.normalize(block, matrix.reserve(len(block))) for block in blocks])
+    return assemble(request, vocabulary, matrix.finish(), norms, dimensions, **more)
+
+
+def read_blocks(
+    stream: Stream, rows: int, dimensions: int, dtype: npt.DTypeLike
+) -> Iterator[npt.NDArray[Any]]:
+    """The next `rows` rows of a plain matrix, a few at a time."""
+    for part in block_slices(rows, dimensions):
+        block = np.empty((part.stop - part.start, dimensions), dtype)
+        filled = stream.readinto(block.reshape(-1).view(np.uint8).data)
+        if filled < block.nbytes:
+            raise InputError(
+                f"{stream.name} has {part.start + filled // block[0].nbytes:,} whole rows of the {rows:,} "
+                f"expected: {stream.failure or 'it may be a cut download'}."
+            )
+        yield block
+
+
+def block_slices(rows: int, dimensions: int) -> Iterator[slice]:
+    size = block_rows(dimensions)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
 def named(word: str | bytes) -> str:
     return quoted(word) if word else "this row"
 
@@ -154,4 +194,4 @@ def not_finite(word: str | bytes) -> str:
 
 def block_rows(dimensions: int) -> int:
     """The rows that stay in a processor's cache while they are worked on."""
-    return max(1, 2**17 // dimensions)
+    return max(1, _BLOCK_NUMBERS // dimensions)

@@ -14,13 +14,13 @@ from typing import Any, BinaryIO
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.errors import InputError, VecsearchError, file_error, one_of
-from vecsearch.formats.assembly import block_rows, quoted
+from vecsearch.errors import InputError, file_error, one_of
+from vecsearch.formats.assembly import block_slices, quoted
 from vecsearch.formats.npy import MAGIC, word_list_of
 from vecsearch.formats.records.text_rows import LineError, parse_line
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike, replacing
-from vecsearch.runtime.parallel import Progress, spans
+from vecsearch.runtime.parallel import Progress
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import HEADER_SIZE
 from vecsearch.text.streams import open_stream
@@ -35,7 +35,10 @@ _BY_SUFFIX = {
     ".faiss": "faiss",
     ".index": "faiss",
 }
+_WITH_WORD_LIST = ("npy", "faiss")
+_TEXT_GROWTH = 8  # Times the memory of its numbers that a row needs while it becomes text.
 _LEAST_POWER = -45
+_MILLISECOND = 10**6
 _MARK = 731_900
 """The nanoseconds past the millisecond in the modification time that an exported matrix and its list share.
 
@@ -59,7 +62,7 @@ def format_of(path: PathLike, format: str | None = None) -> str:
 
 def outputs(path: PathLike, format: str) -> list[Path]:
     """The files that an export writes: a matrix alone is followed by its word list."""
-    return [Path(path), word_list_of(path)] if format in ("npy", "faiss") else [Path(path)]
+    return [Path(path), word_list_of(path)] if format in _WITH_WORD_LIST else [Path(path)]
 
 
 def export(
@@ -76,7 +79,7 @@ def export(
         raise InputError(
             f"The first word, {quoted(words[0])}, would be read back as a byte order mark. Use text."
         )
-    listed = format in ("npy", "faiss")
+    listed = format in _WITH_WORD_LIST
     output = _replacing_pair(Path(path), embeddings.vocabulary.blob.tobytes()) if listed else replacing(path)
     with output as plain, _compressor(plain, path) as file:
         if format == "npy":
@@ -86,12 +89,12 @@ def export(
             file.write(store.image[:HEADER_SIZE].data)
         elif format != "glove":
             file.write(b"%d %d\n" % (len(store), store.dimensions))
-        for start, stop in spans(len(store), block_rows(8 * store.dimensions)):
-            unit = store.rows(slice(start, stop))
-            vectors = unit if format == "faiss" else unit * store.norms[start:stop, None]
-            file.write(_rows(words[start:stop], vectors, format))
+        for part in block_slices(len(store), _TEXT_GROWTH * store.dimensions):
+            unit = store.rows(part)
+            vectors = unit if format == "faiss" else unit * store.norms[part, None]
+            file.write(_rows(words[part], vectors, format))
             if progress is not None:
-                progress(stop, len(store))
+                progress(part.stop, len(store))
         store.guard.check()
 
 
@@ -111,37 +114,35 @@ def _compressor(file: BinaryIO, path: PathLike) -> Any:
 @contextmanager
 def _replacing_pair(path: Path, words: bytes) -> Iterator[BinaryIO]:
     """`replacing` for a matrix and its word list. At no moment does one lie beside the other's old version."""
-    name = word_list_of(path)
-    listing = Path(os.path.realpath(name))
+    listing = word_list_of(path)
+    own = _is_marked(path, listing)
     try:
-        own = _is_marked(path, listing)
         same = listing.is_file() and listing.stat().st_size == len(words) and listing.read_bytes() == words
-        if not same:
-            _check_unclaimed(path, name, own)
-    except VecsearchError:
-        raise
+        claimant = None if same else next(_other_matrices(path), None)
+        foreign = not (same or own) and listing.exists()
     except OSError as error:
-        raise file_error(error, name, "write") from None
-    if same:
-        with replacing(path) as file:
-            yield file
-    else:
-        aside = listing.with_name(f".{listing.name[:50]}.{os.getpid()}.partial")
-        try:
-            with replacing(name) as list_file, replacing(path) as file:
-                list_file.write(words)
-                list_file.flush()
-                yield file
-                if own:
-                    listing.replace(aside)
-        finally:
-            with suppress(OSError):
-                if _is_marked(path, aside):  # The old matrix is still there.
-                    aside.replace(listing)
-                aside.unlink()
+        raise file_error(error, listing, "write") from None
+    if claimant:
+        raise InputError(
+            f"{claimant} takes its words from {listing}, as {path} would. Choose another output name."
+        )
+    if foreign:
+        raise InputError(
+            f"The words of {path} would replace {listing}, which holds others. "
+            "Remove that file, or choose another output name."
+        )
+    with nullcontext() if same else replacing(listing) as list_file, replacing(path) as file:
+        if list_file:
+            list_file.write(words)
+            list_file.flush()
+        yield file
+        if list_file and own:
+            file.flush()
+            os.fsync(file.fileno())  # A full disk must show while the old pair is whole.
+            listing.resolve().unlink()
     with suppress(OSError):
         if (own or not same) and path.is_file():
-            time = path.stat().st_mtime_ns // 10**6 * 10**6 + _MARK
+            time = path.stat().st_mtime_ns // _MILLISECOND * _MILLISECOND + _MARK
             for written in (path, listing):
                 os.utime(written, ns=(time, time))
 
@@ -150,12 +151,13 @@ def _is_marked(matrix: Path, listing: Path) -> bool:
     """Whether one export wrote both, and neither has changed since."""
     with suppress(OSError):
         time = matrix.stat().st_mtime_ns
-        return time == listing.stat().st_mtime_ns and time % 10**6 == _MARK
+        return time == listing.stat().st_mtime_ns and time % _MILLISECOND == _MARK
     return False
 
 
-def _check_unclaimed(path: Path, listing: Path, own: bool) -> None:
-    """Refuse to write a word list that is the user's, or that another matrix would read."""
+def _other_matrices(path: Path) -> Iterator[Path]:
+    """Those that read the same word list as `path`."""
+    listing = word_list_of(path)
     for other in path.parent.glob(glob.escape(listing.name.removesuffix(".words.txt")) + "*"):
         if (
             word_list_of(other) == listing
@@ -164,15 +166,7 @@ def _check_unclaimed(path: Path, listing: Path, own: bool) -> None:
         ):
             with suppress(InputError), open_stream(other) as stream:
                 if stream.peek(len(MAGIC)) == MAGIC:
-                    break
-    else:
-        if own or not listing.exists():
-            return
-        raise InputError(
-            f"The words of {path} would replace {listing}, which holds others. "
-            "Remove that file, or choose another output name."
-        )
-    raise InputError(f"{other} takes its words from {listing}, as {path} would. Choose another output name.")
+                    yield other
 
 
 def _reads_back(word: str, format: str) -> bool:
@@ -180,7 +174,7 @@ def _reads_back(word: str, format: str) -> bool:
         return False
     if format == "binary":
         return " " not in word
-    if format in ("npy", "faiss"):
+    if format in _WITH_WORD_LIST:
         return bool(word) and word == word.strip(" \t")
     with suppress(LineError):
         return parse_line(f"{word} 0.5".encode(), np.empty(1, np.float32)) == word.encode()
@@ -188,7 +182,7 @@ def _reads_back(word: str, format: str) -> bool:
 
 
 def _rows(words: list[str], vectors: Floats, format: str) -> bytes:
-    if format in ("npy", "faiss"):
+    if format in _WITH_WORD_LIST:
         return vectors.tobytes()
     if format == "binary":
         return b"".join(

@@ -6,8 +6,14 @@ import struct
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.formats.assembly import GrowingMatrix, assemble, block_rows, check_shape, decode_words
-from vecsearch.formats.matrices import read_blocks
+from vecsearch.formats.assembly import (
+    GrowingMatrix,
+    assemble,
+    block_rows,
+    check_shape,
+    decode_words,
+    read_blocks,
+)
 from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.parallel import run_tasks, spans

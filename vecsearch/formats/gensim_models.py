@@ -4,18 +4,15 @@ import os
 import re
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import FileError, InputError, MissingFileError, MissingPackageError
-from vecsearch.formats.assembly import assemble, block_rows
-from vecsearch.formats.matrices import collect
+from vecsearch.formats.assembly import assemble_blocks, block_slices
 from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.parallel import spans
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.subwords import Subwords
 from vecsearch.store.vocabulary import Vocabulary
@@ -49,19 +46,21 @@ def _convert(model: Any, request: Request) -> Embeddings:
         raise InputError(f"{request.name} holds no vectors. Was the model trained?")
     vocabulary = Vocabulary([str(keyed.index_to_key[row]) for row in rows.tolist()])
     dimensions = keyed.vectors.shape[1]
-    blocks = (keyed.vectors[rows[start:stop]] for start, stop in spans(len(rows), block_rows(dimensions)))
-    image, norms = collect(request.name, blocks, len(rows), dimensions)
+    blocks = (keyed.vectors[rows[part]] for part in block_slices(len(rows), dimensions))
     subwords = None
     if getattr(keyed, "bucket", 0) and keyed.max_n >= max(keyed.min_n, 1):
         subwords = Subwords(
             np.array(keyed.vectors_ngrams, np.float32, order="C"), int(keyed.min_n), int(keyed.max_n)
         )
-    counts = None if request.documents else _real_counts(keyed, rows)
-    embeddings = assemble(
-        request, vocabulary, image, norms, dimensions, counts, subwords=subwords, format=f"gensim {kind}"
-    )
-    return replace(
-        embeddings, integer_keys=any(isinstance(key, int | np.integer) for key in keyed.index_to_key)
+    return assemble_blocks(
+        request,
+        vocabulary,
+        blocks,
+        dimensions,
+        counts=None if request.documents else _real_counts(keyed, rows),
+        subwords=subwords,
+        format=f"gensim {kind}",
+        integer_keys=any(isinstance(key, int | np.integer) for key in keyed.index_to_key),
     )
 
 

@@ -2,20 +2,22 @@
 
 import codecs
 import io
+import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import InputError, MissingFileError
-from vecsearch.formats.assembly import assemble, check_shape, decode_words
-from vecsearch.formats.matrices import collect, read_blocks, slice_blocks
+from vecsearch.formats.assembly import assemble_blocks, block_slices, check_shape, decode_words, read_blocks
 from vecsearch.formats.request import Request
 from vecsearch.runtime.files import PathLike
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
-from vecsearch.text.streams import Stream, open_stream
+from vecsearch.text.lines import SAVE_AS_UTF8, STRAY_NULS, text_pieces
+from vecsearch.text.streams import Stream
 
 MAGIC = b"\x93NUMPY"
 
@@ -35,15 +37,16 @@ def read(stream: Stream, request: Request) -> Embeddings:
     vocabulary = WordList(request.word_list or word_list_of(stream.name), request).vocabulary(rows)
     if by_column:
         columns = [block[:, :wanted].copy() for block in read_blocks(stream, dimensions, rows, dtype)]
-        blocks = slice_blocks(np.concatenate(columns).T)
+        matrix = np.concatenate(columns).T
+        blocks: Iterator[Any] = (matrix[part] for part in block_slices(wanted, dimensions))
     else:
         blocks = read_blocks(stream, wanted, dimensions, dtype)
     believed = wanted * dimensions * dtype.itemsize <= stream.plausible_size
-    image, norms = collect(request.name, blocks, wanted, dimensions, believed)
+    embeddings = assemble_blocks(request, vocabulary, blocks, dimensions, believed, format="NumPy matrix")
     if wanted == rows:
         stream.read(1)  # A decompressor compares its checksum at the end.
         stream.check()
-    return assemble(request, vocabulary, image, norms, dimensions, format="NumPy matrix")
+    return embeddings
 
 
 def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -67,7 +70,17 @@ class WordList:
     """The words of a matrix, one a line."""
 
     def __init__(self, path: PathLike, request: Request) -> None:
-        self._path, self._request, self._lines = path, request, _read_lines(path, request)
+        try:  # Latin-1 gives the bytes back, so that `decode_words` treats them as it does all words.
+            text = "".join(text_pieces(path, "latin-1", nuls=STRAY_NULS, remedy=SAVE_AS_UTF8)).encode(
+                "latin-1"
+            )
+        except MissingFileError as error:
+            raise MissingFileError(
+                f"{request.name} needs its words, one a line. {error}. "
+                "Name the list with --word-list (word_list= in Python)."
+            ) from None
+        self._path, self._request = path, request
+        self._lines = [line for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip(b" \t")]
 
     def vocabulary(self, rows: int) -> Vocabulary:
         """The wanted words of a matrix that has `rows` in all."""
@@ -77,19 +90,4 @@ class WordList:
         if len(lines) != rows:
             raise InputError(f"{self._path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
         words = [line.strip(b" \t") for line in lines[: request.wanted(rows)]]
-        return decode_words(b"\n".join([*words, b""]), request, cut_from=2**62)
-
-
-def _read_lines(path: PathLike, request: Request) -> list[bytes]:
-    try:
-        with open_stream(path) as stream:
-            text = b"".join(iter(lambda: stream.read(2**18), b""))
-            stream.check()
-    except MissingFileError as error:
-        raise MissingFileError(
-            f"{request.name} needs its words, one a line. {error}. "
-            "Name the list with --word-list (word_list= in Python)."
-        ) from None
-    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{path} is UTF-16 text. Save it as UTF-8.")
-    return [line for line in text.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b" \t")]
+        return decode_words(b"\n".join([*words, b""]), request, cut_from=sys.maxsize)

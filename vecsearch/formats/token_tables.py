@@ -2,23 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import FileError, InputError, MissingFileError, MissingPackageError, file_error
-from vecsearch.formats.assembly import assemble, block_rows, check_shape
-from vecsearch.formats.matrices import collect, read_blocks
+from vecsearch.formats.assembly import assemble_blocks, block_slices, check_shape
 from vecsearch.formats.request import Request
-from vecsearch.runtime.parallel import Progress, spans
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
-from vecsearch.text.streams import Stream
+from vecsearch.text.lines import SAVE_AS_UTF8, STRAY_NULS, text_pieces
+from vecsearch.text.signatures import HEAD_BYTES, describe
 
+Tensor: TypeAlias = npt.NDArray[Any]
 Finder: TypeAlias = Callable[[Iterable[str]], tuple[str, Path] | None]
 """The first of these names that the model has a file of, and that file."""
 
@@ -29,33 +29,14 @@ _TABLE = re.compile(
 _NUMBER_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1"}
 _ROW_TYPES = {"I64": "<i8", "I32": "<i4", "I16": "<i2", "U64": "<u8", "U32": "<u4"}
 _MAX_HEADER = 10**8
+_LENGTH_BYTES = 8
+_MOST_TOKENS_WITHOUT_ROWS = 1000  # A few added ones are common.
 _WEIGHTS = [
     f"{folder}model.safetensors{listing}"
     for folder in ("", "0_StaticEmbedding/", "0_Transformer/")
     for listing in ("", ".index.json")
 ]
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
-
-
-class _Tensor(NamedTuple):
-    start: int
-    number_type: str
-    rows: int
-    dimensions: int
-
-    def blocks(
-        self, file: BinaryIO, rows: int, progress: Progress | None = None
-    ) -> Iterator[npt.NDArray[Any]]:
-        file.seek(self.start)
-        stream = Stream(
-            file, file.name, rows * self.dimensions * np.dtype(self.number_type).itemsize, progress
-        )
-        for block in read_blocks(stream, rows, self.dimensions, self.number_type):
-            is_bfloat = self.number_type == _NUMBER_TYPES["BF16"]  # The upper half of a float32.
-            yield (block.astype(np.uint32) << 16).view(np.float32) if is_bfloat else block
-
-    def whole(self, file: BinaryIO) -> npt.NDArray[Any]:
-        return np.concatenate(list(self.blocks(file, self.rows)))
 
 
 def in_folder(folder: Path) -> Finder:
@@ -100,38 +81,29 @@ def read(find: Finder, request: Request) -> Embeddings:
     if is_listing:
         path = _shard_with_table(find, prefix, path)
     ids, tokenizer = _read_tokens(find, prefix, request.name)
-    try:
-        with path.open("rb") as file:
-            table, mapping, weights = _locate_tensors(file, path)
-            words = _words_by_row(ids, (mapping or table).rows, request.name)
-            wanted = request.wanted(len(words))
-            blocks = table.blocks(file, wanted, request.progress)
-            # In model2vec, a token's vector is table[mapping[id]] * weights[id].
-            if mapping:
-                rows, shared = mapping.whole(file)[:wanted, 0], table.whole(file)
-                if rows.min() < 0 or rows.max() >= table.rows:
-                    raise InputError(f"{path} is damaged: its mapping names rows that its table lacks")
-                blocks = (shared[rows[slice(*span)]] for span in spans(wanted, block_rows(table.dimensions)))
-            if weights:
-                factors = weights.whole(file)[:wanted].astype(np.float64)
-                parts = spans(wanted, block_rows(table.dimensions))
-                blocks = (block * factors[slice(*span)] for block, span in zip(blocks, parts, strict=True))
-            image, norms = collect(request.name, blocks, wanted, table.dimensions)
-    except OSError as error:
-        raise file_error(error, path) from None
-    vocabulary = Vocabulary(words[:wanted])
-    return assemble(
-        request, vocabulary, image, norms, table.dimensions, tokenizer=tokenizer, format="token table"
+    table, mapping, weights = _map_tensors(path)
+    words = _words_by_row(ids, len(table if mapping is None else mapping), request.name)[: request.limit]
+
+    def vectors(tokens: slice) -> Tensor:
+        """In model2vec, a token's vector is table[mapping[id]] * weights[id]."""
+        block = _widened(table[tokens if mapping is None else mapping[tokens, 0]])
+        if request.progress is not None:
+            request.progress(tokens.stop, len(words))
+        return block if weights is None else block * _widened(weights[tokens]).astype(np.float64)
+
+    blocks = map(vectors, block_slices(len(words), table.shape[1]))
+    return assemble_blocks(
+        request, Vocabulary(words), blocks, table.shape[1], tokenizer=tokenizer, format="token table"
     )
 
 
+def _widened(block: Tensor) -> Tensor:
+    """NumPy has no bfloat16, which is the upper half of a float32."""
+    return (block.astype(np.uint32) << 16).view(np.float32) if block.dtype == _NUMBER_TYPES["BF16"] else block
+
+
 def _read_text(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise file_error(error, path) from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text") from None
+    return "".join(text_pieces(path, nuls=STRAY_NULS, remedy=SAVE_AS_UTF8))
 
 
 def _table_name(tensors: Iterable[str], path: Path) -> str:
@@ -156,43 +128,42 @@ def _shard_with_table(find: Finder, prefix: str, listing: Path) -> Path:
     return found[1]
 
 
-def _locate_tensors(file: BinaryIO, path: Path) -> tuple[_Tensor, _Tensor | None, _Tensor | None]:
+def _map_tensors(path: Path) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The table, and model2vec's mapping and weights as single columns."""
-    lead, size = file.read(8), path.stat().st_size
-    length = int.from_bytes(lead, "little")
     damaged = InputError(f"{path} is cut short or damaged. Download it again.")
-    if lead == b"version ":
-        raise InputError(f"{path} is a Git LFS pointer. Fetch the file itself with: git lfs pull")
     try:
-        tensors = dict(json.loads(file.read(min(length, size, _MAX_HEADER))).items())
+        file = np.asarray(np.memmap(path, mode="r"))
+        head = file[:HEAD_BYTES].tobytes()
+        if b"\0" not in head and (kind := describe(head, text_too=True)):
+            damaged = InputError(f"{path} {kind}.")
+        length = min(int.from_bytes(head[:_LENGTH_BYTES], "little"), _MAX_HEADER)
+        header, data = np.split(file[_LENGTH_BYTES:], [length])
+        tensors = dict(json.loads(header.tobytes()).items())
+    except OSError as error:
+        raise file_error(error, path) from None
     except _MALFORMED:
         raise damaged from None
 
-    def locate(name: str, role: str, types: dict[str, str]) -> _Tensor:
+    def locate(name: str, role: str, types: dict[str, str]) -> Tensor:
         try:
             tensor = tensors[name]
             kind, (start, stop) = str(tensor["dtype"]), tensor["data_offsets"]
             rows, dimensions = tensor["shape"] if role == "table" else (*tensor["shape"], 1)
-        except _MALFORMED:
+            if kind in types:
+                array = data[start:stop].view(types[kind]).reshape(rows, dimensions)
+                check_shape(str(path), rows, dimensions)
+                return array
+        except (*_MALFORMED, OverflowError):
             raise damaged from None
-        if kind not in types:
-            raise InputError(
-                f"{path} stores its {role} as {kind[:20]}. These can be read: {', '.join(types)}"
-            )
-        if any(
-            type(number) is not int or not 0 <= number <= size for number in (rows, dimensions, start, stop)
-        ):
-            raise damaged
-        check_shape(str(path), rows, dimensions)
-        if stop - start != rows * dimensions * np.dtype(types[kind]).itemsize or 8 + length + stop > size:
-            raise damaged
-        return _Tensor(8 + length + start, types[kind], rows, dimensions)
+        raise InputError(f"{path} stores its {role} as {kind[:20]}. These can be read: {', '.join(types)}")
 
     table = locate(_table_name(tensors, path), "table", _NUMBER_TYPES)
     mapping = locate("mapping", "mapping", _ROW_TYPES) if "mapping" in tensors else None
     weights = locate("weights", "weights", _NUMBER_TYPES) if "weights" in tensors else None
-    if weights and weights.rows != (tokens := (mapping or table).rows):
-        raise InputError(f"{path} is damaged: it has {weights.rows:,} weights for {tokens:,} tokens")
+    if weights is not None and len(weights) != (tokens := len(table if mapping is None else mapping)):
+        raise InputError(f"{path} is damaged: it has {len(weights):,} weights for {tokens:,} tokens")
+    if mapping is not None and not 0 <= mapping.min() <= mapping.max() < len(table):
+        raise InputError(f"{path} is damaged: its mapping names rows that its table lacks")
     return table, mapping, weights
 
 
@@ -206,7 +177,7 @@ def _read_tokens(find: Finder, prefix: str, name: str) -> tuple[dict[int, str], 
     path = found[1]
     text = _read_text(path)
     if path.name == "vocab.txt":
-        return dict(enumerate(re.split("\r?\n", text.rstrip("\r\n")))), None
+        return dict(enumerate(text.rstrip("\n").split("\n"))), None
     try:
         parsed, whole = json.loads(text), path.name == "tokenizer.json"
         vocab = parsed["model"]["vocab"] if whole else parsed
@@ -227,7 +198,7 @@ def _read_tokens(find: Finder, prefix: str, name: str) -> tuple[dict[int, str], 
 
 def _words_by_row(ids: dict[int, str], rows: int, name: str) -> list[str]:
     """Tokens whose rows are their ids. Rows past the last id are padding, and a gap gets a made-up name."""
-    if max(ids) >= rows + 1000:  # A few added tokens without rows are common.
+    if max(ids) >= rows + _MOST_TOKENS_WITHOUT_ROWS:
         raise InputError(f"{name} has {max(ids) + 1:,} tokens, but its table has only {rows:,} rows")
     words: dict[str, None] = {}
     for row in range(min(max(ids) + 1, rows)):

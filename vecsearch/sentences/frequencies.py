@@ -16,10 +16,11 @@ import numpy.typing as npt
 from vecsearch.errors import InputError
 from vecsearch.index.lookup import as_words, find_rows
 from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.files import PathLike, open_text
+from vecsearch.runtime.files import PathLike
 from vecsearch.sentences.settings import Counts, Settings
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
+from vecsearch.text.lines import open_text
 
 log = logging.getLogger(__name__)
 

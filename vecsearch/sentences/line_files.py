@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from io import TextIOWrapper
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import numpy as np
 
@@ -15,19 +14,13 @@ from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress
 from vecsearch.sentences.batches import Sentences
-from vecsearch.text.lines import check_corpus_path, open_unpacked
+from vecsearch.text.lines import check_corpus_path, line_blocks
 from vecsearch.text.streams import locate
-
-MAX_LINE = 200_000_000
-_PIECE = 2**20
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A plain or compressed file's lines, blank ones too, read anew on each pass. "-" is standard input.
-
-    A carriage return ends a line only in a file that has no line feed, so that rows match `wc -l`.
-    """
+    """A plain or compressed file's lines, blank ones too, read anew on each pass. "-" is standard input."""
 
     path: PathLike
     encoding: str = "utf-8"
@@ -39,33 +32,7 @@ class Lines:
         return str(self.path) != "-" and locate(self.path)[0].is_file()
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(self._pieces())
-
-    def _pieces(self) -> Iterator[list[str]]:
-        done = 0
-        with open_unpacked(self.path, self.encoding, self.progress) as file:
-            cast(TextIOWrapper, file).reconfigure(newline="\n")
-            while text := file.read(_PIECE):
-                rest = "" if text.endswith("\n") else file.readline(MAX_LINE)
-                text += rest
-                if (place := text.find("\0")) >= 0:
-                    line = done + text.count("\n", 0, place) + 1
-                    raise InputError(
-                        f"{self.path}, line {line}: a NUL character. "
-                        "If this is UTF-16 text, pass --encoding utf-16-le."
-                    )
-                end = "\n" if done or "\n" in text or len(rest) == MAX_LINE else "\r"
-                lines = text.removesuffix(end).split(end)
-                if "\r" in text:
-                    lines = [line.rstrip("\r") for line in lines]
-                done += len(lines)
-                if len(rest) == MAX_LINE:
-                    raise InputError(
-                        f"{self.path}, line {done}: longer than {MAX_LINE:,} characters. Cut it up."
-                    )
-                yield lines
-                if self.progress is not None and str(self.path) == "-":
-                    self.progress(done, 0)
+        return chain.from_iterable(line_blocks(self.path, self.encoding, self.progress))
 
 
 def as_corpus(corpus: Sentences | PathLike) -> Sentences:

@@ -10,11 +10,12 @@ import numpy as np
 
 from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.index.lookup import as_words
-from vecsearch.runtime.files import PathLike, open_text
+from vecsearch.runtime.files import PathLike
 from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
 from vecsearch.sentences.reading.stop_words import STOP_WORDS
 from vecsearch.text.characters import normal_form
 from vecsearch.text.folding import fold
+from vecsearch.text.lines import open_text
 
 WordList: TypeAlias = PathLike | Iterable[str]
 Counts: TypeAlias = PathLike | Mapping[str, float]

@@ -1,57 +1,73 @@
 """A file's bytes, whether it is plain, compressed or inside a zip."""
 
-import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, BinaryIO
 
 from vecsearch.errors import InputError, MissingFileError, file_error
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress
+from vecsearch.text.signatures import OFFICE
 
 CUT_SHORT = "the compressed data is cut short"
 
 _PIECE = 2**18
 _SMALL_GZIP = 2**20
+_BEST_COMPRESSION = 16
+_MOST_LISTED = 30
 
 
 class Stream:
     """Bytes in order. An error ends the stream and is kept in `failure`, so what came before is usable."""
 
-    def __init__(self, file: Any, name: str, size: int | None, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        file: Any,
+        name: str,
+        size: int | None,
+        progress: Progress | None = None,
+        source: "Stream | None" = None,
+    ) -> None:
         self.name, self.progress = name, progress
         self.size = size
         """The bytes in all, if the file is plain and no pipe."""
         self.failure: str | None = None
         self.position = 0
-        self.source = self
+        self.source = source or self
         """The stream that is on disk: this one, or the one that it decompresses."""
         self._file, self._ahead = file, b""
 
     @property
     def plausible_size(self) -> int:
         """The bytes that a header may promise and be believed, before they have been read."""
-        return self.size if self.size is not None else 16 * (self.source.size or 0)
+        return self.size if self.size is not None else _BEST_COMPRESSION * (self.source.size or 0)
+
+    def _attempt(self, read: Callable[[Any], Any], argument: object) -> Any:
+        """One read's result, or None once a read has failed."""
+        try:
+            return None if self.failure else read(argument)
+        except MemoryError:
+            raise
+        except Exception as error:  # Each decompressor has errors of its own.
+            damaged = f"the data is damaged or cannot be read ({error})"
+            self.failure = self.source.failure or (CUT_SHORT if isinstance(error, EOFError) else damaged)
 
     def _fill(self, room: memoryview) -> int:
         filled = 0
-        while filled < len(room) and self.failure is None:
-            try:
-                count = self._file.readinto1(room[filled : filled + _PIECE])
-            except EOFError:
-                self.failure = self.source.failure or CUT_SHORT
-            except MemoryError:
-                raise
-            except Exception as error:  # Each decompressor has errors of its own.
-                self.failure = self.source.failure or f"the data is damaged or cannot be read ({error})"
-            else:
-                if not count:
-                    break
-                filled += count
+        while (rest := room[filled : filled + _PIECE]) and (
+            count := self._attempt(self._file.readinto1, rest)
+        ):
+            filled += count
         return filled
+
+    def arrived(self) -> bytes:
+        """Some of the next bytes, without moving on. Of a pipe, this waits only for the first."""
+        self._ahead = self._ahead or self._attempt(self._file.read1, _PIECE) or b""
+        return self._ahead
 
     def peek(self, size: int) -> bytes:
         """The next `size` bytes, or all that are left, without moving on."""
@@ -65,14 +81,19 @@ class Stream:
         ahead = min(len(room), len(self._ahead))
         room[:ahead], self._ahead = self._ahead[:ahead], self._ahead[ahead:]
         count = ahead + self._fill(room[ahead:])
-        self.position += count
-        if self.progress is not None:
-            self.progress(self.position, self.size or 0)
+        self._advance(count)
         return count
 
     def read(self, size: int) -> bytes:
-        room = memoryview(bytearray(size))
-        return bytes(room[: self.readinto(room)])
+        data = self.peek(size)
+        self._ahead = self._ahead[size:]
+        self._advance(len(data))
+        return data
+
+    def _advance(self, count: int) -> None:
+        self.position += count
+        if self.progress is not None:
+            self.progress(self.position, self.size or 0)
 
     def fileno(self) -> int:
         return int(self._file.fileno())
@@ -98,59 +119,45 @@ def open_stream(path: PathLike, progress: Progress | None = None) -> Iterator[St
     """The content of a plain, gzip, bzip2, xz or zip file, whatever it is called."""
     name = os.fspath(path)
     container, member = locate(path)
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(container.open("rb"))
-            status = os.fstat(file.fileno())
-        except OSError as error:
-            raise file_error(error, name) from None
-        except ValueError as error:
-            raise MissingFileError(f"Cannot read {name!r}: {error}") from None
-        plain = Stream(file, name, status.st_size if stat.S_ISREG(status.st_mode) else None, progress)
-        magic = plain.peek(10)
-        if magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            unpacked = _zip_member(file, name, container, member, stack)
+    try:
+        file = container.open("rb")
+    except OSError as error:
+        raise file_error(error, name) from None
+    except ValueError as error:
+        raise MissingFileError(f"Cannot read {name!r}: {error}") from None
+    status = os.fstat(file.fileno())
+    plain = Stream(file, name, status.st_size if stat.S_ISREG(status.st_mode) else None, progress)
+    with file, ExitStack() as stack:
+        if plain.arrived().startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            report = progress and (lambda done, total: progress(file.tell(), status.st_size))
+            yield Stream(stack.enter_context(_zip_member(file, name, member)), name, None, report, plain)
         elif member is not None:
             raise MissingFileError(f"Cannot read {name}: {container} is neither a folder nor a zip")
-        elif (unpacked := _decompressor(plain, magic)) is None:
-            yield plain
-            return
-        stream = Stream(stack.enter_context(unpacked), name, None)
-        stream.source = plain
-        if progress is not None and magic.startswith(b"PK"):
-            stream.progress = lambda done, total: progress(file.tell(), status.st_size)
-        yield stream
+        else:
+            yield decompressed(plain)
 
 
-def _decompressor(plain: Stream, magic: bytes) -> Any:
-    source: Any = plain
-    if magic.startswith(b"\x1f\x8b\x08"):
+def decompressed(plain: Stream) -> Stream:
+    """The content of a gzip, bzip2 or xz stream. Any other is its own content."""
+    head = plain.arrived()
+    if head.startswith(b"\x1f\x8b\x08"):
         # ISA-L is over twice as fast, but it keeps back the last rows before a cut.
-        if plain.size is not None and plain.size < _SMALL_GZIP:
-            import gzip
-
-            return gzip.GzipFile(fileobj=source, mode="rb")
-        from isal.igzip import IGzipFile
-
-        return IGzipFile(fileobj=source, mode="rb")
-    if magic.startswith(b"BZh") and magic[4:] in (b"1AY&SY", b"\x17rE8P\x90"):
-        import bz2
-
-        return bz2.BZ2File(source)
-    if magic.startswith(b"\xfd7zXZ\x00"):
-        import lzma
-
-        return lzma.LZMAFile(source)
-    return None
+        is_small = plain.size is not None and plain.size < _SMALL_GZIP
+        opener = import_module("gzip" if is_small else "isal.igzip").open
+    elif head.startswith(b"BZh") and head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
+        opener = import_module("bz2").open
+    elif head.startswith(b"\xfd7zXZ\x00"):
+        opener = import_module("lzma").open
+    else:
+        return plain
+    return Stream(opener(plain), plain.name, None, source=plain)
 
 
-def _zip_member(
-    file: io.BufferedReader, name: str, container: Path, member: str | None, stack: ExitStack
-) -> Any:
+def _zip_member(file: BinaryIO, name: str, member: str | None) -> IO[bytes]:
     import zipfile
 
     try:
-        archive = stack.enter_context(zipfile.ZipFile(file))
+        archive = zipfile.ZipFile(file)
         members = [one for one in archive.namelist() if not _is_clutter(one)]
         if member in members or (member is None and len(members) == 1):
             return archive.open(member or members[0])
@@ -158,10 +165,13 @@ def _zip_member(
         raise InputError(f"{name} is a zip that cannot be opened, perhaps a cut download: {error}") from None
     if not members:
         raise InputError(f"{name} is an empty zip")
-    listing = "".join(f"\n  {container}/{one}" for one in members[:30]) + "\n  ..." * (len(members) > 30)
+    if "[Content_Types].xml" in members or "mimetype" in members:
+        raise InputError(f"{name} {OFFICE}.")
+    listing = "".join(f"\n  {file.name}/{one}" for one in members[:_MOST_LISTED])
+    listing += "\n  ..." * (len(members) > _MOST_LISTED)
     if member is None:
         raise InputError(f"{name} holds {len(members):,} files. Pick one by its path:{listing}")
-    raise MissingFileError(f"{container} holds no {member}. Pick one of these:{listing}")
+    raise MissingFileError(f"{file.name} holds no {member}. Pick one of these:{listing}")
 
 
 def _is_clutter(member: str) -> bool:

@@ -12,7 +12,9 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from vecsearch.errors import InputError
-from vecsearch.runtime.files import HOLDS_VECTORS, PathLike, open_text
+from vecsearch.runtime.files import PathLike
+from vecsearch.text.lines import open_text
+from vecsearch.text.signatures import HOLDS_VECTORS
 
 log = logging.getLogger(__name__)
 

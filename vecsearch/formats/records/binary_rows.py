@@ -1,18 +1,18 @@
 """word2vec binary: after a header line, each row is a word, a space and float32 numbers."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from vecsearch.formats.assembly import not_finite, quoted
-from vecsearch.formats.records.reader import CHUNK_BYTES, Batch
+from vecsearch.formats.records.reader import Batch, Layout, Parse
 from vecsearch.store.segment import normalize
-from vecsearch.text.streams import Stream
 
 MAX_WORD_BYTES = 2**16
 
+_TYPICAL_WORD_BYTES = 10
+_HUGE_NORM = 1e9
 _LINE_ENDS = re.compile(rb" [\r\n]+")
 _REST_OF_WORD = re.compile(rb"[!-~]{1,64} ")
 _OUT_OF_STEP = (
@@ -21,55 +21,34 @@ _OUT_OF_STEP = (
 )
 
 
-class _Chunk(NamedTuple):
-    data: bytearray
-    leads: list[bytes]
-    """What stands before each vector: any line end, the word and a space."""
-    fault: str | None = None
-    ragged_end: bool = False
-
-
-class BinaryLayout:
+class BinaryLayout(Layout):
     """Rows with or without a newline after them."""
 
     format = "word2vec binary"
     place = "row"
-    first_place = 1
-    cut_from = 0
+    too_long = f"no word ends within {MAX_WORD_BYTES:,} bytes. The file is damaged."
 
-    def __init__(self, stream: Stream, promised: int, dimensions: int) -> None:
-        self.stream, self.dimensions = stream, dimensions
-        self.promised: int | None = promised
-        self.least_row_bytes = 4 * dimensions + 1
-        self.typical_row_bytes = 4 * dimensions + 10.0
+    def __init__(self, promised: int, dimensions: int) -> None:
+        self.promised, self.dimensions, self._width = promised, dimensions, 4 * dimensions
+        self.least_row_bytes = self._width + 1
+        self.typical_row_bytes = self._width + _TYPICAL_WORD_BYTES
+        self.most_row_bytes = self._width + MAX_WORD_BYTES
 
-    def chunks(self) -> Iterator[_Chunk]:
-        width = 4 * self.dimensions
+    def cut(self, data: bytearray, filled: int) -> tuple[int, Parse]:
         # `re` steps over a counted run of any bytes without reading it. The second branch takes a cut row.
-        row = re.compile(rb"([^ ]{0,%d}+ ).{%d}|.+" % (MAX_WORD_BYTES, width), re.DOTALL)
-        rest = bytearray()
-        while True:
-            data = bytearray(len(rest) + CHUNK_BYTES)
-            data[: len(rest)] = rest
-            end = len(rest) + self.stream.readinto(memoryview(data)[len(rest) :])
-            leads = row.findall(data, 0, end)
-            if leads and not leads[-1]:
-                leads.pop()
-            rest = data[sum(map(len, leads)) + width * len(leads) : end]
-            if len(rest) > MAX_WORD_BYTES + width:
-                yield _Chunk(
-                    data, leads, f"no word ends within {MAX_WORD_BYTES:,} bytes. The file is damaged."
-                )
-                return
-            if end < len(data):
-                fault = f"the file ends in {len(rest):,} bytes that are no row. {_OUT_OF_STEP}"
-                yield _Chunk(data, leads, fault, True) if rest.strip() else _Chunk(data, leads)
-                return
-            yield _Chunk(data, leads)
+        row = re.compile(rb"([^ ]{0,%d}+ ).{%d}|.+" % (MAX_WORD_BYTES, self._width), re.DOTALL)
+        leads = row.findall(data, 0, filled)
+        if leads and not leads[-1]:
+            leads.pop()
+        return sum(map(len, leads)) + self._width * len(leads), partial(self._parse, data, leads)
 
-    def parse(self, chunk: _Chunk) -> Batch:
-        data, leads, fault, ragged_end = chunk
-        width, joined = 4 * self.dimensions, b"".join(leads)
+    def parse_end(self, rest: bytearray) -> Batch:
+        fault = f"the file ends in {len(rest):,} bytes that are no row. {_OUT_OF_STEP}"
+        return self._parse(rest, [])._replace(fault=fault if rest.strip() else None)
+
+    def _parse(self, data: bytearray, leads: list[bytes]) -> Batch:
+        """`leads` are what stands before each vector: any line end, the word and a space."""
+        width, joined = self._width, b"".join(leads)
         spaces = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord(" "))
         starts = spaces + 1 + width * np.arange(len(leads))
         windows = np.ndarray(max(len(data) - width + 1, 0), f"V{width}", data, strides=(1,))
@@ -84,7 +63,7 @@ class BinaryLayout:
             row = spaced.count(b" ", 1, spaced.index(b"\n"))
             faults[row] = f"{quoted(leads[row][:-1])} is no word. {_OUT_OF_STEP}"
         # Letters make huge floats, so only such rows can begin with the rest of a word.
-        for row in np.flatnonzero(~(norms < 1e9)).tolist():
+        for row in np.flatnonzero(~(norms < _HUGE_NORM)).tolist():
             word = leads[row].strip()
             if rest := _REST_OF_WORD.match(data, starts[row], starts[row] + width):
                 phrase = quoted(word + b" " + rest[0][:-1])
@@ -94,7 +73,5 @@ class BinaryLayout:
             elif not np.isfinite(norms[row]):
                 faults.setdefault(row, not_finite(word))
         rows = min(faults, default=len(leads))
-        if faults:
-            fault, ragged_end = faults[rows], False
-            spaced = b" ".join([*spaced.split(b" ")[: rows + 1], b""])
-        return Batch(spaced[1:].replace(b" ", b"\n"), unit[:rows], norms[:rows], rows, fault, ragged_end)
+        batch = Batch(spaced[1:].replace(b" ", b"\n"), unit, norms, rows, faults.get(rows))
+        return batch.first(rows) if faults else batch

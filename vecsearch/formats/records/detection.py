@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import quoted
@@ -12,6 +11,7 @@ from vecsearch.formats.records.reader import Layout
 from vecsearch.formats.records.text_rows import (
     MAX_LINE_BYTES,
     NUMBER_LIKE,
+    Opening,
     TextLayout,
     count_dimensions,
     fields_of,
@@ -20,11 +20,14 @@ from vecsearch.formats.records.text_rows import (
     untabled,
 )
 from vecsearch.formats.request import Request
+from vecsearch.text.signatures import HOLDS_VECTORS, describe
 from vecsearch.text.streams import Stream
 
 OWN_WORDS = "has its own words. --word-list (word_list= in Python) is for a matrix without them."
 
 _LIST = "Name the list of its words with --word-list (word_list= in Python)."
+_HEAD_BYTES = 2**16
+_LEAST_LINES = 4
 _SAMPLE_LINES = 20
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
 _HEADER = re.compile(rb"[ \t]*+(\d{1,30})[ \t]++(\d{1,30})[ \t]*+(?:\r\n?|\n|\Z)")
@@ -32,32 +35,15 @@ _SPARSE = re.compile(rb"[^ \t]++(?:[ \t]++\d++:[-+]?[\d.]++(?:[eE][-+]?\d++)?)++
 _NAME = re.compile(rb"[^-+.\d]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
-_TAR = rb"(?s).{256}\x00ustar[\x00 ]"
-_NOT_VECTORS = {
-    rb"\s*\Z": "is empty",
-    rb"(?i)\s*<(!doctype|html|head|body|\?xml)[ >\r\n]": "seems to be an HTML page from a failed download",
-    rb"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with: git lfs pull",
-    rb"(\.\./)*(\.git)?/annex/objects/": "is a git-annex pointer. Fetch the file itself with: git annex get",
-    rb"\xff\xfe|\xfe\xff|\x00?([ -~]\x00){6}": "seems to be UTF-16 text. Save it as UTF-8",
-    _TAR: "is a tar archive. Unpack it, and name the file of vectors",
-    rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Decompress it first",
-    rb"7z\xbc\xaf|Rar!\x1a": "is a 7-Zip or RAR archive. Unpack it first",
-    rb"\x1f\x8b\x08|PK\x03\x04": "is compressed twice. Unpack the outer layer first",
-    rb"(?s)I[xHw]....\x00\x00": "seems to be a FAISS index, which has no words. Name its source",
-    rb"SQLite format 3": "is an SQLite database. Export its vectors in word2vec format",
-    rb"(?s).{8}\{\"": "seems to be a safetensors file. Name its folder, which must also hold the tokenizer",
-    rb"\s*[\[{]": "seems to be JSON, which is not a format for vectors here",
-}
 
-
-def choose_layout(stream: Stream, request: Request) -> Layout[Any]:
+def choose_layout(stream: Stream, request: Request) -> Layout:
     """The layout of a word2vec, fastText .vec or GloVe file or a table, with the stream moved to its first row."""
     if stream.peek(3) == codecs.BOM_UTF8:
         stream.read(3)
-    size = 2**16
+    size = _HEAD_BYTES
     while (
         len(head := stream.peek(size)) == size
-        and len(head.strip().splitlines()) < 4
+        and len(head.strip().splitlines()) < _LEAST_LINES
         and size < MAX_LINE_BYTES
     ):
         size *= 4
@@ -75,17 +61,17 @@ def choose_layout(stream: Stream, request: Request) -> Layout[Any]:
             "Write every number of each vector, zeros too."
         )
     if header is None:
-        return _headerless(stream, request, head, start, lines)
+        return TextLayout(stream, request, _headerless(stream, request, head, start, lines))
     rows, dimensions = map(int, header.groups())
     first = len(stream.read(header.end()).splitlines()) + 1
     if numeric <= len(lines) and _is_binary(body, lines, rows, dimensions):
-        return BinaryLayout(stream, rows, dimensions)
+        return BinaryLayout(rows, dimensions)
     if len(lines) > 1 and all(len(fields_of(line)) == dimensions for line in lines) and _is_matrix(lines):
         raise InputError(f"{request.name} seems to be a matrix without words. Remove its first line. {_LIST}")
-    return TextLayout(stream, request, rows, dimensions, lines, first)
+    return TextLayout(stream, request, Opening(rows, dimensions, lines, first))
 
 
-def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: list[bytes]) -> TextLayout:
+def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: list[bytes]) -> Opening:
     """Text without a line of counts. `raw` are its first lines, which begin at `head[start]`."""
     delimiter = _delimiter(raw)
     lines = [untabled(line, delimiter) for line in raw] if delimiter else raw
@@ -102,11 +88,12 @@ def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: 
             )
     lines = [line for line in lines if fields_of(line)]
     dimensions = count_dimensions(lines)
-    starts_well = count_dimensions(lines[:1]) and not re.match(_TAR, head)
-    known = None if starts_well else _recognize(head)
+    known = describe(head, text_too=not count_dimensions(lines[:1]))
+    if known == HOLDS_VECTORS and wordless:
+        known = OWN_WORDS.removesuffix(".")
     if known or not dimensions or not _most(map(_ends_in_number, lines)):
         stream.check()
-        raise InputError(f"{request.name} {known or _describe(head, raw)}.")
+        raise InputError(f"{request.name} {known or _why_not_vectors(head, raw)}.")
     if not _is_matrix(lines):
         if wordless and not all(field.isdigit() for line in lines for field in fields_of(line)):
             raise InputError(f"{request.name} {OWN_WORDS}")
@@ -115,7 +102,7 @@ def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: 
             f"{request.name} seems to be a matrix without words. {_LIST} "
             "If the first numbers are the words, add a header line: ROWS DIMENSIONS."
         )
-    return TextLayout(stream, request, None, dimensions + wordless, lines, first, delimiter)
+    return Opening(None, dimensions + wordless, lines, first, delimiter)
 
 
 def _most(votes: Iterable[object]) -> bool:
@@ -176,11 +163,7 @@ def _is_binary(body: bytes, lines: list[bytes], rows: int, dimensions: int) -> b
     return all_here and bool(re.fullmatch(rb"(?s)(?:[^ ]*+ .{%d}){%d}\n?" % (4 * dimensions, rows), body))
 
 
-def _recognize(head: bytes) -> str | None:
-    return next((kind for pattern, kind in _NOT_VECTORS.items() if re.match(pattern, head)), None)
-
-
-def _describe(head: bytes, lines: list[bytes]) -> str:
+def _why_not_vectors(head: bytes, lines: list[bytes]) -> str:
     if _CONTROL.search(head) or not lines:
         return "holds binary data in no known format of vectors"
     if re.search(rb"\d[,;][-+.\d].*[,;]", lines[-1]):

@@ -1,9 +1,10 @@
 """The loop that reads a file of words and vectors on several threads, for the text and binary formats."""
 
+import sys
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,14 +17,14 @@ from vecsearch.runtime.parallel import run_tasks
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.text.streams import CUT_SHORT, Stream
 
-Chunk = TypeVar("Chunk")
-
 CHUNK_BYTES = 2**20
+PADDING = 16
+"""The bytes that can be read past a chunk's end. The text kernel takes eight at a time."""
 _MAX_THREADS = 12  # Chunks are read one at a time, so more would only wait.
+_SPARE_ROOM = 1.3  # Times the rows that a file's size suggests.
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """The rows of one chunk, up to its first fault."""
 
     words: bytes
@@ -34,36 +35,46 @@ class Batch:
     """The lines or rows passed over."""
     fault: str | None = None
     """What is wrong at the next place."""
-    ragged_end: bool = False
-    """The file ends inside the fault, or else without a newline after the last row."""
+
+    def first(self, rows: int) -> "Batch":
+        words = b"\n".join([*self.words.split(b"\n", rows)[:rows], b""])
+        return self._replace(words=words, unit=self.unit[:rows], norms=self.norms[:rows])
 
 
-class Layout(Protocol[Chunk]):
+Parse: TypeAlias = Callable[[], Batch]
+
+
+class Layout(ABC):
     """One way to store words with their vectors."""
 
     format: str
     place: str
     """What messages count in: "line" or "row"."""
-    first_place: int
+    first_place = 1
     dimensions: int
     promised: int | None
     """The rows that the header gives."""
     least_row_bytes: int
     typical_row_bytes: float
-    cut_from: int
+    most_row_bytes: int
+    too_long: str
+    """The fault of a row that has more."""
+    cut_from = 0
     """See `decode_words`."""
 
-    def chunks(self) -> Iterator[Chunk]:
-        """The file in runs of whole rows. Called by one thread at a time."""
+    @abstractmethod
+    def cut(self, data: bytearray, filled: int) -> tuple[int, Parse]:
+        """Where the whole rows of `data[:filled]` end, and their parsing, which runs beside other threads."""
 
-    def parse(self, chunk: Chunk) -> Batch:
-        """Called by many threads at once."""
+    @abstractmethod
+    def parse_end(self, rest: bytearray) -> Batch:
+        """What follows the last whole row."""
 
 
-def read_records(stream: Stream, layout: Layout[Chunk], request: Request) -> Embeddings:
+def read_records(stream: Stream, layout: Layout, request: Request) -> Embeddings:
     """Threads take turns to read a chunk, parse at the same time, and add their rows in the file's order."""
     rows = _Rows(stream, layout, request)
-    chunks, reading, stop = layout.chunks(), threading.Lock(), threading.Event()
+    chunks, reading, stop = rows.chunks(), threading.Lock(), threading.Event()
     latest = threading.Event()
     latest.set()
 
@@ -74,8 +85,8 @@ def read_records(stream: Stream, layout: Layout[Chunk], request: Request) -> Emb
             try:
                 with reading:
                     previous, latest = latest, added
-                    chunk = None if stop.is_set() else next(chunks, None)
-                batch = None if chunk is None else layout.parse(chunk)
+                    parse = None if stop.is_set() else next(chunks, None)
+                batch = None if parse is None else parse()
                 previous.wait()
                 if batch is None or stop.is_set():
                     return
@@ -89,12 +100,8 @@ def read_records(stream: Stream, layout: Layout[Chunk], request: Request) -> Emb
                 added.set()
             room[:] = batch.unit[: len(room)]
 
-    chunk_count = (stream.size or 2**62) // CHUNK_BYTES + 1
-    if request.limit is not None:
-        chunk_count = min(
-            chunk_count, int(request.wanted(2**40) * layout.typical_row_bytes) // CHUNK_BYTES + 1
-        )
-    threads = min(request.threads, _MAX_THREADS, chunk_count)
+    size = min(stream.size or sys.maxsize, rows.most * layout.typical_row_bytes)
+    threads = min(request.threads, _MAX_THREADS, int(size) // CHUNK_BYTES + 1)
     run_tasks(work, range(threads), threads, stop)
     return rows.finish()
 
@@ -102,25 +109,19 @@ def read_records(stream: Stream, layout: Layout[Chunk], request: Request) -> Emb
 class _Rows:
     """The rows so far, and the rules on how many there must be."""
 
-    def __init__(self, stream: Stream, layout: Layout[Chunk], request: Request) -> None:
-        self.stream, self.request, self.promised = stream, request, layout.promised
-        self.place, self.format, self.cut_from = layout.place, layout.format, layout.cut_from
-        self.next_place, self.found = layout.first_place, 0
+    def __init__(self, stream: Stream, layout: Layout, request: Request) -> None:
+        self.stream, self.layout, self.request, promised = stream, layout, request, layout.promised
+        self.place, self.found, self.rest, self.ends_in_unk = layout.first_place, 0, bytearray(), False
         self.words: list[bytes] = []
         self.norms: list[Floats] = []
         self.listed = None if request.word_list is None else WordList(request.word_list, request)
-        check_shape(
-            request.name, 1 if self.promised is None else request.wanted(self.promised), layout.dimensions
-        )
+        check_shape(request.name, 1 if promised is None else request.wanted(promised), layout.dimensions)
         # GloVe's header does not count the <unk> at the end.
-        self.most, self.ends_in_unk = (
-            request.wanted(2**62 if self.promised is None else self.promised + 1),
-            False,
-        )
+        self.most = request.wanted(sys.maxsize if promised is None else promised + 1)
         # Only the count of all rows shows that a list of words belongs to them.
-        self.limited = self.listed is None and self.most < (self.promised or 2**62)
-        if layout.promised is None:
-            expected = min(self.most, int(1.3 * (stream.size or 0) / layout.typical_row_bytes))
+        self.limited = self.listed is None and self.most < (promised or sys.maxsize)
+        if promised is None:
+            expected = min(self.most, int(_SPARE_ROOM * (stream.size or 0) / layout.typical_row_bytes))
         else:
             expected = self.most if (self.most - 1) * layout.least_row_bytes <= stream.plausible_size else 0
         self.matrix = GrowingMatrix(layout.dimensions, expected)
@@ -129,40 +130,66 @@ class _Rows:
     def enough(self) -> bool:
         return self.limited and self.found >= self.most
 
+    def chunks(self) -> Iterator[Parse]:
+        """The file in runs of whole rows. What is left over stays in `rest`."""
+        count = CHUNK_BYTES
+        while count == CHUNK_BYTES and (start := len(self.rest)) <= self.layout.most_row_bytes:
+            data = bytearray(start + CHUNK_BYTES + PADDING)
+            data[:start] = self.rest
+            count = self.stream.readinto(memoryview(data)[start:-PADDING])
+            end, parse = self.layout.cut(data, start + count)
+            self.rest = data[end : start + count]
+            yield parse
+
     def add(self, batch: Batch) -> Floats:
         """Count a batch, and return the place for the rows that are kept."""
-        whole, fault = len(batch.norms), batch.fault
-        if batch.ragged_end and (self.stream.failure or self.found + whole < (self.promised or 0)):
-            whole, fault = (
-                whole - (fault is None and whole > 0),
-                None,
-            )  # The last number may have lost digits.
-        kept = max(0, min(whole, self.most - self.found))
+        whole, kept = len(batch.norms), max(0, self.most - self.found)
         self.found += whole
+        self.place += batch.places
         if whole:
-            self.ends_in_unk = (b"\n" + batch.words[-7:]).endswith(b"\n<unk>\n")
-        self.next_place += batch.places
-        if fault is not None and not self.enough:
-            raise InputError(f"{self.request.name}, {self.place} {self.next_place:,}: {fault}")
-        if kept == len(batch.norms):
-            self.words.append(batch.words)
-        else:
-            self.words.extend(word + b"\n" for word in batch.words.split(b"\n", kept)[:kept])
-        self.norms.append(batch.norms[:kept])
-        return self.matrix.reserve(kept)
+            self.ends_in_unk = batch.words == b"<unk>\n" or batch.words.endswith(b"\n<unk>\n")
+        if batch.fault is not None and not self.enough:
+            raise self._error(batch.fault)
+        if kept < whole:
+            batch = batch.first(kept)
+        self.words.append(batch.words)
+        self.norms.append(batch.norms)
+        return self.matrix.reserve(len(batch.norms))
+
+    def _error(self, fault: str) -> InputError:
+        return InputError(f"{self.request.name}, {self.layout.place} {self.place:,}: {fault}")
 
     def finish(self) -> Embeddings:
+        layout = self.layout
+        if not self.enough:
+            self._add_end()
         if not self.enough:
             self._check_count()
         if self.listed is None:
-            vocabulary = decode_words(b"".join(self.words), self.request, self.cut_from)
+            vocabulary = decode_words(b"".join(self.words), self.request, layout.cut_from)
         else:
             vocabulary = self.listed.vocabulary(self.found)
         image, norms = self.matrix.finish(), np.concatenate(self.norms)
-        return assemble(self.request, vocabulary, image, norms, self.matrix.dimensions, format=self.format)
+        return assemble(self.request, vocabulary, image, norms, layout.dimensions, format=layout.format)
+
+    def _add_end(self) -> None:
+        """In a file that is cut short, the end is no fault and no row: its last number may have lost digits."""
+        if len(self.rest) > self.layout.most_row_bytes:
+            raise self._error(self.layout.too_long)
+        batch = self.layout.parse_end(self.rest)
+        is_whole = self.rest.endswith(b"\r") and batch.fault is None
+        is_cut = self.stream.failure or self.found + len(batch.norms) < (self.layout.promised or 0)
+        if is_whole or not is_cut:
+            room = self.add(batch)
+            room[:] = batch.unit[: len(room)]
 
     def _check_count(self) -> None:
-        name, failure, found, promised = self.request.name, self.stream.failure, self.found, self.promised
+        name, failure, found, promised = (
+            self.request.name,
+            self.stream.failure,
+            self.found,
+            self.layout.promised,
+        )
         if self.ends_in_unk and found - 1 == promised:
             promised = found
         if promised is not None and found > promised:

@@ -7,15 +7,15 @@ import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from vecsearch.formats.assembly import named, not_finite, quoted
-from vecsearch.formats.records.reader import CHUNK_BYTES, Batch
+from vecsearch.formats.records.reader import PADDING, Batch, Layout, Parse
 from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Floats
 from vecsearch.store.segment import normalize
@@ -32,7 +32,9 @@ _NUMBER = re.compile(rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NO_WORD = re.compile(rb"[ \t][-+.\d]")
 _LINE_END = re.compile(rb"\r\n?|\n")
-_PADDING = 16  # The kernel reads eight bytes at a time.
+_TYPICAL_COMPRESSION = 3
+_NEAR_BYTES = 2**14  # How far to look for a line feed in a file that may have none.
+_REMEDY = "Correct or remove the line."
 
 
 class LineError(ValueError):
@@ -148,107 +150,82 @@ def _kernel_is_loaded() -> bool:
     return "vecsearch.formats.records.text_kernel" in sys.modules
 
 
-class _Chunk(NamedTuple):
-    data: bytearray
-    end: int
-    """`data[:end]` is whole lines, and padding follows."""
-    compiled: bool
-    ragged_end: bool = False
-    fault: str | None = None
+class Opening(NamedTuple):
+    """What the start of a file says about the rest."""
+
+    promised: int | None
+    dimensions: int
+    lines: list[bytes]
+    """The first few with vectors, `untabled` if there is a `delimiter`."""
+    first: int
+    """The number of the line that the stream has been moved to."""
+    delimiter: str | None = None
 
 
-class TextLayout:
+class TextLayout(Layout):
     """Lines with or without a header."""
 
     place = "line"
     cut_from = 40  # A shorter word is more likely Latin-1 that ends in an accented letter.
+    most_row_bytes = MAX_LINE_BYTES
+    too_long = f"the line is longer than the limit, {MAX_LINE_BYTES:,} bytes."
 
-    def __init__(
-        self,
-        stream: Stream,
-        request: Request,
-        promised: int | None,
-        dimensions: int,
-        lines: list[bytes],
-        first: int,
-        delimiter: str | None = None,
-    ) -> None:
-        """`lines` are the first few with vectors, and the stream is at the start of line `first`.
-
-        A table has a `delimiter`, and its `lines` are `untabled`.
-        """
-        self.stream, self.promised, self.dimensions, self.first_place = stream, promised, dimensions, first
-        self._delimiter, self._wordless = delimiter, request.word_list is not None
-        self._tabbed = not self._wordless and is_tabbed(lines, dimensions)
-        self.format = "GloVe text" if promised is None else "word2vec text"
-        if delimiter or self._wordless:
+    def __init__(self, stream: Stream, request: Request, opening: Opening) -> None:
+        self.promised, self.dimensions, lines, self.first_place, self._delimiter = opening
+        self._stream, self._wordless = stream, request.word_list is not None
+        self._tabbed = not self._wordless and is_tabbed(lines, self.dimensions)
+        self.format = "GloVe text" if self.promised is None else "word2vec text"
+        if self._delimiter or self._wordless:
             self.format = "text table"
-        self.least_row_bytes = 2 * dimensions
+        self.least_row_bytes = 2 * self.dimensions
         self.typical_row_bytes = max(sum(map(len, lines)) / max(len(lines), 1), self.least_row_bytes) + 1.0
-        size = stream.size or 3 * (stream.source.size or 0)
-        self._expected_bytes = min(size, request.wanted(2**40) * self.typical_row_bytes)
+        size = stream.size or _TYPICAL_COMPRESSION * (stream.source.size or 0)
+        self._expected_bytes = min(size, request.wanted(size) * self.typical_row_bytes)
 
-    def chunks(self) -> Iterator[_Chunk]:
-        rest = bytearray()
-        while True:
-            large = max(self._expected_bytes, self.stream.position) >= KERNEL_FROM_BYTES
-            compiled = large or _kernel_is_loaded()
-            data = bytearray(len(rest) + CHUNK_BYTES + _PADDING)
-            data[: len(rest)] = rest
-            filled = len(rest) + self.stream.readinto(memoryview(data)[len(rest) : -_PADDING])
-            last = filled < len(data) - _PADDING
-            # A final CR waits for the next chunk, which may begin with its LF.
-            end = data.rfind(b"\n", 0, filled) + 1
-            end = max(end, data.rfind(b"\r", end, filled if last else filled - 1) + 1)
-            rest = data[end:filled]
-            if len(rest) > MAX_LINE_BYTES:
-                yield _Chunk(
-                    data, end, compiled, fault=f"the line is longer than the limit, {MAX_LINE_BYTES:,} bytes."
-                )
-                return
-            yield _Chunk(data, end, compiled)
-            if last:
-                if rest:
-                    yield _Chunk(rest + b"\n" + bytes(_PADDING), len(rest) + 1, compiled, ragged_end=True)
-                return
+    def cut(self, data: bytearray, filled: int) -> tuple[int, Parse]:
+        # A final CR waits for the next chunk, which may begin with its LF.
+        end = data.rfind(b"\n", 0, filled) + 1
+        end = max(end, data.rfind(b"\r", end, max(filled - 1, 0)) + 1)
+        return end, partial(self._parse, data, end)
 
-    def parse(self, chunk: _Chunk) -> Batch:
+    def parse_end(self, rest: bytearray) -> Batch:
+        return self._parse(rest + b"\n" + bytes(PADDING), len(rest) + 1)
+
+    def _parse(self, data: bytearray, end: int) -> Batch:
+        """`data[:end]` is whole lines, and padding follows."""
         if self._delimiter:
-            table = chunk.data[: chunk.end].splitlines()
-            text = b"".join(untabled(bytes(line), self._delimiter) + b"\n" for line in table)
-            chunk = chunk._replace(data=bytearray(text + bytes(_PADDING)), end=len(text))
-        vectors = np.empty((chunk.end // self.least_row_bytes + 1, self.dimensions), np.float32)
-        words, rows, lines, fault = self._fill(chunk, vectors)
-        unit = vectors[:rows]
-        norms = normalize(unit, unit)
-        if not np.isfinite(norms).all():
-            rows = int(np.isfinite(norms).argmin())
-            listed = words.split(b"\n")
-            words, fault = (
-                b"\n".join([*listed[:rows], b""]),
-                f"{not_finite(listed[rows])} Correct or remove the line.",
+            text = b"".join(
+                untabled(bytes(line), self._delimiter) + b"\n" for line in data[:end].splitlines()
             )
-            lines = [place for place, line in enumerate(chunk.data.splitlines()) if line.strip(b" \t")][rows]
-        return Batch(words, unit[:rows], norms[:rows], lines, fault or chunk.fault, chunk.ragged_end)
+            data, end = bytearray(text + bytes(PADDING)), len(text)
+        batch = self._until_bad_line(data, end)
+        if np.isfinite(batch.norms).all():
+            return batch
+        row = int(np.isfinite(batch.norms).argmin())
+        line = [place for place, line in enumerate(data.splitlines()) if line.strip(b" \t")][row]
+        word = batch.words.split(b"\n")[row]
+        return batch.first(row)._replace(places=line, fault=f"{not_finite(word)} {_REMEDY}")
 
-    def _fill(self, chunk: _Chunk, vectors: Floats) -> tuple[bytes, int, int, str | None]:
-        """Parse up to the first bad line. Returns the words, the rows, the lines passed and the fault."""
-        data, end = chunk.data, chunk.end
+    def _until_bad_line(self, data: bytearray, end: int) -> Batch:
+        vectors = np.empty((end // self.least_row_bytes + 1, self.dimensions), np.float32)
         pieces, at, rows, lines, fault = [], 0, 0, 0, None
-        if chunk.compiled:
+        compiled = (
+            max(self._expected_bytes, self._stream.position) >= KERNEL_FROM_BYTES or _kernel_is_loaded()
+        )
+        if compiled:
             from vecsearch.formats.records.text_kernel import parse_plain_lines
 
             text, spelled = np.frombuffer(data, np.uint8), np.empty(end, np.uint8)
         with np.errstate(over="ignore"):
             while at < end:
-                if chunk.compiled:
+                if compiled:
                     at, rows, lines, size = parse_plain_lines(
                         text, at, end, vectors, rows, lines, spelled, self._tabbed, self._wordless
                     )
                     pieces.append(spelled[:size].tobytes())
                     if at == end:
                         break
-                stop = data.find(b"\n", at, min(end, at + 2**14))
+                stop = data.find(b"\n", at, min(end, at + _NEAR_BYTES))
                 if stop < 0 or data.find(b"\r", at, stop) >= 0:
                     stop, after = next(_LINE_END.finditer(data, at, end)).span()
                 else:
@@ -256,10 +233,11 @@ class TextLayout:
                 try:
                     word = parse_line(bytes(data[at:stop]), vectors[rows], self._tabbed, self._wordless)
                 except LineError as error:
-                    fault = f"{error} Correct or remove the line."
+                    fault = f"{error} {_REMEDY}"
                     break
                 if word is not None:
                     pieces.append(word + b"\n")
                     rows += 1
                 at, lines = after, lines + 1
-        return b"".join(pieces), rows, lines, fault
+        unit = vectors[:rows]
+        return Batch(b"".join(pieces), unit, normalize(unit, unit), lines, fault)
