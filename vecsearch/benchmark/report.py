@@ -14,7 +14,8 @@ from vecsearch.benchmark.tasks import TASKS
 from vecsearch.benchmark.units import number, percent
 from vecsearch.errors import InputError
 from vecsearch.index.words import Index
-from vecsearch.runtime.files import PathLike, open_text
+from vecsearch.runtime.files import PathLike
+from vecsearch.text.lines import open_text
 
 _FORMAT = 1
 _LARGEST_FILE = 2**24
