@@ -2,13 +2,13 @@ import logging
 import re
 
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import VecsearchError
 from vecsearch.evaluation.readers import questions as questions_module
 from vecsearch.evaluation.readers.analogy_sets import read_analogies
-from vecsearch.evaluation.readers.numbered_lines import Lines
+from vecsearch.evaluation.readers.tables import SPACES, Table
 
 QUADS = [
     ("man", "king", "woman", "queen"),
@@ -198,20 +198,10 @@ def test_bats(tmp_path, monkeypatch):
         read_analogies(tmp_path)
 
 
-LONG_AND_ALIKE = st.lists(
-    st.builds(lambda size, end: "x" * size + end, st.integers(6, 17), st.text("ab\n", max_size=2))
-)
-
-
-@example(" ".join(f"w{number % 3000}" for number in range(7000)))  # Enough words for hashes to collide.
-@given(
-    LONG_AND_ALIKE.map(" ".join) | st.text("ab é\t\n\x0b\x0c\x1c\x85\xa0") | st.text("abc \n", max_size=200)
-)
-def test_lines_agree_with_a_plain_split(text):
-    lines = Lines.of_text(text)
-    plain = [(number, re.findall(r"\S+", line, re.ASCII)) for number, line in enumerate(text.split("\n"), 1)]
-    assert [lines.row(place) for place in range(len(lines))] == [row for row in plain if row[1]]
-    assert len(set(lines.words)) == len(lines.words)
+@given(st.text("ab é\t\n\x1c\x85\xa0\u2028"))
+def test_only_spaces_and_tabs_separate_words(text):
+    plain = {number: re.findall(r"[^ \t]+", line) for number, line in enumerate(text.split("\n"), 1)}
+    assert Table.parse("", text, SPACES).rows == {number: words for number, words in plain.items() if words}
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from scipy import stats
 
 import vecsearch
 from vecsearch import Index, VecsearchError, score_pairs
-from vecsearch.evaluation import pairs as pairs_module
 from vecsearch.evaluation.correlation import pearson, spearman, weighted_pearson, weighted_ranks
-from vecsearch.evaluation.pairs import BUILT_IN, built_in_folder, read_pairs
+from vecsearch.evaluation.readers import word_pairs
+from vecsearch.evaluation.readers.word_pairs import BUILT_IN, built_in_folder, read_pairs
 
 PAIRS = [("cat", "dog", 7.35), ("old", "new", 1.5), ("1", "2", 4.0)]
 CLEAN = "cat,dog,7.35\nold,new,1.5\n1,2,4\n"
@@ -36,9 +36,7 @@ def read(tmp_path):
 
 
 def spelled(pairs):
-    return [
-        (pairs.words[a], pairs.words[b], gold) for (a, b), gold in zip(pairs.pairs, pairs.gold, strict=True)
-    ]
+    return list(zip(pairs.left, pairs.right, pairs.gold, strict=True))
 
 
 @pytest.mark.parametrize("text", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
@@ -93,7 +91,7 @@ def test_case_and_refusals(monkeypatch):
     pairs = [("a", "b", 3), ("a", "C", 1), ("b", "c", 2)]
     assert score_pairs(index, pairs).spearman == pytest.approx(1)
     assert score_pairs(index, pairs, case_sensitive=True).missing_words == ("c",)
-    monkeypatch.setattr(pairs_module, "built_in_folder", lambda: None)
+    monkeypatch.setattr(word_pairs, "built_in_folder", lambda: None)
     for bad, message in [
         ([("x", "y", 1)], r"can answer no pair.*'x', 'y'"),
         (pairs[:1], "at least two"),

@@ -9,8 +9,8 @@ import pytest
 
 import vecsearch
 from vecsearch import Index, SentenceEncoder, VecsearchError, read_analogies, score_sts
-from vecsearch.evaluation.pairs import read_pairs
 from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
+from vecsearch.evaluation.readers.word_pairs import read_pairs
 
 WORDS = [f"{side}{n}" for n in range(30) for side in "st"]
 QUESTIONS = "".join(f"s{i} t{i} s{j} t{j}\n" for i in range(30) for j in range(30) if i != j)
@@ -128,3 +128,20 @@ def test_sts_rows_in_memory():
 def test_sts_scores_on_another_scale(cli, factor):
     result = cli("sts", written("".join(f"{score * factor}\t{a}\t{b}\n" for score, a, b in ROWS)))
     assert ("--calibrate" in result.stderr) == (factor != 1)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_corrected_p_is_called_so(cli, count):
+    arguments = ["own.txt", *(part for n in range(count) for part in ("-v", model(f"m{n}", 60 + n)))]
+    cli("report", *arguments)
+    for shown in (cli("analogies", *arguments).stdout, Path("report.html").read_text()):
+        assert "Verdict" in shown and ("p (Holm)" in shown) == (count == 3)
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["Man king woman queen", "Japan yen Peru sol", "Paris France Rome Italy", "first second third fourth"],
+)
+def test_a_first_question_may_be_cased_or_worded_unlike_the_others(caplog, first):
+    assert len(read_analogies(written(f"{first}\nboy girl son daughter\nhe she his her\n"))) == 3
+    assert not caplog.text

@@ -7,32 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vecsearch.cli.options import (
-    Command,
-    Source,
-    engine_option,
-    json_option,
-    many_vectors_option,
-    refuse_overwrite,
-)
+from vecsearch.cli.options import Command, Source, engine_option, json_option, many_vectors_option
 from vecsearch.cli.output import progress_bar, say
 from vecsearch.cli.scoring import (
-    Contest,
-    Grid,
     finish,
-    inputs_of,
     matching_options,
-    percent,
-    print_comparisons,
+    print_conclusions,
+    print_grid,
     print_records,
-    protocols,
+    protect_inputs,
     run_contests,
-    summary_grid,
-    without_repeats,
 )
+from vecsearch.evaluation.report.contests import Contest, without_repeats
+from vecsearch.evaluation.report.summaries import analogy_figures, sections_grid, summary_grid
 
 if TYPE_CHECKING:
-    from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
+    from vecsearch.evaluation.analogies.results import AnalogyReport
     from vecsearch.evaluation.readers.questions import AnalogySet
     from vecsearch.index.words import Index
 
@@ -87,39 +77,12 @@ def analogy_contests(
     )
 
 
-def _header(k: int) -> list[str]:
-    counts = ["Correct", "Answered", "Total"]
-    return [*counts, "Accuracy", "Over all"] if k == 1 else [*counts, f"At {k}", "Over all", "At 1", "MRR"]
-
-
-def _cells(tally: "Tally", k: int) -> list[str]:
-    cells = [f"{count:,}" for count in (tally.correct, tally.answered, tally.total)]
-    cells += [percent(tally.accuracy), percent(tally.accuracy_over_all)]
-    return (
-        cells
-        if k == 1
-        else [*cells, percent(tally.accuracy_at_1), "-" if tally.mrr is None else f"{tally.mrr:.4f}"]
-    )
-
-
-def analogy_summary(contests: "Sequence[Contest[AnalogyReport]]", k: int) -> Grid:
-    return summary_grid(contests, _header(k), partial(_cells, k=k))
-
-
-def _print_time(reports: "Sequence[AnalogyReport]") -> None:
-    seconds, answered = sum(one.seconds for one in reports), sum(one.answered for one in reports)
-    say(f"Time: {seconds:.3g} s, {answered / seconds:,.0f} questions a second.")
-
-
 def _print_sections(model: str, report: "AnalogyReport") -> None:
-    k = report.protocol.k
-    parts = [part for part in (report.sections, report.groups) if len(part) > 1]
-    groups = [[[name, *_cells(tally, k)] for name, tally in part.items()] for part in parts]
     say(
         f"{report.name} on {model}"
         + " (a sample: scores do not compare with published ones)" * report.is_sample
     )
-    Grid(["Section", *_header(k)], [*groups, [["overall", *_cells(report, k)]]]).show()
+    print_grid(sections_grid(report))
     if report.unknown:
         examples = ", ".join(word[:30] for word in report.missing_words[:5])
         say(f"Not asked: {report.unknown:,} with an unknown word, such as {examples}.")
@@ -149,14 +112,14 @@ def analogies(
     A SET is google (the default), a file with four words a line, a CSV or TSV table, a BATS folder, or
     MSR's folder or .questions file.
     """
-    from vecsearch.cli.analogies_csv import write_predictions
+    from vecsearch.evaluation.report.predictions import write_predictions
     from vecsearch.runtime.files import replacing
 
     if predictions == "-":
         raise click.UsageError("--predictions takes a file: standard output holds the scores.")
     contests = analogy_contests(sets or ["google"], **options)
     if predictions:
-        refuse_overwrite(predictions, *inputs_of(sources, contests))
+        protect_inputs(predictions, sources, contests)
     with replacing(predictions) if predictions else nullcontext() as file:
         failures = run_contests(sources, contests)
         if file and predictions:
@@ -171,9 +134,7 @@ def analogies(
             if many:
                 say()
         if many:
-            analogy_summary(contests, options["k"]).show()
-        for protocol in protocols(contests):
-            say(f"Protocol: {protocol}.")
-        _print_time([report for _, report in reports])
-        print_comparisons(contests)
+            print_grid(summary_grid(contests, analogy_figures))
+        seconds, answered = sum(one.seconds for _, one in reports), sum(one.answered for _, one in reports)
+        print_conclusions(contests, f"Time: {seconds:.3g} s, {answered / seconds:,.0f} questions a second.")
     finish(failures)

@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
-from vecsearch.cli.output import say
 from vecsearch.cli.scoring import (
-    Contest,
-    Grid,
     finish,
     matching_options,
-    percent,
-    print_comparisons,
+    print_conclusions,
+    print_grid,
     print_records,
-    protocols,
     run_contests,
-    summary_grid,
-    without_repeats,
 )
+from vecsearch.evaluation.report.contests import Contest, without_repeats
+from vecsearch.evaluation.report.summaries import pair_figures, summary_grid
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.pairs import PairReport
@@ -29,21 +25,14 @@ if TYPE_CHECKING:
 def pair_contests(sets: Sequence[str], encoding: str, **protocol: Any) -> "list[Contest[PairReport]]":
     """With no `sets`, the built-in ones."""
     from vecsearch.evaluation.comparison import compare_pairs
-    from vecsearch.evaluation.pairs import BUILT_IN, read_pairs, score_pairs
+    from vecsearch.evaluation.pairs import score_pairs
+    from vecsearch.evaluation.readers.word_pairs import BUILT_IN, read_pairs
 
     read = (read_pairs(source, encoding) for source in sets or BUILT_IN)
     return without_repeats(
         Contest(one.name, one.files, partial(score_pairs, pairs=one, **protocol), compare_pairs)
         for one in read
     )
-
-
-def pair_summary(contests: "Sequence[Contest[PairReport]]") -> Grid:
-    def cells(report: "PairReport") -> list[str]:
-        counts = f"{report.answered:,}", f"{report.total:,}"
-        return [f"{report.spearman:.4f}", f"{report.pearson:.4f}", *counts, percent(report.coverage)]
-
-    return summary_grid(contests, ["Spearman", "Pearson", "Answered", "Total", "Coverage"], cells)
 
 
 @click.command()
@@ -62,12 +51,10 @@ def pairs(sets: tuple[str, ...], sources: list[Source], as_json: bool, **options
     if as_json:
         print_records(contests)
     else:
-        pair_summary(contests).show()
-        firsts = [next(iter(contest.reports.values())) for contest in contests if contest.reports]
-        for report in firsts:
-            if report.unscored:
-                say(f"{report.name}: {report.unscored:,} left out for a blank score.")
-        for protocol in protocols(contests):
-            say(f"Protocol: {protocol}.")
-        print_comparisons(contests)
+        print_grid(summary_grid(contests, pair_figures))
+        unscored = {one.name: one.unscored for contest in contests for one in contest.reports.values()}
+        remarks = (
+            f"{name}: {count:,} left out for a blank score." for name, count in unscored.items() if count
+        )
+        print_conclusions(contests, *remarks)
     finish(failures)

@@ -1,15 +1,16 @@
 """`vecsearch report`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from vecsearch.cli.analogies import analogy_contests, protocol_options
-from vecsearch.cli.options import Source, many_vectors_option, refuse_overwrite
+from vecsearch.cli.options import Source, many_vectors_option
 from vecsearch.cli.output import note, say
 from vecsearch.cli.pairs import pair_contests
-from vecsearch.cli.scoring import Contest, finish, inputs_of, run_contests, short_names
+from vecsearch.cli.scoring import finish, protect_inputs, run_contests
+from vecsearch.evaluation.names import without_folders
+from vecsearch.evaluation.report.contests import Contest
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport
@@ -22,13 +23,6 @@ def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
 
     pairs = read_sentence_pairs(path, encoding)
     return Contest(path, pairs.files, lambda index: score_sentence_pairs(SentenceEncoder(index), pairs))
-
-
-def _without_folders(message: str, paths: list[str]) -> str:
-    """A page gets shared, and should not show where its files lay."""
-    for path, short in sorted(short_names(paths).items(), key=lambda item: -len(item[0])):
-        message = message.replace(path, short).replace(str(Path(path)), short)
-    return message
 
 
 @click.command()
@@ -54,8 +48,8 @@ def report(
 
     Each SET is an analogy set, as for the analogies command. The default is google.
     """
-    from vecsearch.cli.report_page import render_page
-    from vecsearch.evaluation.pairs import built_in_folder
+    from vecsearch.evaluation.readers.word_pairs import built_in_folder
+    from vecsearch.evaluation.report.page import render_page
     from vecsearch.runtime.files import replacing
 
     analogies = analogy_contests(sets or ["google"], **options)
@@ -72,12 +66,12 @@ def report(
             contest.is_default = True
     paths = [*(one.name for one in contests), *(source.path for source in sources if source.path)]
     paths += filter(None, [sources[0].keywords["word_list"]])
-    refuse_overwrite(output, *inputs_of(sources, contests))
+    protect_inputs(output, sources, contests)
     with replacing(output) as file:
         failures = run_contests(sources, contests)
         notes = [f"Not scored: {failure}" for failure in failures]
         notes += [line for contest in contests for line in contest.skipped]
-        notes = [_without_folders(line, paths) for line in notes]
+        notes = [without_folders(line, paths) for line in notes]
         file.write(render_page(analogies, word_pairs, sentences, notes).encode("utf-8", "replace"))
     say(f"Wrote {output}")
     finish(failures)

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
-from vecsearch.cli.output import note, print_json, print_table, say
-from vecsearch.cli.scoring import finish
+from vecsearch.cli.output import print_json, say
+from vecsearch.cli.scoring import finish, print_grid, run_of
 from vecsearch.cli.sentences_options import Design, encoder_options
-from vecsearch.errors import VecsearchError
+from vecsearch.evaluation.report.summaries import Grid, sts_figures
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport
+    from vecsearch.index.words import Index
 
 
 @click.command()
@@ -56,43 +57,27 @@ def sts(
     for pairs in sets:
         warn_about_scale(pairs, training)
     groups: list[list[StsReport]] = [[] for _ in sets]
-    failures = []
-    for source in sources:
-        try:
-            for encoder in design.encoders(source.load()):
-                for pairs, group in zip(sets, groups, strict=True):
-                    group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
-        except VecsearchError as error:  # The other models still run.
-            note(f"Error: {error}")
-            failures.append(str(error))
+
+    def score(model: str, index: "Index") -> None:
+        for encoder in design.encoders(index):
+            for pairs, group in zip(sets, groups, strict=True):
+                group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
+
+    run = run_of(sources)
+    run.each_model(score)
     if as_json:
         print_json(report.to_dict() for group in groups for report in group)
     elif any(groups):
-        _print_reports(groups, len(sources) > 1, tolerance)
-    finish(failures)
+        several = len(sources) > 1
+        print_grid(Grid.of([[_row(report, several) for report in group] for group in groups], 2 + several))
+        for remark in dict.fromkeys(line for group in groups for one in group for line in _remarks(one)):
+            say(remark)
+    finish(run.failures)
 
 
-def _print_reports(groups: "list[list[StsReport]]", several: bool, tolerance: float) -> None:
-    header = ["Set", *["Vectors"] * several, "Weighting", "Pairs", "Pearson", "Spearman", "Coverage"]
-    rows = ([_row(report, several) for report in group] for group in groups)
-    print_table([*header, f"Within {tolerance:g}"], *rows, text_columns=2 + several)
-    for remark in dict.fromkeys(
-        remark for group in groups for report in group for remark in _remarks(report)
-    ):
-        say(remark)
-
-
-def _row(report: "StsReport", with_vectors: bool) -> list[str]:
-    return [
-        report.name,
-        *[report.vectors] * with_vectors,
-        report.weighting,
-        f"{report.pairs:,}",
-        f"{report.pearson:.4f}",
-        f"{report.spearman:.4f}",
-        f"{report.coverage:.1%}",
-        f"{report.within:.1%}",
-    ]
+def _row(report: "StsReport", with_vectors: bool) -> dict[str, str]:
+    names = {"Set": report.name, "Vectors": report.vectors} if with_vectors else {"Set": report.name}
+    return {**names, **sts_figures(report), f"Within {report.tolerance:g}": f"{report.within:.1%}"}
 
 
 def _remarks(report: "StsReport") -> list[str]:

@@ -1,9 +1,8 @@
 """Compares models on the items that all of them can answer, with a bootstrap over word pairs."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import permutations
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from vecsearch.errors import InputError, whole_number
 from vecsearch.evaluation.analogies.results import AnalogyReport
 from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
+from vecsearch.evaluation.names import distinct_names
 from vecsearch.evaluation.pairs import PairReport
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
@@ -22,9 +22,13 @@ R = TypeVar("R", AnalogyReport, PairReport)
 RESAMPLES = 2000
 LEAST_PAIRS = 20
 """Resampling fewer word pairs than this gives intervals that are far too narrow."""
-_UNEVEN = 1.5
+_UNEVEN_CANDIDATES_RATIO = 1.5
+_SIGNIFICANCE = 0.05
 _Z_95 = 1.959963984540054
 _WEIGHTS_AT_ONCE = 2**19
+_QUESTIONS_AT_ONCE = 512
+_RESAMPLES_AT_ONCE = 16, 256
+"""The least and the most."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Difference(Estimate):
 
     @property
     def is_significant(self) -> bool:
-        return self.adjusted_p_value is not None and self.adjusted_p_value < 0.05
+        return self.adjusted_p_value is not None and self.adjusted_p_value < _SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Comparison:
     """`differences[a][b]` is a's score minus b's."""
     answered: dict[str, int]
     """How many items each model can answer by itself."""
-    candidates: dict[str, int]
+    candidates: dict[str, int] = field(default_factory=dict)
     """For analogies, how many words each model chose its answers from."""
 
     @property
@@ -92,7 +96,7 @@ class Comparison:
                 f"Too few word pairs for intervals or a verdict: {self.word_pairs}, where it takes {LEAST_PAIRS}."
             )
         sizes = sorted((size, names[model]) for model, size in self.candidates.items())
-        if sizes and sizes[-1][0] >= _UNEVEN * sizes[0][0]:
+        if sizes and sizes[-1][0] >= _UNEVEN_CANDIDATES_RATIO * sizes[0][0]:
             (fewest, small), (largest, large) = sizes[0], sizes[-1]
             found.append(
                 f"{small} picks its answers from {fewest:,} words and {large} from {largest:,}. Fewer candidates "
@@ -152,7 +156,7 @@ def compare_analogies(
     def count(draws: Floats) -> Doubles:
         draws = np.vstack((draws, np.ones_like(draws[:1])))
         totals = np.zeros((len(right), draws.shape[1]))
-        for start, stop in spans(len(first), 512):
+        for start, stop in spans(len(first), _QUESTIONS_AT_ONCE):
             totals += right[:, start:stop] @ (draws[first[start:stop]] * draws[second[start:stop]])
         return totals
 
@@ -161,9 +165,15 @@ def compare_analogies(
         accuracies = totals[:-1] / totals[-1]
     observed = right[:-1].mean(axis=1, dtype=np.float64)
     scores, differences = _summarize(list(named), observed, accuracies, totals[-1] / len(first), units, 1)
-    candidates = {model: report.candidates for model, report in named.items()}
     return Comparison(
-        questions.name, "accuracy", len(first), units, scores, differences, answered, candidates
+        name=questions.name,
+        measure="accuracy",
+        common=len(first),
+        word_pairs=units,
+        scores=scores,
+        differences=differences,
+        answered=answered,
+        candidates={model: report.candidates for model, report in named.items()},
     )
 
 
@@ -174,7 +184,13 @@ def compare_pairs(
     named = _named(reports, PairReport)
     pairs = next(iter(named.values())).pairs
     for other in (report.pairs for report in named.values()):
-        _check_same(pairs.name, other.name, pairs.words == other.words, pairs.gold, other.gold)
+        _check_same(
+            pairs.name,
+            other.name,
+            (pairs.left, pairs.right) == (other.left, other.right),
+            pairs.gold,
+            other.gold,
+        )
     common = np.logical_and.reduce([report.known for report in named.values()])
     gold = pairs.gold[common]
     sides = [report.similarities[common[report.known]] for report in named.values()]
@@ -190,17 +206,7 @@ def compare_pairs(
     correlations = _resample(correlate, len(gold), resamples, seed)
     scores, differences = _summarize(list(named), observed, correlations, np.ones(resamples), len(gold), 2)
     answered = {model: report.answered for model, report in named.items()}
-    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered, {})
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """The names, with a number after each repeat."""
-    seen: Counter[str] = Counter()
-    distinct = []
-    for name in names:
-        seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return distinct
+    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered)
 
 
 def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
@@ -241,10 +247,11 @@ def _word_pairs(quads: Ints) -> tuple[Ints, Ints, int]:
 def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int, seed: int) -> Doubles:
     """`statistic` turns draws (units x resamples) into values (any number x resamples)."""
     random = np.random.default_rng(whole_number("seed", seed, 0))
-    blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
+    block = int(np.clip(_WEIGHTS_AT_ONCE // units, *_RESAMPLES_AT_ONCE))
+    blocks = spans(whole_number("resamples", resamples, 100), block)
     draws = (random.poisson(1, (units, stop - start)).astype(np.float32) for start, stop in blocks)
     # On a busy machine, BLAS threads make many small products far slower.
-    return np.hstack([single_threaded_blas(statistic)(block) for block in draws])
+    return np.hstack([single_threaded_blas(statistic)(some) for some in draws])
 
 
 def _score(value: float, draws: Doubles) -> Estimate:

@@ -9,7 +9,8 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.evaluation.correlation import Doubles, pearson, spearman
-from vecsearch.evaluation.readers.sts_sets import SentencePairs, StsSource, read_sentence_pairs
+from vecsearch.evaluation.readers.scored_pairs import PairSource, ScoredPairs
+from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
 from vecsearch.index.words import contents
 from vecsearch.runtime.files import PathLike
 from vecsearch.text.folding import fold
@@ -22,6 +23,10 @@ log = logging.getLogger(__name__)
 SCALE = 5
 TOLERANCE = 0.2
 _LEAST_TRAINING_PAIRS = 10
+_FLOAT32_ERROR = 1e-6
+_COSINE_DECIMALS = 5
+_USUAL_HIGHEST = 0.5, 1.1
+"""Where a set's highest score lies, as shares of the top of its scale."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,11 @@ class StsReport:
 
 def score_sts(
     encoder: "SentenceEncoder",
-    path: StsSource,
+    path: PairSource,
     *,
     gold: PathLike | None = None,
     tolerance: float = TOLERANCE,
-    calibrate: StsSource | None = None,
+    calibrate: PairSource | None = None,
     encoding: str = "utf-8",
 ) -> StsReport:
     """Score a file of sentence pairs, or rows of (score, sentence, sentence).
@@ -86,11 +91,11 @@ def score_sts(
     return score_sentence_pairs(encoder, pairs, tolerance, training)
 
 
-def warn_about_scale(pairs: SentencePairs, training: SentencePairs | None) -> None:
+def warn_about_scale(pairs: ScoredPairs, training: ScoredPairs | None) -> None:
     """The share within the tolerance takes scores from 0 to 5, or else on the scale of `training`."""
     low, high = pairs.gold.min(), pairs.gold.max()
     top = SCALE if training is None else training.gold.max()
-    if not top / 2 <= high <= top * 1.1 or (training is None and low < 0):
+    if not top * _USUAL_HIGHEST[0] <= high <= top * _USUAL_HIGHEST[1] or (training is None and low < 0):
         log.warning(
             "%s has scores from %g to %g, but the predicted ones go up to %g, so the share within the tolerance "
             "means nothing. Use --calibrate (calibrate= in Python) with another set on the same scale, and a "
@@ -101,9 +106,9 @@ def warn_about_scale(pairs: SentencePairs, training: SentencePairs | None) -> No
 
 def score_sentence_pairs(
     encoder: "SentenceEncoder",
-    pairs: SentencePairs,
+    pairs: ScoredPairs,
     tolerance: float = TOLERANCE,
-    training: SentencePairs | None = None,
+    training: ScoredPairs | None = None,
 ) -> StsReport:
     if not hasattr(encoder, "compare"):
         raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")
@@ -121,31 +126,31 @@ def score_sentence_pairs(
             f"{vectors} cannot compare any pair of {pairs.name}. Among the missing words: "
             f"{', '.join(map(repr, missing))}. Are the vectors for this language?"
         )
-    correlations = pearson(pairs.gold, cosines, pairs.name), spearman(pairs.gold, cosines, pairs.name)
+    linear, ranked = pearson(pairs.gold, cosines, pairs.name), spearman(pairs.gold, cosines, pairs.name)
     predicted, calibration = SCALE * cosines, None
     if training is not None:
         predicted, calibration = _calibrated(encoder, training, pairs, cosines)
-    within = float(np.mean(np.abs(predicted - pairs.gold) <= tolerance + 1e-6))  # Cosines are float32.
     return StsReport(
-        pairs.name,
-        vectors,
-        encoder.weighting,
-        len(cosines),
-        pairs.unscored,
-        *correlations,
-        coverage.found / (coverage.found + coverage.unknown),
-        coverage.empty,
-        within,
-        float(tolerance),
-        calibration,
-        pairs.gold,
-        cosines,
-        predicted,
+        name=pairs.name,
+        vectors=vectors,
+        weighting=encoder.weighting,
+        pairs=len(cosines),
+        unscored=pairs.unscored,
+        pearson=linear,
+        spearman=ranked,
+        coverage=coverage.found / (coverage.found + coverage.unknown),
+        empty=coverage.empty,
+        within=float(np.mean(np.abs(predicted - pairs.gold) <= tolerance + _FLOAT32_ERROR)),
+        tolerance=float(tolerance),
+        calibration=calibration,
+        gold=pairs.gold,
+        cosines=cosines,
+        predicted=predicted,
     )
 
 
 def _calibrated(
-    encoder: "SentenceEncoder", training: SentencePairs, test: SentencePairs, cosines: Doubles
+    encoder: "SentenceEncoder", training: ScoredPairs, test: ScoredPairs, cosines: Doubles
 ) -> tuple[Doubles, Calibration]:
     """Map `cosines` by a rising curve: lines between the steps of an isotonic regression on `training`."""
     from scipy.optimize import isotonic_regression
@@ -161,7 +166,7 @@ def _calibrated(
     found, _ = encoder.compare([training.left[n] for n in kept], [training.right[n] for n in kept])
     # Rounded, or else equal sentences would fall into steps of their own by the last bit of their cosine.
     levels, groups, sizes = np.unique(
-        found.astype(np.float64).round(5), return_inverse=True, return_counts=True
+        found.astype(np.float64).round(_COSINE_DECIMALS), return_inverse=True, return_counts=True
     )
     fit = isotonic_regression(np.bincount(groups, training.gold[kept]) / sizes, weights=sizes)
     starts = fit.blocks[:-1]
@@ -170,7 +175,7 @@ def _calibrated(
             f"The scores of {training.name} do not rise with the cosines. Calibrate on another set."
         )
     predicted = np.interp(
-        cosines.round(5), np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts]
+        cosines.round(_COSINE_DECIMALS), np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts]
     )
     return predicted, Calibration(training.name, len(kept), shared, pearson(test.gold, predicted, test.name))
 

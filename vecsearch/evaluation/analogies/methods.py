@@ -20,6 +20,7 @@ from vecsearch.store.segment import normalize
 log = logging.getLogger(__name__)
 
 MAX_LRCOS_PAIRS = 1000
+_TERMS_AT_ONCE = 256
 
 _SIGNS = {"3cosadd": (-1, 1, 1), "3cosmul": (-1, 1, 1), "reversed": (1, -1, 1)}
 
@@ -110,9 +111,9 @@ class Solver:
         basis = np.concatenate((offsets, self.unit[cues]))
         terms = np.column_stack((pair_of[usable], len(offsets) + cue_of))
         weights = np.zeros(terms.shape, np.float32)
-        for start in range(0, len(terms), 256):
-            offset, cue = terms[start : start + 256].T
-            weights[start : start + 256, 0] = np.vecdot(basis[offset], basis[cue])
+        for start in range(0, len(terms), _TERMS_AT_ONCE):
+            offset, cue = terms[start : start + _TERMS_AT_ONCE].T
+            weights[start : start + _TERMS_AT_ONCE, 0] = np.vecdot(basis[offset], basis[cue])
         hits = self._each(Queries(basis, terms, weights, Formula.DIRECTION), words[usable])
         return _take(hits, np.where(usable, usable.cumsum() - 1, -1))
 

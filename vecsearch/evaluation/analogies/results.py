@@ -13,6 +13,8 @@ from vecsearch.runtime.arrays import Ints, Mask
 from vecsearch.runtime.caching import cached_property
 from vecsearch.search.request import Hits
 
+_PREDICTIONS_AT_ONCE = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:
@@ -123,8 +125,8 @@ class Predictions(Sequence[Prediction]):
         return self.take(places) if isinstance(places, range) else self.take([places])[0]
 
     def __iter__(self) -> Iterator[Prediction]:
-        for start in range(0, len(self), 4096):
-            yield from self[start : start + 4096]
+        for start in range(0, len(self), _PREDICTIONS_AT_ONCE):
+            yield from self[start : start + _PREDICTIONS_AT_ONCE]
 
     @property
     def wrong(self) -> list[Prediction]:

@@ -61,7 +61,9 @@ def score_analogies(
     run = partial(index._run, engine=engine, threads=threads, progress=progress)
     unit = contents(index).store.unit[:stop]
     pieces, threads = contents(index).names.pieces, threads_for(index, threads)
-    hits = Solver(questions, asked, rows, spellings, protocol, unit, pieces, threads, run).solve()
+    hits = Solver(
+        questions, asked, rows, spellings, protocol, unit, pieces=pieces, threads=threads, run=run
+    ).solve()
 
     best = hits.spread(answered).rows
     ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))

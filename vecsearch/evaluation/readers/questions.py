@@ -54,11 +54,11 @@ class AnalogySet:
     """The questions were made from pairs, so some may accept nothing but their own inputs."""
 
     @classmethod
-    def of_quads(
-        cls, name: str, words: list[str], quads: Ints, section_names: list[str], sections: Ints
-    ) -> "AnalogySet":
-        """Questions (a, b, c, d) with one answer each. Sections that have no question are dropped."""
-        check_size(name, len(quads))
+    def of_words(cls, name: str, cells: list[str], section_names: list[str], sections: Ints) -> "AnalogySet":
+        """`cells` has each question's a, b, c and d in turn. Sections that have no question are dropped."""
+        check_size(name, len(sections))
+        words, numbers = numbered(cells)
+        quads = numbers.reshape(-1, 4)
         used = np.bincount(sections, minlength=len(section_names)) > 0
         names = [section for section, is_used in zip(section_names, used, strict=True) if is_used]
         answers = Ragged.from_matrix(np.arange(len(words))[:, None])

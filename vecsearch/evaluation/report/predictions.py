@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from vecsearch.cli.scoring import Contest
 from vecsearch.evaluation.analogies.results import AnalogyReport, Prediction
+from vecsearch.evaluation.report.contests import Contest
 from vecsearch.text.printable import printable
 
 _TEXT_COLUMNS = ("model", "set", "section", "a", "b", "c", "expected", "predicted", "status")

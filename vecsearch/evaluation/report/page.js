@@ -1,4 +1,4 @@
-// Filters the wrong answers that report_page.py embeds. Words reach the page only as text nodes.
+// Filters the wrong answers that page.py embeds. Words reach the page only as text nodes.
 "use strict";
 
 const PAGE = 100;

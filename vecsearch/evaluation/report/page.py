@@ -11,23 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vecsearch.cli.analogies import analogy_summary
-from vecsearch.cli.options import SAMPLE_NOTE
-from vecsearch.cli.pairs import pair_summary
-from vecsearch.cli.scoring import (
-    Contest,
-    Grid,
-    comparison_caveats,
-    comparison_grid,
-    comparison_title,
-    percent,
-    protocols,
-    short_names,
-    summary_grid,
-)
 from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
 from vecsearch.evaluation.analogies.word_forms import is_near_miss
+from vecsearch.evaluation.names import short_names
 from vecsearch.evaluation.pairs import PairReport
+from vecsearch.evaluation.report.contests import Contest
+from vecsearch.evaluation.report.summaries import (
+    Grid,
+    analogy_figures,
+    pair_figures,
+    protocols,
+    sts_figures,
+    summary_grid,
+    verdicts,
+)
 from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
@@ -46,6 +43,8 @@ _COLOURS = (
     "#6a4fb3",
     "#8c564b",
 )
+_GOLDEN_ANGLE_DEGREES = 137.5
+_SAMPLE_NOTE = "These are the bundled sample vectors: scores on them do not compare with published ones."
 _COMPARISON_NOTE = (
     "Intervals and tests resample word pairs, since questions that share a pair are not independent. "
     "p is corrected for comparing every two models, and the intervals are not."
@@ -69,33 +68,33 @@ def render_page(
         ]
         parts += [
             "<h2>Analogies</h2>",
-            _table(analogy_summary(analogies, _first(analogies).protocol.k)),
-            _comparisons(analogies),
+            _table(summary_grid(analogies, analogy_figures)),
+            _verdicts(analogies),
+            _tag("p", _COMPARISON_NOTE, 'class="note"') * any(one.comparison for one in analogies),
         ]
         parts += [
             _chart(number, contest, sets[contest.name], models) for number, contest in enumerate(analogies)
         ]
     if pairs:
         rules += [f"Word pairs: {one}. Pairs with an unknown word are left out." for one in protocols(pairs)]
-        parts += ["<h2>Word pairs</h2>", _table(pair_summary(pairs)), _comparisons(pairs)]
+        parts += ["<h2>Word pairs</h2>", _table(summary_grid(pairs, pair_figures)), _verdicts(pairs)]
     if sentences:
         rules.append(
             "Sentences: the cosine of their pooled word vectors, with each model's default weighting."
         )
-        grid = summary_grid(sentences, ["Weighting", "Pearson", "Spearman", "Pairs", "Coverage"], _sts_cells)
-        parts += ["<h2>Sentence similarity (STS)</h2>", _table(grid)]
+        parts += ["<h2>Sentence similarity (STS)</h2>", _table(summary_grid(sentences, sts_figures))]
     warnings = list(notes)
     if any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values()):
-        warnings.append(SAMPLE_NOTE)
+        warnings.append(_SAMPLE_NOTE)
 
-    folder = files("vecsearch.cli")
-    script = (folder / "report.js").read_text("utf-8")
+    folder = files("vecsearch.evaluation.report")
+    script = (folder / "page.js").read_text("utf-8")
     data = json.dumps(
         [_wrong_answers(one, sets[one.name], models) for one in analogies], separators=(",", ":")
     )
-    return Template((folder / "report.html").read_text("utf-8")).substitute(
+    return Template((folder / "page.html").read_text("utf-8")).substitute(
         protocol="".join(_tag("li", line) for line in rules),
-        warnings="".join(_tag("p", line, 'class="warning"') for line in warnings),
+        warnings=_warnings(warnings),
         results="\n".join(parts),
         data=data.replace("<", "\\u003c"),
         script=script,
@@ -103,17 +102,8 @@ def render_page(
     )
 
 
-def _sts_cells(report: "StsReport") -> list[str]:
-    correlations = f"{report.pearson:.4f}", f"{report.spearman:.4f}"
-    return [report.weighting, *correlations, f"{report.pairs:,}", percent(report.coverage)]
-
-
 def _scored(contests: Sequence[Contest[Any]]) -> list[Contest[Any]]:
     return [contest for contest in contests if contest.reports]
-
-
-def _first(contests: Sequence[Contest[Any]]) -> Any:
-    return next(iter(contests[0].reports.values()))
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
@@ -133,24 +123,21 @@ def _table(grid: Grid) -> str:
     return f'<div class="wide"><table><thead>{line("th", grid.header)}</thead>{bodies}</table></div>'
 
 
-def _comparisons(contests: Sequence[Contest[Any]]) -> str:
-    comparisons = [contest.comparison for contest in contests if contest.comparison]
-    sets = short_names(contest.name for contest in contests)
-    tables = "".join(
-        _tag("h3", comparison_title(one, sets[one.name]))
-        + _table(comparison_grid(one))
-        + "".join(_tag("p", line, 'class="warning"') for line in comparison_caveats(one))
-        for one in comparisons
+def _warnings(lines: Sequence[str]) -> str:
+    return "".join(_tag("p", line, 'class="warning"') for line in lines)
+
+
+def _verdicts(contests: Sequence[Contest[Any]]) -> str:
+    return "".join(
+        _tag("h3", one.title) + _table(one.grid) + _warnings(one.caveats) for one in verdicts(contests)
     )
-    is_accuracy = any(one.measure == "accuracy" for one in comparisons)
-    return tables + _tag("p", _COMPARISON_NOTE, 'class="note"') * is_accuracy
 
 
 def _colour(number: int) -> str:
     """Past the palette, hues a golden angle apart, darker and lighter than it in turn."""
     if number < len(_COLOURS):
         return _COLOURS[number]
-    return f"hsl({number * 137.5 % 360:g} 80% {(22, 80)[number % 2]}%)"
+    return f"hsl({number * _GOLDEN_ANGLE_DEGREES % 360:g} 80% {(22, 80)[number % 2]}%)"
 
 
 def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: dict[str, str]) -> str:
@@ -189,8 +176,8 @@ def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: d
 
 
 def _wrong_answers(contest: Contest[AnalogyReport], name: str, names: dict[str, str]) -> dict[str, Any]:
-    """As columns of numbers, since ten models get half a million BATS questions wrong. See report.js."""
-    questions = _first([contest]).predictions.questions
+    """As columns of numbers, since ten models get half a million BATS questions wrong. See page.js."""
+    questions = next(iter(contest.reports.values())).predictions.questions
     models = []
     for model, report in contest.reports.items():
         outcome = report.predictions

@@ -1,0 +1,98 @@
+"""BATS's layout: a file lists the word pairs of one relation, and each two of them make a question."""
+
+import math
+import re
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from vecsearch.errors import InputError
+from vecsearch.evaluation.readers.limits import read_text
+from vecsearch.evaluation.readers.questions import MAX_QUESTIONS, AnalogySet, check_size, numbered
+from vecsearch.evaluation.readers.tables import Table, cell_at, filled, find_separator, is_comment
+from vecsearch.evaluation.readers.titles import MAX_TITLE_ROWS, take_titles
+from vecsearch.runtime.arrays import Ragged
+from vecsearch.runtime.files import PathLike
+
+_ROLES = {"word": "word(1|a)? source", "answers": "word(2|b) targets? answers"}
+_NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
+_MAX_PAIRS = math.isqrt(MAX_QUESTIONS) + 1
+_LINE_WITH_A_WORD = re.compile(r"^[^\w\n]*+\w.*", re.MULTILINE)
+
+
+def parse_relation(path: PathLike, text: str, separator: str) -> list[list[str]]:
+    """For each line, its word and then its answers."""
+    unsplit = (line for line in _LINE_WITH_A_WORD.finditer(text) if not is_comment(line[0]))
+    if any(islice(unsplit, _MAX_PAIRS + MAX_TITLE_ROWS + 1, None)):
+        raise InputError(
+            f"{path} has over {_MAX_PAIRS:,} pairs. Each two make a question, and the limit is "
+            f"{MAX_QUESTIONS:,} questions. Split it."
+        )
+    table = Table.parse(path, text, separator)
+    header = take_titles(table, _ROLES)
+    pairs = []
+    for line, row in table.rows.items():
+        cells = filled([cell_at(row, header.columns[role]) for role in _ROLES] if header else row)
+        word, *listed = cells[0].split(" ") if len(cells) == 1 else cells or [""]  # Typed with a space.
+        answers = filled([part.strip() for part in "".join(listed).split("/")])
+        if len(listed) != 1 or not answers:
+            raise table.unexpected(line, "a word and its answers")
+        pairs.append([word, *answers])
+    if len(pairs) < 2:
+        raise InputError(f"{path}: a relation needs at least two pairs to make a question")
+    return pairs
+
+
+def read_relations(name: str, folder: Path, encoding: str) -> AnalogySet:
+    """Each file is a relation, and the folder that it lies in is its group."""
+    files = sorted(
+        file
+        for file in folder.rglob("*.[tT][xX][tT]")
+        if not any(part.lower().startswith(_NOT_RELATIONS) for part in file.relative_to(folder).parts)
+    )
+    if not files:
+        raise InputError(
+            f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files to score."
+        )
+    names = [file.stem for file in files]
+    if len(set(names)) < len(names):
+        names = [file.relative_to(folder).as_posix() for file in files]
+    relations, count = {}, 0
+    for relation, file in zip(names, files, strict=True):
+        text = read_text(file, encoding)
+        pairs = relations[relation] = parse_relation(file, text, find_separator(text, 2, spaces=True))
+        count += len(pairs) * (len(pairs) - 1)
+        check_size(name, count)
+    groups = {
+        relation: file.parent.name
+        for relation, file in zip(names, files, strict=True)
+        if file.parent != folder
+    }
+    return replace(questions_of(name, relations), groups=groups, files=tuple(files))
+
+
+def questions_of(name: str, relations: dict[str, list[list[str]]]) -> AnalogySet:
+    """Every ordered pair of different lines in a relation is a question."""
+    sizes = np.array([len(pairs) for pairs in relations.values()])
+    counts = sizes * (sizes - 1)
+    check_size(name, int(counts.sum()))
+    pairs = list(chain.from_iterable(relations.values()))
+    words, values = numbered(list(chain.from_iterable(pairs)))
+    lines = Ragged.from_lengths([len(pair) for pair in pairs], values)
+    starts = lines.offsets[:-1]
+    is_answer = np.ones(len(values), np.bool_)
+    is_answer[starts] = False
+    firsts = sizes.cumsum() - sizes
+    given, asked = np.concatenate(
+        [
+            np.argwhere(~np.eye(size, dtype=np.bool_)) + first
+            for size, first in zip(sizes, firsts, strict=True)
+        ]
+    ).T
+    inputs = np.column_stack((values[starts[given]], values[starts[given] + 1], values[starts[asked]]))
+    sections = np.arange(len(sizes)).repeat(counts)
+    return AnalogySet(
+        name, words, inputs, lines.only(is_answer), asked, list(relations), sections, is_generated=True
+    )

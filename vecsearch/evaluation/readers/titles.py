@@ -1,0 +1,129 @@
+"""The one rule that tells titles and headers from data, for every kind of test set."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from itertools import chain, islice
+from typing import NamedTuple
+
+from vecsearch.evaluation.readers.tables import SPACES, Table, excerpt, number, number_columns, usual_width
+
+log = logging.getLogger(__name__)
+
+MAX_TITLE_ROWS = 10
+
+_TITLE_WORD = re.compile(
+    r"(?i)\b(of|the|for|by|from|my|our|analog(y|ies|ien?)|questions|pairs|(data|test)set|title|copyright"
+    r"|export(ed)?|generated|created|report|version|sheet\d*|v\d+|(19|20)\d\d)\b|\w(: |[:!)]$)| [-=*]+( |$)"
+)
+_COLUMN_NAME = re.compile(
+    r"(?i)(word|term|item|source|target|score|sim(ilarity)?|relatedness|rating|gold|human|mean|label|value"
+    r"|country|capital|city|state|currency|language|nationality|demonym|singular|plural|base|lemma|stem|form"
+    r"|infinitive|present|past|participle|gerund|comparative|superlative|noun|verb|adjective|adverb"
+    r"|synonym|antonym|opposite|hypernym|hyponym|masculine|feminine)([ _-].*)?"
+)
+_COLUMN_COUNTER = re.compile(r"(?i)([ _]?\d+|[ _][a-d]|[*'])$")
+
+
+class Header(NamedTuple):
+    cells: list[str]
+    columns: dict[str, int]
+    """The column of each role."""
+
+
+def take_titles(table: Table, roles: Mapping[str, str], optional: str | None = None) -> Header | None:
+    """Remove the rows above the data, with a warning for each title. Returns the header, if one names `roles`.
+
+    A role maps to patterns for its names, the best first, in lower case and with only letters and digits.
+    """
+    lines, sample = list(islice(table.rows, MAX_TITLE_ROWS + 1)), table.sample
+    titles: list[bool] = []
+    header = None
+    for place, (line, cells) in enumerate(zip(lines, sample, strict=False)):
+        if is_section(cells):
+            break
+        titles.append(_is_title(cells, sample[place + 1 :]))
+        # Words such as `source` and `first` are data too, so a header has no row of data above it.
+        is_top = all(titles[above] or len(set(sample[above]) - {""}) < len(cells) for above in range(place))
+        if is_top and (titles[place] or table.separator != SPACES):
+            header = _as_header(table, line, roles, optional)
+        if header:
+            del table.rows[line]
+            titles = [True] * place
+            break
+    for line in lines[: [*titles, False].index(False)]:
+        log.warning(
+            "%s, line %d: read %s as a title or a header.", table.path, line, excerpt(table.rows.pop(line))
+        )
+    return header
+
+
+def is_section(cells: list[str]) -> bool:
+    """`: name`, or `:name` on a line that cannot be a question about a word such as `:)`."""
+    return cells[0].startswith(":") and (cells[0][:2] in (":", ": ") or len(cells) != 4)
+
+
+def _is_title(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row shows itself to be no data. Without such evidence it is data, or else a faulty row."""
+    data = [row for row in below if not is_section(row)]
+    uses, width, text = Counter(chain.from_iterable(data)), usual_width(data), " ".join(cells)
+    scores = [cells[column] for column in number_columns(data) if column < len(cells)]
+    has_score = any(number(cell) is not None for cell in scores)
+    if not data or has_score or 2 * sum(cell in uses for cell in cells) >= len(cells) > 2:
+        return False
+    if is_section(below[0]) or any(map(_COLUMN_NAME.fullmatch, scores)):
+        return True
+    if _names_columns(cells) and not _names_columns(data[0]):
+        return True
+    has_title_word = _TITLE_WORD.search(text) is not None and sum(" " in cell for cell in cells) < 2
+    if len(cells) != width:
+        is_far = abs(len(cells) - width) > 1
+        if text.islower() and text.replace(" ", "").isalpha():
+            return has_title_word and is_far
+        return has_title_word or is_far or len(cells) == 1
+    is_cased_as_sentence = text[0].isupper() and " ".join(cells[2:]).islower()
+    if is_cased_as_sentence and has_title_word:
+        return True
+    if width == 4 and not scores:  # A question may have any look, but large sets use each word again.
+        return is_cased_as_sentence and all(max(uses[cell] for cell in row) > 1 for row in data)
+    is_unlike = all(
+        _look(one) != _look(other) for row in data for one, other in zip(cells, row, strict=False)
+    )
+    return is_unlike and all(map(str.isalpha, scores))
+
+
+def _look(cell: str) -> tuple[bool, bool, bool]:
+    return number(cell) is None, cell[:1].isupper(), " " in cell
+
+
+def _names_columns(cells: list[str]) -> bool:
+    """Like `country capital`, `Wort A;Wort B;Wert` or `a a* b b*`."""
+    stems = {_COLUMN_COUNTER.sub("", cell) for cell in cells}
+    is_counted = len(stems) < len(set(cells)) and all(number(cell) is None for cell in cells)
+    return is_counted or "".join(cells).lower() == "abcd" or all(map(_COLUMN_NAME.fullmatch, cells))
+
+
+def _as_header(table: Table, line: int, roles: Mapping[str, str], optional: str | None) -> Header | None:
+    """A header names every role, or all but one, which then has the column that is left."""
+    cells = table.rows[line]
+    numbers = [value for value in map(number, cells) if value is not None]
+    if len(numbers) == 1 or numbers != list(range(1, len(numbers) + 1)):  # WordSim-353 numbers its raters.
+        return None
+    spare = {column: re.sub(r"[\W_]", "", cell.lower()) for column, cell in enumerate(cells) if cell}
+    columns = {}
+    for role, patterns in roles.items():
+        fitting = [
+            n for pattern in patterns.split() for n, name in spare.items() if re.fullmatch(pattern, name)
+        ]
+        if fitting:
+            columns[role] = fitting[0]
+            del spare[fitting[0]]
+    missing = [role for role in roles if role not in columns and role != optional]
+    if len(missing) > 1 or len(columns) < 2:
+        return None
+    if missing and len(spare) != 1:
+        raise table.error(
+            line, f"which column is meant? The header {excerpt(cells)} has no column {missing[0]!r}."
+        )
+    return Header(cells, columns | dict(zip(missing, spare, strict=False)))
