@@ -72,7 +72,12 @@ def test_files_as_people_save_them(read, text):
 
 @pytest.mark.parametrize(
     ("first", "repeats"),
-    [("Some four word title", 1), ("Vier Worte ganz oben\n", 1), ("Vier Worte ganz oben", 40)],
+    [
+        ("Some four word title", 1),
+        ("Google Analogy Test Set", 1),
+        ("Vier Worte ganz oben\n", 1),
+        ("Vier Worte ganz oben", 40),
+    ],
 )
 def test_a_title_is_never_skipped_in_silence(read, caplog, first, repeats):
     with caplog.at_level(logging.WARNING):
@@ -124,6 +129,7 @@ def test_odd_words_are_words(read):
         ("a,b,c,d\n" + joined(",") + "p,q,r\n", "line 5: nothing in the column 'd'"),
         (joined(",") + '"p,q,r,s\n', "line 4: not valid CSV"),
         (joined(" ") + "p\xa0q r s\n", "line 4: .* no-break"),
+        ("question\xa0questions\xa0car\xa0cars\n" + joined(" "), "line 1: .* no-break"),
         (joined(" ") + "p\0 q r s\n", "line 4: a NUL"),
         ("section,b,c,d\n" + joined(","), "line 1: .* no column 'a'"),
         ("", "no analogy questions"),

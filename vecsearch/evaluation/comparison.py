@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import permutations
 from typing import Any, TypeVar
 
@@ -36,8 +36,8 @@ class Estimate:
     """A value and its 95% confidence interval, if there are enough word pairs for one."""
 
     value: float
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -47,9 +47,9 @@ class Estimate:
 class Difference(Estimate):
     """One model's score minus another's."""
 
-    p_value: float | None
+    p_value: float | None = None
     """Two-sided, for this difference alone. Below 0.05 exactly when the interval leaves out 0."""
-    adjusted_p_value: float | None
+    adjusted_p_value: float | None = None
     """Corrected, by Holm's method, for testing every two of the models."""
 
     @property
@@ -118,15 +118,13 @@ class Comparison:
         versus = {other: difference.to_dict() for other, difference in self.differences[model].items()}
         return {**self.scores[model].to_dict(), "candidates": self.candidates.get(model), "versus": versus}
 
+    def facts(self) -> dict[str, Any]:
+        """The part of `to_dict` that holds for all models."""
+        return {"measure": self.measure, "common": self.common, "caveats": self.caveats()}
+
     def to_dict(self) -> dict[str, Any]:
-        facts = {
-            "set": self.name,
-            "measure": self.measure,
-            "common": self.common,
-            "word_pairs": self.word_pairs,
-            "caveats": self.caveats(),
-        }
-        return {**facts, "models": {model: self.for_model(model) for model in self.scores}}
+        models = {model: self.for_model(model) for model in self.scores}
+        return {"set": self.name, **self.facts(), "word_pairs": self.word_pairs, "models": models}
 
 
 def compare_analogies(
@@ -143,8 +141,7 @@ def compare_analogies(
     named = _named(reports, AnalogyReport)
     outcomes = [report.predictions for report in named.values()]
     questions = outcomes[0].questions
-    for other in (outcome.questions for outcome in outcomes[1:]):
-        _check_same(questions.name, other.name, questions.words == other.words, questions.quads, other.quads)
+    _check_same([(one.questions.name, one.questions.words, one.questions.quads) for one in outcomes])
     common = np.logical_and.reduce([outcome.answered for outcome in outcomes])
     answered = {model: report.answered for model, report in named.items()}
     if not common.any():
@@ -183,14 +180,7 @@ def compare_pairs(
     """Compare the Spearman correlations in `score_pairs` reports on one set."""
     named = _named(reports, PairReport)
     pairs = next(iter(named.values())).pairs
-    for other in (report.pairs for report in named.values()):
-        _check_same(
-            pairs.name,
-            other.name,
-            (pairs.left, pairs.right) == (other.left, other.right),
-            pairs.gold,
-            other.gold,
-        )
+    _check_same([(one.name, one.pairs.left + one.pairs.right, one.pairs.gold) for one in named.values()])
     common = np.logical_and.reduce([report.known for report in named.values()])
     gold = pairs.gold[common]
     sides = [report.similarities[common[report.known]] for report in named.values()]
@@ -210,11 +200,8 @@ def compare_pairs(
 
 
 def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
-    listed = (
-        list(reports.values() if isinstance(reports, Mapping) else reports)
-        if isinstance(reports, Iterable)
-        else []
-    )
+    given = reports.values() if isinstance(reports, Mapping) else reports
+    listed = list(given) if isinstance(given, Iterable) else []
     if not listed or not all(isinstance(report, kind) for report in listed):
         raise InputError(
             f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first"
@@ -223,9 +210,12 @@ def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R
     return dict(zip(distinct_names(names), listed, strict=True))
 
 
-def _check_same(name: str, other: str, same_words: bool, items: Any, other_items: Any) -> None:
-    if not (same_words and np.array_equal(items, other_items)):
-        raise InputError(f"Reports compare only on the same test set, but {name} and {other} differ")
+def _check_same(sets: list[tuple[str, list[str], Any]]) -> None:
+    """Each set is its name, its words and its numbers."""
+    name, words, numbers = sets[0]
+    for other, other_words, other_numbers in sets[1:]:
+        if words != other_words or not np.array_equal(numbers, other_numbers):
+            raise InputError(f"Reports compare only on the same test set, but {name} and {other} differ")
 
 
 def _word_pairs(quads: Ints) -> tuple[Ints, Ints, int]:
@@ -259,8 +249,8 @@ def _score(value: float, draws: Doubles) -> Estimate:
     return Estimate(float(value), low, high)
 
 
-def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> tuple[float, float, float, float]:
-    """The value, its interval and its p-value. The interval is all gaps that the test does not reject.
+def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> Difference:
+    """The interval is all gaps that the test does not reject.
 
     A gap g is tested by (value - g) over the spread of (draws - g) * sizes. For independent questions
     and g = 0, that is McNemar's test. The g at which it is 1.96 solve a quadratic, as in Fieller's method.
@@ -268,38 +258,29 @@ def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> tuple[f
     draws, sizes = draws[~np.isnan(draws)], sizes[~np.isnan(draws)]
     (own, joint), (_, of_sizes) = (_Z_95**2 * np.cov((draws - value) * sizes, sizes, bias=True)).tolist()
     if of_sizes >= 1:  # A few pairs carry most of the questions, and so the test bounds nothing.
-        return value, -widest, widest, 1.0
+        return Difference(value, -widest, widest, 1.0)
     reach = math.sqrt(joint**2 + own * (1 - of_sizes))
     low, high = (value + (side - joint) / (1 - of_sizes) for side in (-reach, reach))
     spread = float(np.std(draws * sizes))
     p_value = math.erfc(abs(value) / spread / math.sqrt(2)) if spread else float(value == 0)
-    return value, max(low, -widest), min(high, widest), p_value
+    return Difference(value, max(low, -widest), min(high, widest), p_value)
 
 
 def _summarize(
     names: list[str], observed: Doubles, draws: Doubles, sizes: Doubles, units: int, widest: float
 ) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
     """`sizes` are the resamples' sizes as shares of the set's. `widest` is the largest gap there can be."""
-    if units < LEAST_PAIRS:
-        values = dict(zip(names, observed.tolist(), strict=True))
-        return {name: Estimate(value, None, None) for name, value in values.items()}, {
-            one: {
-                other: Difference(values[one] - values[other], None, None, None, None)
-                for other in names
-                if other != one
-            }
-            for one in names
-        }
-    scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
+    scores = {name: Estimate(float(value)) for name, value in zip(names, observed, strict=True)}
     gaps = {
-        (a, b): _gap(float(observed[a] - observed[b]), draws[a] - draws[b], sizes, widest)
-        for a, b in permutations(range(len(names)), 2)
+        (a, b): Difference(float(observed[a] - observed[b])) for a, b in permutations(range(len(names)), 2)
     }
-    p_values = sorted((gap[-1], a, b) for (a, b), gap in gaps.items() if a < b)
-    differences: dict[str, dict[str, Difference]] = {name: {} for name in names}
+    if units >= LEAST_PAIRS:
+        scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
+        gaps = {(a, b): _gap(gap.value, draws[a] - draws[b], sizes, widest) for (a, b), gap in gaps.items()}
+    tests = sorted((gap.p_value, a, b) for (a, b), gap in gaps.items() if a < b and gap.p_value is not None)
     adjusted = 0.0
-    for place, (p_value, a, b) in enumerate(p_values):
-        adjusted = min(1.0, max(adjusted, (len(p_values) - place) * p_value))
-        for one, other in ((a, b), (b, a)):
-            differences[names[one]][names[other]] = Difference(*gaps[one, other], adjusted)
-    return scores, differences
+    for place, (p_value, a, b) in enumerate(tests):
+        adjusted = min(1.0, max(adjusted, (len(tests) - place) * p_value))
+        for both in ((a, b), (b, a)):
+            gaps[both] = replace(gaps[both], adjusted_p_value=adjusted)
+    return scores, {one: {names[b]: gap for (a, b), gap in gaps.items() if names[a] == one} for one in names}

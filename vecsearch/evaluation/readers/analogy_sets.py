@@ -85,7 +85,7 @@ def _read_file(name: str, path: PathLike, encoding: str) -> AnalogySet:
             len(pairs),
             excerpt(pairs[0]),
         )
-    elif Path(path).suffix == ".questions" and set(widths[:-1] or widths) == {3}:
+    elif Path(path).suffix == ".questions" and set(widths) == {3}:
         raise MissingFileError(
             f"{name} has three words a line, but {Path(path).with_suffix('.answers')} is missing"
         )

@@ -59,40 +59,31 @@ def read_relations(name: str, folder: Path, encoding: str) -> AnalogySet:
     names = [file.stem for file in files]
     if len(set(names)) < len(names):
         names = [file.relative_to(folder).as_posix() for file in files]
-    relations, count = {}, 0
+    relations, groups, count = {}, {}, 0
     for relation, file in zip(names, files, strict=True):
         text = read_text(file, encoding)
         pairs = relations[relation] = parse_relation(file, text, find_separator(text, 2, spaces=True))
         count += len(pairs) * (len(pairs) - 1)
         check_size(name, count)
-    groups = {
-        relation: file.parent.name
-        for relation, file in zip(names, files, strict=True)
-        if file.parent != folder
-    }
+        if file.parent != folder:
+            groups[relation] = file.parent.name
     return replace(questions_of(name, relations), groups=groups, files=tuple(files))
 
 
 def questions_of(name: str, relations: dict[str, list[list[str]]]) -> AnalogySet:
     """Every ordered pair of different lines in a relation is a question."""
-    sizes = np.array([len(pairs) for pairs in relations.values()])
-    counts = sizes * (sizes - 1)
-    check_size(name, int(counts.sum()))
+    counts = [len(pairs) * (len(pairs) - 1) for pairs in relations.values()]
+    check_size(name, sum(counts))
     pairs = list(chain.from_iterable(relations.values()))
     words, values = numbered(list(chain.from_iterable(pairs)))
     lines = Ragged.from_lengths([len(pair) for pair in pairs], values)
     starts = lines.offsets[:-1]
-    is_answer = np.ones(len(values), np.bool_)
-    is_answer[starts] = False
-    firsts = sizes.cumsum() - sizes
-    given, asked = np.concatenate(
-        [
-            np.argwhere(~np.eye(size, dtype=np.bool_)) + first
-            for size, first in zip(sizes, firsts, strict=True)
-        ]
-    ).T
+    answers = Ragged.from_lengths(lines.lengths - 1, np.delete(values, starts))
+    blocks, first = [], 0
+    for size in map(len, relations.values()):
+        blocks.append(np.argwhere(~np.eye(size, dtype=np.bool_)) + first)
+        first += size
+    given, asked = np.concatenate(blocks).T
     inputs = np.column_stack((values[starts[given]], values[starts[given] + 1], values[starts[asked]]))
-    sections = np.arange(len(sizes)).repeat(counts)
-    return AnalogySet(
-        name, words, inputs, lines.only(is_answer), asked, list(relations), sections, is_generated=True
-    )
+    sections = np.arange(len(counts)).repeat(counts)
+    return AnalogySet(name, words, inputs, answers, asked, list(relations), sections, is_generated=True)

@@ -34,9 +34,8 @@ class ScoredPairs:
         """The last of `files` holds the scores."""
         scored = [entry for entry in entries if entry[2] is not None]
         if not scored:
-            raise InputError(
-                f"{name} holds no scored pairs: {files[-1] if files else 'it'} gives no pair a score."
-            )
+            source = files[-1] if files else "the list"
+            raise InputError(f"There are no scored pairs: {source} gives no pair a score.")
         left, right, gold = map(list, zip(*scored, strict=True))
         return cls(name, left, right, np.array(gold), len(entries) - len(scored), tuple(map(Path, files)))
 

@@ -18,6 +18,7 @@ SPACES = " "
 
 _SAMPLE_LINE = re.compile(r"(\S[^\n]{0,8191})[^\n]*")
 _COMMENT = re.compile(r"\n(?:(?:#+|//+)(?: .*)?|```\w*|sep=.)$", re.MULTILINE)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -78,11 +79,8 @@ def filled(cells: list[str]) -> list[str]:
 
 def number(cell: str) -> float | None:
     """The finite number in a cell, or None. `7,35` is 7.35."""
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) and "_" not in cell else None
+    value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.inf
+    return value if math.isfinite(value) else None
 
 
 def number_columns(rows: list[list[str]]) -> list[int]:

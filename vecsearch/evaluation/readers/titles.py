@@ -7,7 +7,15 @@ from collections.abc import Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
-from vecsearch.evaluation.readers.tables import SPACES, Table, excerpt, number, number_columns, usual_width
+from vecsearch.evaluation.readers.tables import (
+    SPACES,
+    Table,
+    excerpt,
+    filled,
+    number,
+    number_columns,
+    usual_width,
+)
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +26,7 @@ _TITLE_WORD = re.compile(
     r"|export(ed)?|generated|created|report|version|sheet\d*|v\d+|(19|20)\d\d)\b|\w(: |[:!)]$)| [-=*]+( |$)"
 )
 _COLUMN_NAME = re.compile(
-    r"(?i)(word|term|item|source|target|score|sim(ilarity)?|relatedness|rating|gold|human|mean|label|value"
+    r"(?i)(word|pairs|term|item|source|target|score|sim(ilarity)?|relatedness|rating|gold|human|mean|label|value"
     r"|country|capital|city|state|currency|language|nationality|demonym|singular|plural|base|lemma|stem|form"
     r"|infinitive|present|past|participle|gerund|comparative|superlative|noun|verb|adjective|adverb"
     r"|synonym|antonym|opposite|hypernym|hyponym|masculine|feminine)([ _-].*)?"
@@ -37,22 +45,23 @@ def take_titles(table: Table, roles: Mapping[str, str], optional: str | None = N
 
     A role maps to patterns for its names, the best first, in lower case and with only letters and digits.
     """
-    lines, sample = list(islice(table.rows, MAX_TITLE_ROWS + 1)), table.sample
-    titles: list[bool] = []
-    header = None
-    for place, (line, cells) in enumerate(zip(lines, sample, strict=False)):
+    sample, header = table.sample, None
+    above: list[int] = []
+    titles: list[int] = []
+    for place, (line, cells) in enumerate(islice(table.rows.items(), MAX_TITLE_ROWS + 1)):
         if is_section(cells):
             break
-        titles.append(_is_title(cells, sample[place + 1 :]))
-        # Words such as `source` and `first` are data too, so a header has no row of data above it.
-        is_top = all(titles[above] or len(set(sample[above]) - {""}) < len(cells) for above in range(place))
-        if is_top and (titles[place] or table.separator != SPACES):
-            header = _as_header(table, line, roles, optional)
-        if header:
+        is_title = _is_title(cells, sample[place + 1 :])
+        if (is_title or table.separator != SPACES) and (header := _as_header(table, line, roles, optional)):
             del table.rows[line]
-            titles = [True] * place
+            titles = above
             break
-    for line in lines[: [*titles, False].index(False)]:
+        if not is_title and len(filled(cells)) >= usual_width(sample):
+            break  # Words such as `source` and `first` are data too, so no header stands below a full row.
+        if is_title and titles == above:
+            titles.append(line)
+        above.append(line)
+    for line in titles:
         log.warning(
             "%s, line %d: read %s as a title or a header.", table.path, line, excerpt(table.rows.pop(line))
         )
@@ -79,14 +88,17 @@ def _is_title(cells: list[str], below: list[list[str]]) -> bool:
     has_title_word = _TITLE_WORD.search(text) is not None and sum(" " in cell for cell in cells) < 2
     if len(cells) != width:
         is_far = abs(len(cells) - width) > 1
-        if text.islower() and text.replace(" ", "").isalpha():
-            return has_title_word and is_far
+        is_plain = text.islower() and "".join(text.split()).isalpha()
+        if is_plain:
+            return has_title_word and is_far and " " in text
         return has_title_word or is_far or len(cells) == 1
-    is_cased_as_sentence = text[0].isupper() and " ".join(cells[2:]).islower()
-    if is_cased_as_sentence and has_title_word:
+    # A row of the right width takes two signs of a heading. Large sets use each of their words again.
+    is_sentence = text[0].isupper() and " ".join(cells[2:]).islower()
+    is_lone = not scores and all(max(uses[cell] for cell in row) > 1 for row in data)
+    if has_title_word and text[0].isupper() and (is_sentence or is_lone or " ".join(data[0]).islower()):
         return True
-    if width == 4 and not scores:  # A question may have any look, but large sets use each word again.
-        return is_cased_as_sentence and all(max(uses[cell] for cell in row) > 1 for row in data)
+    if width == 4 and not scores:  # Unlike the rows of other sets, questions differ in their looks.
+        return is_sentence and is_lone
     is_unlike = all(
         _look(one) != _look(other) for row in data for one, other in zip(cells, row, strict=False)
     )

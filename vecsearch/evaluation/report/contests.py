@@ -38,9 +38,8 @@ class Contest(Generic[R]):
         """Each report's `to_dict`, with the model's part of any comparison."""
         for model, report in self.reports.items():
             record = {**report.to_dict(), "model": model}
-            if one := self.comparison:
-                facts = {"measure": one.measure, "common": one.common, "caveats": one.caveats()}
-                record["comparison"] = facts | one.for_model(model)
+            if self.comparison:
+                record["comparison"] = self.comparison.facts() | self.comparison.for_model(model)
             yield record
 
 
