@@ -19,6 +19,7 @@ SPACES = " "
 _SAMPLE_LINE = re.compile(r"(\S[^\n]{0,8191})[^\n]*")
 _COMMENT = re.compile(r"\n(?:(?:#+|//+)(?: .*)?|```\w*|sep=.)$", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SPACE_RUN = re.compile("  +")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -35,9 +36,8 @@ class Table:
         if comments:
             text = _COMMENT.sub("\n", "\n" + text)[1:]
         if separator == SPACES:
-            lines = enumerate(text.replace("\t", " ").split("\n"), 1)
-            split = ((line, words.split(" ")) for line, words in lines)
-            rows = {line: cells if all(cells) else filled(cells) for line, cells in split if any(cells)}
+            lines = enumerate(_SPACE_RUN.sub(" ", text.replace("\t", " ")).split("\n"), 1)
+            rows = {line: words.split(" ") for line, raw in lines if (words := raw.strip(" "))}
             return cls(path, separator, rows)
         rows = {}
         for line, raw in _split(path, text.split("\n"), separator):
