@@ -1,9 +1,8 @@
 """Compares models on the items that all of them can answer, with a bootstrap over word pairs."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from itertools import permutations
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from vecsearch.errors import InputError, whole_number
 from vecsearch.evaluation.analogies.results import AnalogyReport
 from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
+from vecsearch.evaluation.names import distinct_names
 from vecsearch.evaluation.pairs import PairReport
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
@@ -22,9 +22,13 @@ R = TypeVar("R", AnalogyReport, PairReport)
 RESAMPLES = 2000
 LEAST_PAIRS = 20
 """Resampling fewer word pairs than this gives intervals that are far too narrow."""
-_UNEVEN = 1.5
+_UNEVEN_CANDIDATES_RATIO = 1.5
+_SIGNIFICANCE = 0.05
 _Z_95 = 1.959963984540054
 _WEIGHTS_AT_ONCE = 2**19
+_QUESTIONS_AT_ONCE = 512
+_RESAMPLES_AT_ONCE = 16, 256
+"""The least and the most."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Estimate:
     """A value and its 95% confidence interval, if there are enough word pairs for one."""
 
     value: float
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -43,14 +47,14 @@ class Estimate:
 class Difference(Estimate):
     """One model's score minus another's."""
 
-    p_value: float | None
+    p_value: float | None = None
     """Two-sided, for this difference alone. Below 0.05 exactly when the interval leaves out 0."""
-    adjusted_p_value: float | None
+    adjusted_p_value: float | None = None
     """Corrected, by Holm's method, for testing every two of the models."""
 
     @property
     def is_significant(self) -> bool:
-        return self.adjusted_p_value is not None and self.adjusted_p_value < 0.05
+        return self.adjusted_p_value is not None and self.adjusted_p_value < _SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Comparison:
     """`differences[a][b]` is a's score minus b's."""
     answered: dict[str, int]
     """How many items each model can answer by itself."""
-    candidates: dict[str, int]
+    candidates: dict[str, int] = field(default_factory=dict)
     """For analogies, how many words each model chose its answers from."""
 
     @property
@@ -92,7 +96,7 @@ class Comparison:
                 f"Too few word pairs for intervals or a verdict: {self.word_pairs}, where it takes {LEAST_PAIRS}."
             )
         sizes = sorted((size, names[model]) for model, size in self.candidates.items())
-        if sizes and sizes[-1][0] >= _UNEVEN * sizes[0][0]:
+        if sizes and sizes[-1][0] >= _UNEVEN_CANDIDATES_RATIO * sizes[0][0]:
             (fewest, small), (largest, large) = sizes[0], sizes[-1]
             found.append(
                 f"{small} picks its answers from {fewest:,} words and {large} from {largest:,}. Fewer candidates "
@@ -114,15 +118,13 @@ class Comparison:
         versus = {other: difference.to_dict() for other, difference in self.differences[model].items()}
         return {**self.scores[model].to_dict(), "candidates": self.candidates.get(model), "versus": versus}
 
+    def facts(self) -> dict[str, Any]:
+        """The part of `to_dict` that holds for all models."""
+        return {"measure": self.measure, "common": self.common, "caveats": self.caveats()}
+
     def to_dict(self) -> dict[str, Any]:
-        facts = {
-            "set": self.name,
-            "measure": self.measure,
-            "common": self.common,
-            "word_pairs": self.word_pairs,
-            "caveats": self.caveats(),
-        }
-        return {**facts, "models": {model: self.for_model(model) for model in self.scores}}
+        models = {model: self.for_model(model) for model in self.scores}
+        return {"set": self.name, **self.facts(), "word_pairs": self.word_pairs, "models": models}
 
 
 def compare_analogies(
@@ -139,8 +141,7 @@ def compare_analogies(
     named = _named(reports, AnalogyReport)
     outcomes = [report.predictions for report in named.values()]
     questions = outcomes[0].questions
-    for other in (outcome.questions for outcome in outcomes[1:]):
-        _check_same(questions.name, other.name, questions.words == other.words, questions.quads, other.quads)
+    _check_same([(one.questions.name, one.questions.words, one.questions.quads) for one in outcomes])
     common = np.logical_and.reduce([outcome.answered for outcome in outcomes])
     answered = {model: report.answered for model, report in named.items()}
     if not common.any():
@@ -152,7 +153,7 @@ def compare_analogies(
     def count(draws: Floats) -> Doubles:
         draws = np.vstack((draws, np.ones_like(draws[:1])))
         totals = np.zeros((len(right), draws.shape[1]))
-        for start, stop in spans(len(first), 512):
+        for start, stop in spans(len(first), _QUESTIONS_AT_ONCE):
             totals += right[:, start:stop] @ (draws[first[start:stop]] * draws[second[start:stop]])
         return totals
 
@@ -161,9 +162,15 @@ def compare_analogies(
         accuracies = totals[:-1] / totals[-1]
     observed = right[:-1].mean(axis=1, dtype=np.float64)
     scores, differences = _summarize(list(named), observed, accuracies, totals[-1] / len(first), units, 1)
-    candidates = {model: report.candidates for model, report in named.items()}
     return Comparison(
-        questions.name, "accuracy", len(first), units, scores, differences, answered, candidates
+        name=questions.name,
+        measure="accuracy",
+        common=len(first),
+        word_pairs=units,
+        scores=scores,
+        differences=differences,
+        answered=answered,
+        candidates={model: report.candidates for model, report in named.items()},
     )
 
 
@@ -173,8 +180,7 @@ def compare_pairs(
     """Compare the Spearman correlations in `score_pairs` reports on one set."""
     named = _named(reports, PairReport)
     pairs = next(iter(named.values())).pairs
-    for other in (report.pairs for report in named.values()):
-        _check_same(pairs.name, other.name, pairs.words == other.words, pairs.gold, other.gold)
+    _check_same([(one.name, one.pairs.left + one.pairs.right, one.pairs.gold) for one in named.values()])
     common = np.logical_and.reduce([report.known for report in named.values()])
     gold = pairs.gold[common]
     sides = [report.similarities[common[report.known]] for report in named.values()]
@@ -190,25 +196,12 @@ def compare_pairs(
     correlations = _resample(correlate, len(gold), resamples, seed)
     scores, differences = _summarize(list(named), observed, correlations, np.ones(resamples), len(gold), 2)
     answered = {model: report.answered for model, report in named.items()}
-    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered, {})
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """The names, with a number after each repeat."""
-    seen: Counter[str] = Counter()
-    distinct = []
-    for name in names:
-        seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return distinct
+    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered)
 
 
 def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
-    listed = (
-        list(reports.values() if isinstance(reports, Mapping) else reports)
-        if isinstance(reports, Iterable)
-        else []
-    )
+    given = reports.values() if isinstance(reports, Mapping) else reports
+    listed = list(given) if isinstance(given, Iterable) else []
     if not listed or not all(isinstance(report, kind) for report in listed):
         raise InputError(
             f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first"
@@ -217,9 +210,12 @@ def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R
     return dict(zip(distinct_names(names), listed, strict=True))
 
 
-def _check_same(name: str, other: str, same_words: bool, items: Any, other_items: Any) -> None:
-    if not (same_words and np.array_equal(items, other_items)):
-        raise InputError(f"Reports compare only on the same test set, but {name} and {other} differ")
+def _check_same(sets: list[tuple[str, list[str], Any]]) -> None:
+    """Each set is its name, its words and its numbers."""
+    name, words, numbers = sets[0]
+    for other, other_words, other_numbers in sets[1:]:
+        if words != other_words or not np.array_equal(numbers, other_numbers):
+            raise InputError(f"Reports compare only on the same test set, but {name} and {other} differ")
 
 
 def _word_pairs(quads: Ints) -> tuple[Ints, Ints, int]:
@@ -241,10 +237,11 @@ def _word_pairs(quads: Ints) -> tuple[Ints, Ints, int]:
 def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int, seed: int) -> Doubles:
     """`statistic` turns draws (units x resamples) into values (any number x resamples)."""
     random = np.random.default_rng(whole_number("seed", seed, 0))
-    blocks = spans(whole_number("resamples", resamples, 100), min(max(_WEIGHTS_AT_ONCE // units, 16), 256))
+    block = int(np.clip(_WEIGHTS_AT_ONCE // units, *_RESAMPLES_AT_ONCE))
+    blocks = spans(whole_number("resamples", resamples, 100), block)
     draws = (random.poisson(1, (units, stop - start)).astype(np.float32) for start, stop in blocks)
     # On a busy machine, BLAS threads make many small products far slower.
-    return np.hstack([single_threaded_blas(statistic)(block) for block in draws])
+    return np.hstack([single_threaded_blas(statistic)(some) for some in draws])
 
 
 def _score(value: float, draws: Doubles) -> Estimate:
@@ -252,8 +249,8 @@ def _score(value: float, draws: Doubles) -> Estimate:
     return Estimate(float(value), low, high)
 
 
-def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> tuple[float, float, float, float]:
-    """The value, its interval and its p-value. The interval is all gaps that the test does not reject.
+def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> Difference:
+    """The interval is all gaps that the test does not reject.
 
     A gap g is tested by (value - g) over the spread of (draws - g) * sizes. For independent questions
     and g = 0, that is McNemar's test. The g at which it is 1.96 solve a quadratic, as in Fieller's method.
@@ -261,38 +258,29 @@ def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> tuple[f
     draws, sizes = draws[~np.isnan(draws)], sizes[~np.isnan(draws)]
     (own, joint), (_, of_sizes) = (_Z_95**2 * np.cov((draws - value) * sizes, sizes, bias=True)).tolist()
     if of_sizes >= 1:  # A few pairs carry most of the questions, and so the test bounds nothing.
-        return value, -widest, widest, 1.0
+        return Difference(value, -widest, widest, 1.0)
     reach = math.sqrt(joint**2 + own * (1 - of_sizes))
     low, high = (value + (side - joint) / (1 - of_sizes) for side in (-reach, reach))
     spread = float(np.std(draws * sizes))
     p_value = math.erfc(abs(value) / spread / math.sqrt(2)) if spread else float(value == 0)
-    return value, max(low, -widest), min(high, widest), p_value
+    return Difference(value, max(low, -widest), min(high, widest), p_value)
 
 
 def _summarize(
     names: list[str], observed: Doubles, draws: Doubles, sizes: Doubles, units: int, widest: float
 ) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
     """`sizes` are the resamples' sizes as shares of the set's. `widest` is the largest gap there can be."""
-    if units < LEAST_PAIRS:
-        values = dict(zip(names, observed.tolist(), strict=True))
-        return {name: Estimate(value, None, None) for name, value in values.items()}, {
-            one: {
-                other: Difference(values[one] - values[other], None, None, None, None)
-                for other in names
-                if other != one
-            }
-            for one in names
-        }
-    scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
+    scores = {name: Estimate(float(value)) for name, value in zip(names, observed, strict=True)}
     gaps = {
-        (a, b): _gap(float(observed[a] - observed[b]), draws[a] - draws[b], sizes, widest)
-        for a, b in permutations(range(len(names)), 2)
+        (a, b): Difference(float(observed[a] - observed[b])) for a, b in permutations(range(len(names)), 2)
     }
-    p_values = sorted((gap[-1], a, b) for (a, b), gap in gaps.items() if a < b)
-    differences: dict[str, dict[str, Difference]] = {name: {} for name in names}
+    if units >= LEAST_PAIRS:
+        scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
+        gaps = {(a, b): _gap(gap.value, draws[a] - draws[b], sizes, widest) for (a, b), gap in gaps.items()}
+    tests = sorted((gap.p_value, a, b) for (a, b), gap in gaps.items() if a < b and gap.p_value is not None)
     adjusted = 0.0
-    for place, (p_value, a, b) in enumerate(p_values):
-        adjusted = min(1.0, max(adjusted, (len(p_values) - place) * p_value))
-        for one, other in ((a, b), (b, a)):
-            differences[names[one]][names[other]] = Difference(*gaps[one, other], adjusted)
-    return scores, differences
+    for place, (p_value, a, b) in enumerate(tests):
+        adjusted = min(1.0, max(adjusted, (len(tests) - place) * p_value))
+        for both in ((a, b), (b, a)):
+            gaps[both] = replace(gaps[both], adjusted_p_value=adjusted)
+    return scores, {one: {names[b]: gap for (a, b), gap in gaps.items() if names[a] == one} for one in names}

@@ -23,7 +23,10 @@ def pair_products(
     """`left[left_rows[i]] . right[right_rows[i]]`, or another `measure` of FAISS's. It does not check the rows."""
     results = np.empty(len(left_rows), np.float32)
     if len(results):
-        arrays = [*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), results]  # Pointers keep none alive.
+        arrays = [
+            *map(np.ascontiguousarray, (left, left_rows, right, right_rows)),
+            results,
+        ]  # Pointers keep none alive.
         pointers = map(faiss.swig_ptr, arrays)
         on_this_thread(
             measure or faiss.pairwise_indexed_inner_product, left.shape[1], len(results), *pointers
