@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vecsearch.sentences.pooling import as_table, multiply, pool
+from vecsearch.sentences.pooling import Pooling, as_table, empty_table, multiply, pool
 
 
 @given(
@@ -22,7 +22,7 @@ def test_pool_agrees_with_float64(dimensions, lengths, mean, maximum):
     rows, weights = random.integers(0, 50, sum(lengths), np.int32), random.random(sum(lengths), np.float32)
     offsets = np.cumsum([0, *lengths])
     out = np.full((len(lengths), dimensions * (1 + maximum)), np.nan, np.float32)
-    pool(as_table(matrix), rows, weights, offsets, out, mean=mean, maximum=maximum)
+    pool(as_table(matrix), rows, weights, offsets, Pooling(mean, maximum), empty_table(3, dimensions), out)
     terms = matrix[rows].astype(np.float64) * weights[:, None]
     for line, own in zip(out, np.split(terms, offsets[1:]), strict=False):
         own = own if len(own) else np.zeros((1, dimensions))
@@ -33,7 +33,8 @@ def test_pool_agrees_with_float64(dimensions, lengths, mean, maximum):
 def test_a_million_terms_keep_their_precision():
     out, count = np.empty((1, 2), np.float32), 10**6
     table = as_table(np.array([[0.1, 7.7]]))
-    pool(table, np.zeros(count, np.int32), np.ones(count, np.float32), np.array([0, count]), out, mean=True)
+    rows, weights = np.zeros(count, np.int32), np.ones(count, np.float32)
+    pool(table, rows, weights, np.array([0, count]), Pooling(mean=True), empty_table(3, 2), out)
     np.testing.assert_allclose(out[0], [0.1, 7.7], rtol=1e-4)
 
 
@@ -51,9 +52,10 @@ def test_multiply_is_right_and_the_same_in_any_batch(dimensions):
 def test_a_processor_without_wide_vectors(tmp_path):
     code = """
 import numpy as np
-from vecsearch.sentences.pooling import as_table, multiply, pool
+from vecsearch.sentences.pooling import Pooling, as_table, empty_table, multiply, pool
 matrix, out = np.arange(70 * 70, dtype=np.float32).reshape(70, 70) % 5, np.empty((1, 140), np.float32)
-pool(as_table(matrix), np.int32([1, 2]), np.float32([2, 3]), np.array([0, 2]), out, mean=False, maximum=True)
+terms = np.int32([1, 2]), np.float32([2, 3]), np.array([0, 2])
+pool(as_table(matrix), *terms, Pooling(mean=False, maximum=True), empty_table(3, 70), out)
 assert (out[0] == np.r_[2 * matrix[1] + 3 * matrix[2], np.maximum(2 * matrix[1], 3 * matrix[2])]).all()
 assert (multiply(matrix, as_table(matrix)) == matrix @ matrix).all()
 """

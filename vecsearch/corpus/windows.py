@@ -10,16 +10,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.sparse import csr_matrix
 
 from vecsearch.corpus.tokens import TokenStream
 from vecsearch.runtime.arrays import Ints
+from vecsearch.runtime.bits import prefetch
 from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.runtime.lanes import lowest_bit
 from vecsearch.runtime.parallel import Progress, run_tasks
-from vecsearch.text.word_table import Ids, prefetch
+from vecsearch.text.word_table import Ids
 
-Bits: TypeAlias = npt.NDArray[np.uint64]
 Counts: TypeAlias = npt.NDArray[np.signedinteger[Any]]
 """int32 while counting, if no cell can overflow it."""
 
@@ -27,6 +27,10 @@ BATCH = 2**23
 """The fewest tokens in a batch. Batches grow with the matrix, which each of them rewrites."""
 _LARGEST_BATCH = 2**30
 _BANDS = 64
+_BANDS_A_THREAD = 4
+_LEAST_BAND_PAIRS = 2**16
+_ROW_TOKENS = 10
+"""A row takes as much work as this many of its occurrences."""
 _MOST_SEGMENTS = 4
 _AHEAD = 12
 
@@ -53,9 +57,8 @@ def count_windows(
 ) -> Any:
     """How often each word (column) is within `before` places before, or `after` after, each word (row)."""
     kind = np.min_scalar_type(-max(int(stream.counts[0]) * (before + after) + 1, 2**31))
-    bands = _empty_bands(
-        stream.counts, min(max(_BANDS, 4 * threads), stream.tokens * after // 2**16 + 1), kind
-    )
+    most_bands = stream.tokens * after // _LEAST_BAND_PAIRS + 1
+    bands = _empty_bands(stream.counts, min(max(_BANDS, _BANDS_A_THREAD * threads), most_bands), kind)
     start = 0
     while start < stream.length:
         cells = sum(len(band.columns) for band in bands)
@@ -71,7 +74,7 @@ def count_windows(
 
 def _empty_bands(counts: Ints, number: int, kind: np.dtype[Any]) -> list[_Band]:
     """Bands of rows that take about equal work."""
-    work = np.cumsum(counts + 10)
+    work = np.cumsum(counts + _ROW_TOKENS)
     cuts = np.unique(
         [0, *work.searchsorted(np.arange(1, number) * (work[-1] / number)), len(counts)]
     ).tolist()
@@ -85,10 +88,8 @@ def _read_batch(stream: TokenStream, start: int, size: int, margin: int, threads
     stream.read(start - margin, tokens)
     segments = min(threads, _MOST_SEGMENTS)
     cuts = margin + np.arange(segments + 1) * size // segments
-    places, starts = (
-        np.empty(len(tokens) + _AHEAD, np.int32),
-        np.zeros((segments, stream.line_end + 3), np.int32),
-    )
+    places = np.empty(len(tokens) + _AHEAD, np.int32)
+    starts = np.zeros((segments, stream.line_end + 3), np.int32)
     run_tasks(
         lambda s: _index_words(tokens, cuts[s], cuts[s + 1], starts[s], places), range(segments), threads
     )
@@ -104,9 +105,7 @@ def _add_batch(bands: list[_Band], batch: _Batch, before: int, after: int, numbe
     new = _Band(
         old.first, np.zeros_like(old.starts), np.empty(room, np.int32), np.empty(room, old.counts.dtype)
     )
-    sums, seen = np.zeros(size + 1, np.int64), np.empty(size + 1, np.int32)
-    marks, groups = np.zeros(size // 64 + 1, np.uint64), np.zeros(size // 4096 + 1, np.uint64)
-    _count_rows(*(*batch, before, after, *old, *new[1:], sums, seen, marks, groups))
+    _count_rows(batch, before, after, old, new, size)
     for array in (new.columns, new.counts):
         array.resize(new.starts[-1], refcheck=False)
     bands[number] = new
@@ -156,29 +155,17 @@ def _add_side(tokens: Ids, place: int, step: int, reach: int, sums: Ints, seen: 
 
 
 @kernel
-def _count_rows(
-    tokens: Ids,
-    places: Ids,
-    starts: Ids,
-    before: int,
-    after: int,
-    first: int,
-    old_starts: Ints,
-    old_columns: Ids,
-    old_counts: Counts,
-    new_starts: Ints,
-    new_columns: Ids,
-    new_counts: Counts,
-    sums: Ints,
-    seen: Ids,
-    marks: Bits,
-    groups: Bits,
-) -> None:
-    """new = old + the batch's counts, for the rows from `first` on.
+def _count_rows(batch: _Batch, before: int, after: int, band: _Band, new: _Band, words: int) -> None:
+    """new = band + the batch's counts, for the band's rows.
 
-    The last four are scratch. `marks` has a bit for each column of the row, and `groups` one for each number
-    in `marks`: reading them gives the columns in order. They and `sums` are zero again after each row.
+    `marks` has a bit for each column of the row, and `groups` one for each number in `marks`: reading them
+    gives the columns in order. They and `sums` are zero again after each row.
     """
+    tokens, places, starts = batch
+    first, old_starts, old_columns, old_counts = band
+    _, new_starts, new_columns, new_counts = new
+    sums, seen = np.zeros(words + 1, np.int64), np.empty(words + 1, np.int32)
+    marks, groups = np.zeros(words // 64 + 1, np.uint64), np.zeros(words // 64**2 + 1, np.uint64)
     sums[-1] = 1  # Rare words share this cell. They are never new, so they never become a column.
     one, cell = np.uint64(1), 0
     for row in range(len(old_starts) - 1):
@@ -201,11 +188,11 @@ def _count_rows(
         for group in range(len(groups)):
             group_bits, groups[group] = groups[group], 0
             while group_bits:
-                mark = np.uint64(group * 64 + np.int64(trailing_zeros(group_bits)))
+                mark = np.uint64(group * 64 + lowest_bit(group_bits))
                 group_bits &= group_bits - one
                 bits, marks[mark] = marks[mark], 0
                 while bits:
-                    column = mark * np.uint64(64) + trailing_zeros(bits)
+                    column = mark * np.uint64(64) + np.uint64(lowest_bit(bits))
                     bits &= bits - one
                     new_columns[np.uint64(cell)], new_counts[np.uint64(cell)] = column, sums[column]
                     sums[column] = 0

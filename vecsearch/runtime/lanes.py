@@ -150,6 +150,12 @@ def maxima(builder: Any, data: Any, place: Any) -> Any:
 
 
 @primitive(lanes, lanes)
+def squared(builder: Any, value: Any) -> Any:
+    """Rounded by itself, where `value * value` may be fused with the sum that takes it."""
+    return builder.fmul(value, value)
+
+
+@primitive(lanes, lanes)
 def sqrt(builder: Any, value: Any) -> Any:
     return call_llvm(builder, "llvm.sqrt.v16f32", FLOATS, value)
 
@@ -179,7 +185,8 @@ def reaching(builder: Any, value: Any, floor: Any) -> Any:
 
 @primitive(types.intp, types.intp)
 def lowest_bit(builder: Any, bits: Any) -> Any:
-    return builder.cttz(bits, ir.IntType(1)(1))
+    """The place of the lowest bit that is set, or 64 if none is."""
+    return builder.cttz(bits, ir.IntType(1)(0))
 
 
 def _define_operator(function: Any, instruction: str) -> None:

@@ -1,30 +1,39 @@
 """The kernel that every weighting shares: weighted sums of a table's rows."""
 
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from vecsearch.runtime.arrays import Floats, Ints, aligned_empty
-from vecsearch.runtime.jit import kernel
+from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.runtime.lanes import LANES, Lanes, larger, load, splat, squared, store
 from vecsearch.text.word_table import Ids
 
-LANES = 64
-"""The columns that are summed at once, in registers. LLVM cuts them into the processor's own vectors."""
+Step: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
+"""The columns that are summed at once, in registers."""
+
+_STEP = 4 * LANES
 RUN = 256
 """Terms are summed in runs, which keeps a long document's rows in cache and its rounding error small."""
 _GROUP = 4
+"""The rows of a product that share each load from the matrix."""
 _TINY = np.float32(1e-22)
 """The least number that has a square."""
-_INDEX = ir.IntType(64)
+_SUM, _MAXIMUM, _SQUARES = range(3)
+
+
+class Pooling(NamedTuple):
+    mean: bool
+    """Divide by the number of terms."""
+    maximum: bool = False
+    """Fill the second half of a line's vector with its terms' greatest value in each column."""
+    by_column: bool = False
+    """Divide each column by its length over the line's unweighted rows."""
 
 
 def empty_table(rows: int, dimensions: int) -> Floats:
     """Room for vectors in the layout that `pool` reads: aligned, and padded to whole steps."""
-    width = -(-dimensions // LANES) * LANES
+    width = -(-dimensions // _STEP) * _STEP
     return aligned_empty(rows * width * 4).view(np.float32).reshape(rows, width)
 
 
@@ -32,31 +41,6 @@ def as_table(matrix: np.ndarray[Any, Any]) -> Floats:
     table = empty_table(*matrix.shape)
     table[:, : matrix.shape[1]], table[:, matrix.shape[1] :] = matrix, 0
     return table
-
-
-def pool(
-    table: Floats,
-    rows: Ids,
-    weights: Floats,
-    offsets: Ints,
-    out: Floats,
-    *,
-    mean: bool,
-    maximum: bool = False,
-    by_column: bool = False,
-    totals: Floats | None = None,
-) -> None:
-    """`out[i]` = the sum of `weights[t] * table[rows[t]]` for `t` from `offsets[i]` to `offsets[i + 1]`.
-
-    `mean` divides by the number of terms. With `maximum`, the second half of `out[i]` gets the terms'
-    greatest value in each column. `by_column` divides each column by its length over the line's unweighted
-    rows. No terms give zeros. Each line's bits depend on its own terms alone.
-
-    A line may come in pieces of whole `RUN`s. Its offsets then lie outside `rows`, and `totals`, three rows
-    as wide as the table, carries it from call to call.
-    """
-    totals = np.empty((3, table.shape[1]), np.float32) if totals is None else totals
-    _pool(table, rows, weights, offsets, mean, maximum, by_column, totals, out)
 
 
 def multiply(vectors: Floats, table: Floats) -> Floats:
@@ -69,128 +53,83 @@ def multiply(vectors: Floats, table: Floats) -> Floats:
     return out[:count, :dimensions]
 
 
-class _Lanes:
-    """Emits arithmetic on `LANES` floats at once, for an intrinsic whose arrays come first."""
-
-    kind = ir.VectorType(ir.FloatType(), LANES)
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.arguments = [
-            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-
-    def variable(self, value: float) -> Any:
-        return cgutils.alloca_once_value(self.builder, ir.Constant(self.kind, [value] * LANES))
-
-    def element(self, array: Any, column: Any, row: Any = None) -> Any:
-        if row is not None:
-            column = self.builder.add(
-                self.builder.mul(row, self.builder.extract_value(array.shape, 1)), column
-            )
-        return self.builder.gep(array.data, [column])
-
-    def load(self, element: Any) -> Any:
-        return self.builder.load(self.builder.bitcast(element, self.kind.as_pointer()), align=4)
-
-    def store(self, variable: Any, element: Any) -> None:
-        self.builder.store(
-            self.builder.load(variable), self.builder.bitcast(element, self.kind.as_pointer()), 4
-        )
-
-    def times(self, element: Any, values: Any) -> Any:
-        builder, undefined = self.builder, ir.Constant(self.kind, None)
-        first = builder.insert_element(undefined, builder.load(element), _INDEX(0))
-        spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
-        return builder.fmul(spread, values, flags=["contract"])
-
-    def fold(self, variable: Any, values: Any, maximum: bool = False) -> None:
-        builder, old = self.builder, self.builder.load(variable)
-        if maximum:
-            builder.store(builder.select(builder.fcmp_ordered(">", values, old), values, old), variable)
-        else:
-            builder.store(builder.fadd(values, old, flags=["contract"]), variable)
+@inlined
+def _filled(value: float) -> Step:
+    return splat(value), splat(value), splat(value), splat(value)
 
 
-def _reduction(maximum: bool = False, squares: bool = False) -> Any:
-    """An intrinsic that folds terms `start` to `stop` into `totals[column:]`, which starts anew if `fresh`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = _Lanes(context, builder, signature, arguments)
-        table, rows, weights, totals, start, stop, column, fresh = lanes.arguments
-        total = lanes.variable(-np.inf if maximum else 0.0)
-        with cgutils.for_range(builder, stop, start) as loop:
-            row = builder.sext(builder.load(lanes.element(rows, loop.index)), _INDEX)
-            values = lanes.load(lanes.element(table, column, row))
-            if squares:
-                lanes.fold(total, builder.fmul(values, values))
-            else:
-                lanes.fold(total, lanes.times(lanes.element(weights, loop.index), values), maximum)
-        with builder.if_then(builder.not_(fresh), likely=False):
-            lanes.fold(total, lanes.load(lanes.element(totals, column)), maximum)
-        lanes.store(total, lanes.element(totals, column))
-
-    def reduce(
-        _: Any,
-        table: Any,
-        rows: Any,
-        weights: Any,
-        totals: Any,
-        start: Any,
-        stop: Any,
-        column: Any,
-        fresh: Any,
-    ) -> Any:
-        return types.void(table, rows, weights, totals, *[types.int64] * 3, types.boolean), generate
-
-    return intrinsic(reduce)
+@inlined
+def _load(table: Floats, row: int, column: int) -> Step:
+    at = row * table.shape[1] + column
+    return load(table, at), load(table, at + LANES), load(table, at + 2 * LANES), load(table, at + 3 * LANES)
 
 
-_add_terms = _reduction()
-_add_squares = _reduction(squares=True)
-_maximize_terms = _reduction(maximum=True)
+@inlined
+def _store(table: Floats, row: int, column: int, values: Step) -> None:
+    for part in range(len(values)):
+        store(table, row * table.shape[1] + column + part * LANES, values[part])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _multiply_group(_: Any, vectors: Any, table: Any, out: Any, first: Any, column: Any) -> Any:
-    """One step of `out`'s columns for `_GROUP` rows, which share each load from `table`."""
+@inlined
+def _fold_lanes(kind: int, total: Lanes, weight: float, values: Lanes) -> Lanes:
+    if kind == _SUM:
+        return total + splat(weight) * values
+    return larger(splat(weight) * values, total) if kind == _MAXIMUM else total + squared(values)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = _Lanes(context, builder, signature, arguments)
-        vectors, table, out, first, column = lanes.arguments
-        totals = [(builder.add(first, _INDEX(row)), lanes.variable(0.0)) for row in range(_GROUP)]
-        with cgutils.for_range(builder, builder.extract_value(vectors.shape, 1)) as loop:
-            values = lanes.load(lanes.element(table, column, loop.index))
-            for row, total in totals:
-                lanes.fold(total, lanes.times(lanes.element(vectors, loop.index, row), values))
-        for row, total in totals:
-            lanes.store(total, lanes.element(out, column, row))
 
-    return types.void(vectors, table, out, types.int64, types.int64), generate
+@inlined
+def _fold(kind: int, total: Step, weight: float, values: Step) -> Step:
+    """`total` with one more term."""
+    return (
+        _fold_lanes(kind, total[0], weight, values[0]),
+        _fold_lanes(kind, total[1], weight, values[1]),
+        _fold_lanes(kind, total[2], weight, values[2]),
+        _fold_lanes(kind, total[3], weight, values[3]),
+    )
 
 
 @kernel
 def _multiply(vectors: Floats, table: Floats, out: Floats) -> None:
-    for column in range(0, out.shape[1], LANES):
-        for first in range(0, len(out), _GROUP):
-            _multiply_group(vectors, table, out, first, column)
+    for column in range(0, out.shape[1], _STEP):
+        for row in range(0, len(out), _GROUP):
+            first = second = third = fourth = _filled(0)
+            group = vectors[row : row + _GROUP]
+            for inner in range(vectors.shape[1]):
+                values = _load(table, inner, column)
+                first = _fold(_SUM, first, group[0, inner], values)
+                second = _fold(_SUM, second, group[1, inner], values)
+                third = _fold(_SUM, third, group[2, inner], values)
+                fourth = _fold(_SUM, fourth, group[3, inner], values)
+            for place, total in enumerate((first, second, third, fourth)):
+                _store(out, row + place, column, total)
+
+
+@inlined
+def _fold_run(
+    kind: int, table: Floats, rows: Ids, weights: Floats, run: tuple[int, int], totals: Floats, fresh: bool
+) -> None:
+    """Fold a run of terms into `totals[kind]`, which starts anew if `fresh`."""
+    for column in range(0, table.shape[1], _STEP):
+        total = _filled(-np.inf if kind == _MAXIMUM else 0.0)
+        for term in range(*run):
+            total = _fold(kind, total, weights[np.uint64(term)], _load(table, rows[np.uint64(term)], column))
+        if not fresh:
+            total = _fold(_MAXIMUM if kind == _MAXIMUM else _SUM, total, 1, _load(totals, kind, column))
+        _store(totals, kind, column, total)
 
 
 @kernel
-def _pool(
-    table: Floats,
-    rows: Ids,
-    weights: Floats,
-    offsets: Ints,
-    mean: bool,
-    maximum: bool,
-    by_column: bool,
-    totals: Floats,
-    out: Floats,
+def pool(
+    table: Floats, rows: Ids, weights: Floats, offsets: Ints, how: Pooling, totals: Floats, out: Floats
 ) -> None:
-    dimensions = out.shape[1] // 2 if maximum else out.shape[1]
-    sums, peaks, squares = totals[0], totals[1], totals[2]
+    """`out[i]` = the sum of `weights[t] * table[rows[t]]` for `t` from `offsets[i]` to `offsets[i + 1]`.
+
+    No terms give zeros. Each line's bits depend on its own terms alone. `totals` is three rows as wide as the
+    table. A line may come in pieces of whole `RUN`s: its offsets then lie outside `rows`, and `totals` carries
+    it from call to call.
+    """
+    dimensions = out.shape[1] // 2 if how.maximum else out.shape[1]
+    sums, peaks, squares = totals[_SUM], totals[_MAXIMUM], totals[_SQUARES]
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
@@ -198,20 +137,19 @@ def _pool(
                 out[line, column] = 0
             continue
         for start in range(max(first, 0), min(last, len(rows)), RUN):
-            stop = min(start + RUN, last)
-            for column in range(0, dimensions, LANES):
-                _add_terms(table, rows, weights, sums, start, stop, column, start == first)
-                if maximum:
-                    _maximize_terms(table, rows, weights, peaks, start, stop, column, start == first)
-                if by_column:
-                    _add_squares(table, rows, weights, squares, start, stop, column, start == first)
-        scale = np.float32(1 / (last - first) if mean else 1)
+            run = start, min(start + RUN, last)
+            _fold_run(_SUM, table, rows, weights, run, totals, start == first)
+            if how.maximum:
+                _fold_run(_MAXIMUM, table, rows, weights, run, totals, start == first)
+            if how.by_column:
+                _fold_run(_SQUARES, table, rows, weights, run, totals, start == first)
+        scale = np.float32(1 / (last - first) if how.mean else 1)
         for column in range(dimensions):
             out[line, column] = sums[column] * scale
-        if maximum:
+        if how.maximum:
             for column in range(dimensions):
                 out[line, np.uint64(dimensions + column)] = peaks[column]
-        if by_column:
+        if how.by_column:
             for start in range(0, out.shape[1], dimensions):
                 part = out[line, start : start + dimensions]
                 for column in range(dimensions):

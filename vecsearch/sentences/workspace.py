@@ -6,7 +6,7 @@ from vecsearch.runtime.arrays import Floats, Ints, Mask
 from vecsearch.runtime.jit import kernel
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import spans
-from vecsearch.sentences.pooling import RUN, empty_table, pool
+from vecsearch.sentences.pooling import RUN, Pooling, empty_table, pool
 from vecsearch.sentences.reading.terms import Reader, Terms
 from vecsearch.sentences.recipe import Recipe
 from vecsearch.text.word_table import Ids, grown
@@ -81,17 +81,9 @@ class Workspace:
             weights = weights * np.where(
                 stops[slots], np.float32(settings.stop_weight), by_place[terms.places]
             )
-        pool(
-            table,
-            slots,
-            weights,
-            terms.offsets,
-            out,
-            mean=settings.weighting != "sum",
-            maximum=settings.with_maximum,
-            by_column=settings.by_column,
-            totals=totals,
-        )
+        how = Pooling(settings.weighting != "sum", settings.with_maximum, settings.by_column)
+        totals = np.empty((3, table.shape[1]), np.float32) if totals is None else totals
+        pool(table, slots, weights, terms.offsets, how, totals, out)
 
     def _slots_of(self, rows: Ids) -> Ids:
         self._slots = grown(self._slots, self._words + len(self.reader.composed))

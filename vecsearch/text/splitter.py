@@ -1,17 +1,16 @@
 """Cuts UTF-8 text into words. Punctuation is never a word, and spelling and case are left as they are."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.bits import MASK_BYTES, bytes_between, signed
 from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.runtime.lanes import lowest_bit
 from vecsearch.text.characters import (
     ALONE,
     DIGIT_JOINER,
@@ -26,13 +25,11 @@ from vecsearch.text.characters import (
 
 Places: TypeAlias = npt.NDArray[np.uint32]
 
-signed = cast(type[int], np.int64)
-"""The cast that kernels need before arithmetic: in Numba, unsigned and signed numbers do not mix."""
-
 MAX_BYTES = 2**31
-_STRIDE = 64
-PADDING = bytes(_STRIDE)
+PADDING = bytes(MASK_BYTES)
 """Follows all text, so that kernels may read a few bytes past any word."""
+_LOWER_CASE, _UPPER_CASE, _DIGITS = tuple(b"az"), tuple(b"AZ"), tuple(b"09")
+_SPACE, _UNDERSCORE = b" _"
 
 
 class Tokens(NamedTuple):
@@ -127,43 +124,16 @@ def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
 
 @inlined
 def _is_digit(byte: int) -> bool:
-    return 48 <= byte <= 57
+    return _DIGITS[0] <= byte <= _DIGITS[1]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _plain_run(typing_context: Any, data: Any, at: Any) -> Any:
+@inlined
+def _plain_run(data: Bytes, at: int) -> tuple[int, int]:
     """Of the ASCII letters, digits and spaces from `at` on: a bit for each that is no space, and their number."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, bits = (
-            context.make_array(signature.args[0])(context, builder, arguments[0]),
-            ir.IntType(_STRIDE),
-        )
-        lanes = ir.VectorType(ir.IntType(8), _STRIDE)
-        text = builder.load(
-            builder.bitcast(builder.gep(array.data, [arguments[1]]), lanes.as_pointer()), align=1
-        )
-
-        def between(first: str, last: str) -> Any:
-            above = builder.sub(text, lanes([ord(first)] * _STRIDE))
-            within = builder.icmp_unsigned("<=", above, lanes([ord(last) - ord(first)] * _STRIDE))
-            return builder.bitcast(within, bits)
-
-        letters = builder.or_(builder.or_(between("a", "z"), between("A", "Z")), between("0", "9"))
-        others = builder.or_(builder.not_(builder.or_(letters, between(" ", " "))), bits(1 << (_STRIDE - 1)))
-        return context.make_tuple(
-            builder, signature.return_type, [letters, builder.cttz(others, ir.IntType(1)(1))]
-        )
-
-    return types.UniTuple(types.int64, 2)(data, types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _lowest_bit(typing_context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
-
-    return types.int64(types.int64), generate
+    letters = bytes_between(data, at, *_LOWER_CASE) | bytes_between(data, at, *_UPPER_CASE)
+    letters |= bytes_between(data, at, *_DIGITS)
+    others = ~(letters | bytes_between(data, at, _SPACE, _SPACE))
+    return letters, lowest_bit(others | 1 << (MASK_BYTES - 1))
 
 
 @kernel
@@ -175,11 +145,11 @@ def _find_edges(data: Bytes, size: int, classes: Bytes, edges: Places, offsets: 
     at = count = line = inside = 0
     while at < size:
         kind, length = _character(data, at, classes)
-        if length == 1 and kind == LETTER and data[np.uint64(at)] != 0x5F:
+        if length == 1 and kind == LETTER and data[np.uint64(at)] != _UNDERSCORE:
             letters, length = _plain_run(data, at)
             changes = (letters ^ (letters << 1 | inside)) & ~(-1 << length)
             while changes:
-                edges[np.uint64(count)] = at + _lowest_bit(changes)
+                edges[np.uint64(count)] = at + lowest_bit(changes)
                 changes &= changes - 1
                 count += 1
             inside, at = letters >> (length - 1) & 1, at + length

@@ -1,21 +1,22 @@
 """A hash table that numbers distinct byte strings in the order in which they first appear."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.bits import eight_bytes, prefetch, signed
 from vecsearch.runtime.jit import inlined, kernel
-from vecsearch.text.splitter import PADDING, Places, Tokens, signed
+from vecsearch.text.splitter import PADDING, Places, Tokens
 
 Ids: TypeAlias = npt.NDArray[np.int32]
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
+_FIRST_WORDS = 1024
+_SLOTS_A_WORD = 4
 _BLOCK = 256
+"""The words whose slots are fetched at once."""
 _SHORT = 15
 """Words of up to this many bytes are their own key."""
 _MASKS = np.array([divmod((1 << 8 * length) - 1, 2**64) for length in range(_SHORT + 1)], np.uint64)
@@ -31,79 +32,60 @@ def grown(array: npt.NDArray[Any], length: int) -> npt.NDArray[Any]:
     return larger
 
 
+class _Table(NamedTuple):
+    """A slot holds an id or -1. Word `i` has `keys[i]`, and lies in `text` from `starts[i]`, ended by a NUL."""
+
+    slots: Ids
+    keys: Hashes
+    starts: Ints
+    text: Bytes
+    size: Ints
+    """The number of words, where a kernel can change it."""
+
+
 class WordTable:
     """Words <-> ids 0, 1, 2... Any number of threads may `find` at once, but `add` must run alone."""
 
     def __init__(self) -> None:
-        self._count = np.zeros(1, np.int64)
-        self._slots: Ids = np.full(4096, -1, np.int32)
-        self._keys: Hashes = np.zeros((1024, 2), np.uint64)
-        self._starts: Ints = np.zeros(1025, np.int64)
-        self._text: Bytes = np.zeros(16384, np.uint8)
+        self._table = _Table(
+            slots=np.full(_SLOTS_A_WORD * _FIRST_WORDS, -1, np.int32),
+            keys=np.zeros((_FIRST_WORDS, 2), np.uint64),
+            starts=np.zeros(_FIRST_WORDS + 1, np.int64),
+            text=np.zeros(_SHORT * _FIRST_WORDS, np.uint8),
+            size=np.zeros(1, np.int64),
+        )
 
     def __len__(self) -> int:
-        return int(self._count[0])
+        return int(self._table.size[0])
 
     @property
     def text_size(self) -> int:
         """The bytes that the words take, with a NUL after each."""
-        return int(self._starts[len(self)])
+        return int(self._table.starts[len(self)])
 
     def find(self, tokens: Tokens) -> Ids:
         """Each word's id, or -1."""
         ids = np.empty(len(tokens.spans), np.int32)
-        self._look_up(tokens.data, tokens.spans, ids, False)
+        _look_up(tokens.data, tokens.spans, ids, False, self._table)
         return ids
 
     def add(self, tokens: Tokens) -> Ids:
         """Each word's id. New words get the next ids."""
-        ids = np.empty(len(tokens.spans), np.int32)
-        done = 0
-        while (done := done + self._look_up(tokens.data, tokens.spans[done:], ids[done:], True)) < len(ids):
-            start, stop = tokens.spans[done].tolist()
-            self._text = grown(self._text, self.text_size + stop - start + len(PADDING))
-            if len(self) == len(self._keys):
-                keys, slots = grown(self._keys, len(self) + 1), np.full(2 * len(self._slots), -1, np.int32)
+        data, spans, _ = tokens
+        ids, done = np.empty(len(spans), np.int32), 0
+        while (done := done + _look_up(data, spans[done:], ids[done:], True, self._table)) < len(ids):
+            slots, keys, starts, text, size = self._table
+            text = grown(text, self.text_size + int(spans[done, 1] - spans[done, 0]) + len(PADDING))
+            if len(self) == len(keys):
+                keys, slots = grown(keys, len(self) + 1), np.full(2 * len(slots), -1, np.int32)
                 _place_all(keys, len(self), slots)
-                self._starts = grown(self._starts, len(keys) + 1)
-                self._slots, self._keys = slots, keys
+            self._table = _Table(slots, keys, grown(starts, len(keys) + 1), text, size)
         return ids
 
     def words(self, start: int = 0) -> list[str]:
         """The words from id `start` on."""
-        text = self._text[self._starts[start] : self.text_size].tobytes()
+        text = self._table.text[self._table.starts[start] : self.text_size].tobytes()
         return text.decode(errors="replace").split("\0")[:-1]
-
-    def _look_up(self, data: Bytes, spans: Places, ids: Ids, add: bool) -> int:
-        table = self._slots, self._keys, self._starts, self._text, self._count
-        return _look_up(data, spans, ids, add, *table, np.empty((_BLOCK, 3), np.uint64))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _eight_bytes(typing_context: Any, data: Any, at: Any) -> Any:
-    """The little-endian number at byte `at`, which need not be aligned."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.gep(array.data, [arguments[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(data, types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(typing_context: Any, array: Any, at: Any) -> Any:
-    """Start to fetch element `at` of the flattened array into the cache. It may lie outside the array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
-        number = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [address, number(0), number(3), number(1)])
-
-    return types.void(array, types.int64), generate
 
 
 @inlined
@@ -118,14 +100,14 @@ def mix(first: np.uint64, second: np.uint64) -> np.uint64:
 @inlined
 def word_key(data: Bytes, start: int, length: int) -> tuple[np.uint64, np.uint64]:
     """Sixteen bytes that are a short word and its length, or a long word's start and a hash of the rest."""
-    head = _eight_bytes(data, start)
+    head = eight_bytes(data, start)
     if length <= _SHORT:
-        tail = _eight_bytes(data, start + 8) & _MASKS[np.uint64(length), 0]
+        tail = eight_bytes(data, start + 8) & _MASKS[np.uint64(length), 0]
         return head & _MASKS[np.uint64(length), 1], tail | np.uint64(length << 56)
     tail = np.uint64(length)
     for at in range(8, length - 8, 8):
-        tail = mix(tail, _eight_bytes(data, start + at))
-    return head, mix(tail, _eight_bytes(data, start + length - 8)) | _LONG_TAG
+        tail = mix(tail, eight_bytes(data, start + at))
+    return head, mix(tail, eight_bytes(data, start + length - 8)) | _LONG_TAG
 
 
 @inlined
@@ -135,9 +117,9 @@ def _same(data: Bytes, spans: Places, token: int, text: Bytes, first: int, stop:
     length = signed(spans[token, 1]) - start
     if stop - first != length:
         return False
-    difference = _eight_bytes(data, start + length - 8) ^ _eight_bytes(text, stop - 8)
+    difference = eight_bytes(data, start + length - 8) ^ eight_bytes(text, stop - 8)
     for at in range(0, length - 8, 8):
-        difference |= _eight_bytes(data, start + at) ^ _eight_bytes(text, first + at)
+        difference |= eight_bytes(data, start + at) ^ eight_bytes(text, first + at)
     return not difference
 
 
@@ -156,20 +138,10 @@ def _prepare_block(data: Bytes, spans: Places, first: int, slots: Ids, keys: Has
 
 
 @kernel
-def _look_up(
-    data: Bytes,
-    spans: Places,
-    ids: Ids,
-    add: bool,
-    slots: Ids,
-    keys: Hashes,
-    starts: Ints,
-    text: Bytes,
-    count: Ints,
-    block: Hashes,
-) -> int:
+def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table) -> int:
     """Fill `ids`, by linear probing. Returns how many are done, which is not all if the table must grow."""
-    mask = np.uint64(len(slots) - 1)
+    slots, keys, starts, text, count = table
+    mask, block = np.uint64(len(slots) - 1), np.empty((_BLOCK, 3), np.uint64)
     for token in range(len(spans)):
         place = np.uint64(token) % np.uint64(_BLOCK)
         if place == 0:

@@ -1,14 +1,11 @@
 """The fast path of the text reader. It takes only lines whose meaning and rounding are beyond doubt."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from vecsearch.runtime.arrays import Bytes, Floats
+from vecsearch.runtime.bits import eight_bytes, signed
 from vecsearch.runtime.jit import inlined, kernel
+from vecsearch.runtime.lanes import lowest_bit
 
 _TAB, _LF, _CR, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _FIRST_LETTER, _E = b"\t\n\r +-.0Ae"
 _MAX_POWER = 99
@@ -18,31 +15,9 @@ _DOUBT = 2.0**-45
 """More than the relative error of a number of `_MAX_NUMBER_BYTES`: two roundings of 2**-53 a digit."""
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _eight_bytes(typing_context: Any, text: Any, at: Any) -> Any:
-    """`text[at:at + 8]` as a little-endian integer."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        return builder.load(
-            builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer()), align=1
-        )
-
-    return types.int64(text, types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _trailing_zeros(typing_context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), False))
-
-    return types.int64(types.int64), generate
-
-
 @inlined
 def _byte(text: Bytes, at: int) -> int:
-    byte: int = _eight_bytes(text, at) & 255
-    return byte
+    return signed(eight_bytes(text, at)) & 255
 
 
 @inlined
@@ -74,8 +49,8 @@ def _number(text: Bytes, start: int) -> tuple[float, int]:
         count = 8
         while count == 8:
             # Up to eight digits at once: count them, shift the rest out, and add neighbours pairwise.
-            lanes = _eight_bytes(text, at) ^ 0x3030303030303030
-            count = _trailing_zeros(((lanes + 0x7676767676767676) | lanes) & ~0x7F7F7F7F7F7F7F7F) >> 3
+            lanes = signed(eight_bytes(text, at)) ^ 0x3030303030303030
+            count = lowest_bit(((lanes + 0x7676767676767676) | lanes) & ~0x7F7F7F7F7F7F7F7F) >> 3
             lanes = lanes << (32 - 4 * count) << (32 - 4 * count)
             lanes = (lanes * 10 + (lanes >> 8)) & 0x00FF00FF00FF00FF
             lanes = (lanes * 100 + (lanes >> 16)) & 0x0000FFFF0000FFFF

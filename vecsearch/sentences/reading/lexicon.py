@@ -5,10 +5,12 @@ neither the time to start nor the memory depends on the size of the vocabulary.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.bits import prefetch, signed
 from vecsearch.runtime.jit import kernel
 from vecsearch.runtime.locks import new_lock
 from vecsearch.sentences.reading.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
@@ -17,18 +19,29 @@ from vecsearch.sentences.reading.stop_words import STOP_WORDS
 from vecsearch.sentences.reading.terms import FIRST, NAME, PLAIN, Terms
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.text.characters import APOSTROPHES
-from vecsearch.text.splitter import Places, Tokens, signed, split_texts, whole_words
-from vecsearch.text.word_table import Hashes, Ids, WordTable, grown, prefetch
+from vecsearch.text.splitter import Tokens, split_texts, whole_words
+from vecsearch.text.word_table import Hashes, Ids, WordTable, grown
+
+_Room: TypeAlias = tuple[Ids, Floats, Bytes, Ints]
 
 MAX_SPELLINGS = 1_000_000
 MAX_TEXT_BYTES = 64_000_000
 
-# The columns of `Lexicon._spellings`. A spelling of one row holds it, and others point into `_parts`.
 _ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
 _AHEAD = 32
 _WORDS_AT_ONCE = 2**15
 _POSSESSIVES = tuple(f"{apostrophe}s" for apostrophe in APOSTROPHES)
 _NO_WEIGHTS = np.empty(0, np.float32)
+
+
+class _Known(NamedTuple):
+    """What is known of each spelling, by its id. `hashes` and `ranks` are for `longest_phrase`."""
+
+    spellings: Ids = np.zeros((0, 4), np.int32)
+    """`_ROW` to `_STARTS_PHRASE`. A spelling of one row holds it, and others point into `parts`."""
+    parts: Ids = np.zeros(0, np.int32)
+    hashes: Hashes = np.zeros((0, 4), np.uint64)
+    ranks: Ids = np.zeros(0, np.int32)
 
 
 class Lexicon:
@@ -41,10 +54,7 @@ class Lexicon:
         self.composed = self._speller.composed
         self._learned = self._parts_used = 0
         self.is_full = False
-        self._spellings: Ids = np.zeros((0, 4), np.int32)
-        self._parts: Ids = np.zeros(0, np.int32)
-        self._hashes: Hashes = np.zeros((0, 4), np.uint64)
-        self._ranks: Ids = np.zeros(0, np.int32)
+        self._known = _Known()
 
     def read_texts(self, texts: Sequence[str]) -> Terms:
         return self._read(split_texts(texts, cut_unspaced=True), _NO_WEIGHTS)
@@ -62,26 +72,12 @@ class Lexicon:
                 new = self._table.words(self._learned)
                 for start in range(0, len(new), _WORDS_AT_ONCE):
                     self._learn(new[start : start + _WORDS_AT_ONCE])
-            spellings, parts, hashes, ranks = self._spellings, self._parts, self._hashes, self._ranks
+            known = self._known
         offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
         while True:
             rows, weights = np.empty(room, np.int32), np.empty(room, np.float32)
-            places, (keys, phrases) = np.empty(room, np.uint8), self._phrases
-            unknown = _list_terms(
-                *tokens,
-                ids,
-                given,
-                spellings,
-                parts,
-                hashes,
-                ranks,
-                keys,
-                phrases,
-                rows,
-                weights,
-                places,
-                offsets,
-            )
+            places = np.empty(room, np.uint8)
+            unknown = _list_terms(tokens, ids, given, known, self._phrases, (rows, weights, places, offsets))
             if unknown >= 0:
                 count = offsets[-1]
                 terms = Terms(rows[:count], weights[:count], places[:count], offsets, unknown)
@@ -94,20 +90,19 @@ class Lexicon:
         counts = found.lengths
         several = found.take(np.flatnonzero(counts > 1))
         used = self._parts_used + len(several.values)
-        self._parts = grown(self._parts, used)
-        self._parts[self._parts_used : used] = several.values
-        self._spellings = grown(self._spellings, new.stop)
-        spellings = self._spellings[new]
+        table, parts, hashes, ranks = self._known
+        table, parts = grown(table, new.stop), grown(parts, used)
+        parts[self._parts_used : used] = several.values
+        spellings = table[new]
         spellings[counts == 1, _ROW] = found.values[found.offsets[:-1][counts == 1]]
         spellings[counts > 1, _ROW] = self._parts_used + several.offsets[:-1]
         spellings[:, _COUNT] = counts
         spellings[:, _PLACE] = [NAME if word[:1].isupper() else PLAIN for word in words]
         if len(self._phrases.keys):
-            self._hashes, self._ranks = grown(self._hashes, new.stop), grown(self._ranks, new.stop)
-            self._hashes[new], self._ranks[new] = word_hashes(words), self._rank(words)
-            starts = np.empty(len(words), np.uint8)
-            mark_starts(self._hashes[new, 1].copy(), self._phrases.keys, starts)
-            spellings[:, _STARTS_PHRASE] = starts
+            hashes, ranks = grown(hashes, new.stop), grown(ranks, new.stop)
+            hashes[new], ranks[new] = word_hashes(words), self._rank(words)
+            mark_starts(hashes[new], self._phrases.keys, spellings, _STARTS_PHRASE)
+        self._known = _Known(table, parts, hashes, ranks)
         self._parts_used, self._learned = used, new.stop
         self.is_full = new.stop > MAX_SPELLINGS or self._table.text_size > MAX_TEXT_BYTES
 
@@ -136,27 +131,15 @@ def _without_lone_numbers(terms: Terms, words: int) -> Terms:
 
 @kernel
 def _list_terms(
-    data: Bytes,
-    spans: Places,
-    lines: Ints,
-    ids: Ids,
-    given: Floats,
-    spellings: Ids,
-    parts: Ids,
-    hashes: Hashes,
-    ranks: Ids,
-    phrase_keys: Hashes,
-    phrase_rows: Ids,
-    rows: Ids,
-    weights: Floats,
-    places: Bytes,
-    offsets: Ints,
+    tokens: Tokens, ids: Ids, given: Floats, lexicon: _Known, phrases: PhraseTable, out: _Room
 ) -> int:
     """Fill the arrays of `Terms`. Returns the number of unknown words, or -1 if the arrays are too short.
 
     A phrase weighs the mean of its words' `given` weights, and each part of a word weighs what the word does.
     """
-    terms, unknown, is_plain = 0, 0, len(given) == 0
+    spellings, parts, hashes, ranks = lexicon
+    rows, weights, places, offsets = out
+    lines, terms, unknown, is_plain = tokens.offsets, 0, 0, len(given) == 0
     for line in range(len(lines) - 1):
         word, stop, begun = lines[line], lines[line + 1], False
         while word < stop:
@@ -175,9 +158,7 @@ def _list_terms(
                 terms, word, begun = terms + 1, end, True
                 continue
             if spellings[known, _STARTS_PHRASE]:
-                phrase, end = longest_phrase(
-                    data, spans, ids, word, stop, hashes, ranks, phrase_keys, phrase_rows
-                )
+                phrase, end = longest_phrase(tokens, ids, word, stop, hashes, ranks, phrases)
                 if phrase >= 0:
                     row, count = phrase, 1
             weight = 1.0

@@ -11,12 +11,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Ints
+from vecsearch.runtime.bits import prefetch, signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.text.characters import character_classes, normal_form
-from vecsearch.text.splitter import Places, Tokens, ended_words, signed, split_lines
-from vecsearch.text.word_table import Hashes, Ids, mix, prefetch, word_key
+from vecsearch.text.splitter import Places, Tokens, ended_words, split_lines
+from vecsearch.text.word_table import Hashes, Ids, mix, word_key
 
 MAX_WORDS = 16
 """A longer entry is not looked for, so that the time to read text stays in proportion to its length."""
@@ -51,7 +52,7 @@ def phrase_table(embeddings: Embeddings, threads: int) -> PhraseTable:
         size = 1 << (count + count // 8 + 1024).bit_length() if count else 0
         table = PhraseTable(np.zeros(size, np.uint64), np.zeros(size, np.int32))
         for keys, rows in entries if count else ():
-            _insert(keys, rows, *table)
+            _insert(keys, rows, table)
         _tables[embeddings] = table
     return _tables[embeddings]
 
@@ -87,7 +88,7 @@ def _entries(embeddings: Embeddings, span: tuple[int, int]) -> list[tuple[Hashes
     for spelled, version in ((True, lines), (False, lines.lower())):
         tokens = split_lines(version.encode(), character_classes("\n", cut_unspaced=True, gaps="_"))
         keys, values = np.empty(len(tokens.spans), np.uint64), np.empty(len(tokens.spans), np.int32)
-        count = _list_runs(*tokens, _hashes(tokens), rows, spelled, keys, values)
+        count = _list_runs(tokens, _hashes(tokens), rows, spelled, keys, values)
         entries.append((keys[:count].copy(), values[:count].copy()))
     return entries
 
@@ -121,9 +122,9 @@ def _slot(keys: Hashes, key: np.uint64) -> np.uint64:
 
 
 @inlined
-def _value(keys: Hashes, rows: Ids, key: np.uint64) -> int:
-    slot = _slot(keys, key)
-    return signed(rows[slot]) if keys[slot] != 0 else _ABSENT
+def _value(table: PhraseTable, key: np.uint64) -> int:
+    slot = _slot(table.keys, key)
+    return signed(table.rows[slot]) if table.keys[slot] != 0 else _ABSENT
 
 
 @kernel
@@ -135,17 +136,9 @@ def _hash_words(data: Bytes, spans: Places, hashes: Hashes) -> None:
 
 
 @kernel
-def _list_runs(
-    data: Bytes,
-    spans: Places,
-    offsets: Ints,
-    hashes: Hashes,
-    rows: Ints,
-    spelled: bool,
-    keys: Hashes,
-    values: Ids,
-) -> int:
+def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool, keys: Hashes, values: Ids) -> int:
     """Write an entry for each line that is a phrase and, unless `spelled`, for each run that starts it."""
+    data, spans, offsets = tokens
     count = 0
     for line in range(len(rows)):
         first, last = offsets[line], offsets[line + 1] - 1
@@ -167,7 +160,8 @@ def _list_runs(
 
 
 @kernel
-def _insert(new_keys: Hashes, new_rows: Ids, keys: Hashes, rows: Ids) -> None:
+def _insert(new_keys: Hashes, new_rows: Ids, table: PhraseTable) -> None:
+    keys, rows = table
     for entry in range(len(new_keys)):
         ahead = new_keys[min(entry + _AHEAD, len(new_keys) - 1)] & np.uint64(len(keys) - 1)
         prefetch(keys, ahead)
@@ -178,28 +172,20 @@ def _insert(new_keys: Hashes, new_rows: Ids, keys: Hashes, rows: Ids) -> None:
 
 
 @inlined
-def _choose(keys: Hashes, rows: Ids, spelled: np.uint64, lower: np.uint64, earliest: int, rarest: int) -> int:
+def _choose(table: PhraseTable, spelled: np.uint64, lower: np.uint64, earliest: int, rarest: int) -> int:
     """The row for a run: as it is spelled, else in lower case, else in any case if that is no rarity.
 
     Large vocabularies hold many titles. "new york" is New_York, but "red dress" is not Red_Dress.
     """
-    row = _value(keys, rows, spelled ^ _SPELLED)
+    row = _value(table, spelled ^ _SPELLED)
     if row < 0:
-        row = _value(keys, rows, lower ^ _SPELLED)
+        row = _value(table, lower ^ _SPELLED)
     return earliest if row < 0 and earliest < rarest else row
 
 
 @inlined
 def longest_phrase(
-    data: Bytes,
-    spans: Places,
-    ids: Ids,
-    first: int,
-    stop: int,
-    hashes: Hashes,
-    ranks: Ids,
-    keys: Hashes,
-    rows: Ids,
+    tokens: Tokens, ids: Ids, first: int, stop: int, hashes: Hashes, ranks: Ids, table: PhraseTable
 ) -> tuple[int, int]:
     """The row of the longest phrase from word `first` on, or -1, and the word after it.
 
@@ -208,7 +194,7 @@ def longest_phrase(
     best, end = -1, first + 1
     spelled, lower, rarest = hashes[ids[first], 0], hashes[ids[first], 1], ranks[ids[first]]
     for word in range(first + 1, stop):
-        known, gap = ids[word], _gap(data, spans, word)
+        known, gap = ids[word], _gap(tokens.data, tokens.spans, word)
         if gap == _BREAK:
             break
         rarest = max(rarest, ranks[known])
@@ -218,9 +204,9 @@ def longest_phrase(
                 _extended(spelled, gap, hashes[known, form]),
                 _extended(lower, gap, hashes[known, form + 1]),
             )
-            earliest = _value(keys, rows, longer[1])
+            earliest = _value(table, longer[1])
             if earliest >= 0:
-                row = _choose(keys, rows, longer[0], longer[1], earliest, rarest)
+                row = _choose(table, longer[0], longer[1], earliest, rarest)
                 if row >= 0:
                     best, end = row, word + 1
         if earliest == _ABSENT:
@@ -230,7 +216,7 @@ def longest_phrase(
 
 
 @kernel
-def mark_starts(hashes: Hashes, keys: Hashes, starts: Bytes) -> None:
-    """Set `starts` to whether each lower-case word is the first of some phrase."""
+def mark_starts(hashes: Hashes, keys: Hashes, out: Ids, column: int) -> None:
+    """Set a column of `out` to whether each word, in lower case, is the first of some phrase."""
     for word in range(len(hashes)):
-        starts[word] = keys[_slot(keys, hashes[word])] != 0
+        out[word, column] = keys[_slot(keys, hashes[word, 1])] != 0
