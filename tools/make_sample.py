@@ -105,7 +105,7 @@ def choose(rows: dict[str, int], needed: set[str], unwanted: set[str]) -> list[s
 
 
 def save_changes(old: list[str], words: list[str], rows: dict[str, int], table: np.ndarray) -> None:
-    """What vecsearch/sentences/first_sample.py needs to rebuild the sample `old` from that of `words`."""
+    """What vecsearch/sentences/saving.py needs to rebuild the sample `old` from that of `words`."""
     cut = sorted(set(old) - set(words))
     places = {word: place for place, word in enumerate(words + cut)}
     np.savez_compressed(

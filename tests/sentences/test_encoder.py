@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -193,6 +194,19 @@ def test_pickle_keeps_what_was_fitted(sample, corpus):
     encoder = SentenceEncoder(sample, "sif", components=1).fit(corpus)
     expected = encoder.encode(corpus)
     assert (pickle.loads(pickle.dumps(encoder)).encode(corpus) == expected).all()
+
+
+def test_an_encoder_keeps_the_vectors_that_its_index_held(index_of, tmp_path):
+    index, text = index_of("the cat sat"), ["the cat", "a dog sat"]
+    expected = SentenceEncoder(index, "tfidf").fit(text).encode(text)
+    encoder, original = SentenceEncoder(index, "tfidf"), copy.copy(index)
+    index.__setstate__(index_of("a dog", seed=1).__getstate__())
+    encoder.fit(text).set_params(threads=1).save(tmp_path / "saved")
+    loaded = SentenceEncoder.load(tmp_path / "saved", original)
+    for one in (encoder, pickle.loads(pickle.dumps(encoder)), loaded):
+        assert (one.encode(text) == expected).all()
+        assert one.known_words(text) == [["the", "cat"], ["sat"]]
+    assert encoder.set_params(index=index).known_words(text) == [[], ["a", "dog"]]
 
 
 def test_encoding_imports_no_heavy_library():

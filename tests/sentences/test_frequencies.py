@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vecsearch import Index, SentenceEncoder, VecsearchError
-from vecsearch.sentences.frequencies import read_counts
+from vecsearch.sentences.word_lists import read_counts
 
 
 def reordered(index, order):

@@ -66,8 +66,7 @@ class Design:
 
     def encoders(self, index: "Index") -> "list[SentenceEncoder]":
         from vecsearch.sentences.encoder import SentenceEncoder
-        from vecsearch.sentences.frequencies import read_counts
-        from vecsearch.sentences.settings import read_stop_words
+        from vecsearch.sentences.word_lists import read_counts, read_stop_words
 
         if self.saved is not None:
             return [SentenceEncoder.load(self.saved, index)]
@@ -77,14 +76,10 @@ class Design:
                 given[name] = read(given[name], self.encoding)
         # In a comparison, an option goes to the weightings that it is for. One that is for none is an error.
         idle = {name for name in given if not any(applies(name, one, given) for one in self.weightings)}
-        encoders = [
-            SentenceEncoder(
-                index,
-                one,
-                **{name: given[name] for name in given if name in idle or applies(name, one, given)},
-            )
-            for one in self.weightings
-        ]
+        encoders = []
+        for one in self.weightings:
+            taken = {name: given[name] for name in given if name in idle or applies(name, one, given)}
+            encoders.append(SentenceEncoder(index, one, **taken))
         if self.corpus is not None:
             self._fit(self.corpus, encoders)
         return encoders

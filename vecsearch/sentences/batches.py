@@ -22,6 +22,9 @@ _PART_SENTENCES = 4096
 _BLOCK_CHARACTERS = 2**22
 _BLOCK_SENTENCES = 2**15
 _TOKEN_CHARACTERS = 6
+_SAMPLED_SENTENCES = 32
+_LONGEST_STEP = 256
+"""The most sentences to take from a stream before their size is known."""
 
 
 def as_sentences(name: str, sentences: Any) -> list[Any]:
@@ -32,13 +35,6 @@ def as_sentences(name: str, sentences: Any) -> list[Any]:
     if hasattr(sentences, "tolist") and getattr(sentences, "shape", ()) != ():
         return list(sentences.tolist())
     return as_list(name, sentences)
-
-
-def as_weights(weights: TokenWeights | None, sentences: list[Any]) -> list[Any] | None:
-    given = None if weights is None else as_list("weights", weights)
-    if given is not None and len(given) != len(sentences):
-        raise InputError(f"There are {len(sentences):,} sentences but {len(given):,} lists of weights")
-    return given
 
 
 def _refuse_table(name: str, sentences: Any) -> None:
@@ -56,16 +52,16 @@ def parts(sentences: list[Any]) -> list[tuple[int, int]]:
     """Spans of sentences whose text, words and terms fit a core's cache, going by a sample."""
     if len(sentences) <= 1:
         return [(0, 1)] * len(sentences)
-    sample = sentences[:: len(sentences) // 32 + 1]
+    sample = sentences[:: len(sentences) // _SAMPLED_SENTENCES + 1]
     typical = sum(map(_size, sample)) // len(sample) + 1
     return spans(len(sentences), min(_PART_CHARACTERS // typical + 1, _PART_SENTENCES))
 
 
-def blocks(name: str, sentences: Sentences) -> Iterator[list[Any]]:
+def blocks(sentences: Sentences) -> Iterator[list[Any]]:
     """A stream of sentences as lists of bounded size."""
-    _refuse_table(name, sentences)
+    _refuse_table("sentences", sentences)
     is_stream = isinstance(sentences, Iterable) and not isinstance(sentences, str | bytes)
-    stream = iter(sentences if is_stream else as_list(name, sentences))
+    stream = iter(sentences if is_stream else as_list("sentences", sentences))
     block: list[Any] = []
     size, step = 0, 1
     while more := list(islice(stream, step)):
@@ -75,7 +71,7 @@ def blocks(name: str, sentences: Sentences) -> Iterator[list[Any]]:
         except TypeError:  # Reading names the item at fault.
             added = 0
         size += added
-        step = min(2 * step, 256) if added < _PART_CHARACTERS else 1
+        step = min(2 * step, _LONGEST_STEP) if added < _PART_CHARACTERS else 1
         if size >= _BLOCK_CHARACTERS or len(block) >= _BLOCK_SENTENCES:
             yield block
             block, size = [], 0
@@ -83,27 +79,23 @@ def blocks(name: str, sentences: Sentences) -> Iterator[list[Any]]:
         yield block
 
 
-def read_part(
-    reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int
-) -> Iterator[tuple[int, Terms]]:
-    """The terms of runs of `sentences`, each with the number of its first sentence, counted from `first`."""
+def read_part(reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int) -> list[Terms]:
+    """The terms of each run of strings or of token lists. Errors count the sentences from `first`."""
     if weights is None:
         try:
-            terms = reader.read_texts(sentences)
+            return [reader.read_texts(sentences)]
         except TypeError:
             pass
-        else:
-            yield first, terms
-            return
-    start = 0
+    start, runs = 0, []
     for kind, group in groupby(sentences, type):
         run = list(group)
         if issubclass(kind, str) and weights is None:
-            yield first + start, reader.read_texts(run)
+            runs.append(reader.read_texts(run))
         else:
             given = None if weights is None else weights[start : start + len(run)]
-            yield first + start, _read_token_lists(reader, run, given, first + start)
+            runs.append(_read_token_lists(reader, run, given, first + start))
         start += len(run)
+    return runs
 
 
 def _read_token_lists(reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int) -> Terms:

@@ -3,7 +3,6 @@
 import copy
 import logging
 import operator
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
@@ -14,15 +13,15 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError
+from vecsearch.index.lookup import as_list
 from vecsearch.index.words import Index, contents, threads_for
-from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 from vecsearch.search.job import pair_cosines
-from vecsearch.sentences import batches, first_sample, fitting, saving
+from vecsearch.sentences import batches, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
-from vecsearch.sentences.frequencies import checked_counts
 from vecsearch.sentences.line_files import as_corpus
 from vecsearch.sentences.reading.lexicon import Lexicon
 from vecsearch.sentences.reading.model_tokens import ModelTokens
@@ -31,6 +30,7 @@ from vecsearch.sentences.reading.terms import Reader
 from vecsearch.sentences.recipe import Recipe
 from vecsearch.sentences.settings import Counts, Settings, WordList
 from vecsearch.sentences.workspace import Workspace
+from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import normalize
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,8 @@ class Coverage(NamedTuple):
 
     def warn(self, what: str = "sentences") -> None:
         if self.empty:
-            log.warning(
-                "No known word, and so a zero vector: %s of %s %s.",
-                f"{self.empty:,}",
-                f"{self.sentences:,}",
-                what,
-            )
+            share = f"{self.empty:,} of {self.sentences:,}"
+            log.warning("No known word, and so a zero vector: %s %s.", share, what)
 
 
 class SentenceEncoder:
@@ -92,31 +88,30 @@ class SentenceEncoder:
         """docs/sentences.md describes the options. None stands for the weighting's default."""
         self._configure({name: value for name, value in locals().items() if name != "self"})
 
-    def _configure(self, options: dict[str, Any]) -> None:
-        index = options["index"]
-        if not isinstance(index, Index):
-            raise InputError(f"index must be an Index, as vecsearch.load returns, not {type(index).__name__}")
+    def _configure(self, options: dict[str, Any], embeddings: Embeddings | None = None) -> None:
+        """The encoder works on `embeddings` from now on. By default they are what the index holds now."""
+        embeddings = embeddings or contents(options["index"])
         thread_count(options["threads"])
         if isinstance(options["stop_words"], Iterator):
             options["stop_words"] = list(options["stop_words"])
-        settings = Settings.check(options, index.dimensions)
-        counts = None if options["counts"] is None else checked_counts(options["counts"])
-        self.__setstate__((options, settings, counts, fitting.Fitted()))
+        self._settings = Settings.check(options, embeddings.store.dimensions)
+        self._options, self._embeddings = options, embeddings
+        self._restart(fitting.Fitted())
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._options, self._settings, self._counts, self._fitted
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._options: dict[str, Any] = state[0]
-        self._settings: Settings = state[1]
-        self._counts: dict[str, float] | None = state[2]
-        self._fitted: fitting.Fitted = state[3]
-        self._lock = new_lock()
+    def _restart(self, fitted: fitting.Fitted) -> None:
+        self._fitted, self._lock = fitted, new_lock()
         self._current: Workspace | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lock": None, "_current": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=new_lock())
+
     def __repr__(self) -> str:
-        name = contents(self.index).name
-        return f"<SentenceEncoder {self.weighting} on {name!r}: {self.dimensions} dimensions>"
+        return (
+            f"<SentenceEncoder {self.weighting} on {self._embeddings.name!r}: {self.dimensions} dimensions>"
+        )
 
     @property
     def index(self) -> Index:
@@ -130,7 +125,7 @@ class SentenceEncoder:
     @property
     def dimensions(self) -> int:
         """The width of a sentence's vector."""
-        return self.index.dimensions * (2 if self._settings.with_maximum else 1)
+        return self._embeddings.store.dimensions * (2 if self._settings.with_maximum else 1)
 
     @property
     def threads(self) -> int:
@@ -139,11 +134,7 @@ class SentenceEncoder:
     @property
     def learns(self) -> bool:
         """Whether `fit` has anything to learn under these options."""
-        return self._counts_words or self._settings.components > 0
-
-    @property
-    def _counts_words(self) -> bool:
-        return self._settings.uses_frequencies and self.weighting != "auto" and self._counts is None
+        return self._settings.counts_words or self._settings.components > 0
 
     def encode(
         self, sentences: Sentences, weights: TokenWeights | None = None, *, progress: Progress | None = None
@@ -154,7 +145,7 @@ class SentenceEncoder:
         """
         listed = as_sentences("sentences", sentences)
         vectors = np.empty((len(listed), self.dimensions), np.float32)
-        self._encode(listed, vectors, batches.as_weights(weights, listed), progress=progress).warn()
+        self._encode(listed, vectors, weights, progress).warn()
         return vectors
 
     def encode_into(
@@ -168,35 +159,36 @@ class SentenceEncoder:
         """`encode` into an array of the caller's. It returns what was found, and gives no warning."""
         listed = as_sentences("sentences", sentences)
         shape = len(listed), self.dimensions
-        if not (
-            isinstance(out, np.ndarray)
-            and out.shape == shape
-            and out.dtype == np.float32
-            and out.flags.carray
-        ):
+        is_floats = isinstance(out, np.ndarray) and out.dtype == np.float32
+        if not (is_floats and out.shape == shape and out.flags.carray):
             raise InputError(f"out must be a writable, C-contiguous float32 array of shape {shape}")
-        return self._encode(listed, np.asarray(out), batches.as_weights(weights, listed), progress=progress)
+        return self._encode(listed, np.asarray(out), weights, progress)
 
     def _encode(
         self,
         sentences: list[Any],
         out: Floats,
-        weights: list[Any] | None = None,
-        first: int = 0,
+        weights: TokenWeights | None = None,
         progress: Progress | None = None,
+        first: int = 0,
     ) -> Coverage:
+        listed = None if weights is None else as_list("weights", weights)
+        if listed is not None and len(listed) != len(sentences):
+            raise InputError(f"There are {len(sentences):,} sentences but {len(listed):,} lists of weights")
+
         def encode_part(span: tuple[int, int]) -> Coverage:
-            workspace, part, coverage = self._workspace(), slice(*span), Coverage()
-            given = None if weights is None else weights[part]
-            for start, terms in batches.read_part(workspace.reader, sentences[part], given, first + span[0]):
+            workspace, (start, stop), runs = self._workspace(), span, []
+            given = None if listed is None else listed[start:stop]
+            for terms in batches.read_part(workspace.reader, sentences[start:stop], given, first + start):
                 count = len(terms.offsets) - 1
-                workspace.pool(terms, out[start - first : start - first + count])
-                empty = int(np.count_nonzero(terms.offsets[1:] == terms.offsets[:-1]))
-                found, unknown = len(terms.rows) - terms.hashed, terms.unknown + terms.hashed
-                coverage = coverage.plus(Coverage(count, empty, found, unknown))
+                empty = workspace.pool(terms, out[start : start + count])
+                runs.append(
+                    Coverage(count, empty, len(terms.rows) - terms.hashed, terms.unknown + terms.hashed)
+                )
+                start += count
             if progress is not None:
-                progress(span[1], len(sentences))
-            return coverage
+                progress(stop, len(sentences))
+            return reduce(Coverage.plus, runs)
 
         parts = batches.parts(sentences)
         if len(parts) == 1:
@@ -211,7 +203,7 @@ class SentenceEncoder:
         At the end, `done` is called with what was found.
         """
         coverage = Coverage()
-        for block in batches.blocks("sentences", as_corpus(sentences)):
+        for block in batches.blocks(as_corpus(sentences)):
             vectors = np.empty((len(block), self.dimensions), np.float32)
             coverage = coverage.plus(self._encode(block, vectors, first=coverage.sentences))
             yield vectors
@@ -245,12 +237,12 @@ class SentenceEncoder:
 
     def known_words(self, sentences: Sentences) -> list[list[str]]:
         """The words that each sentence is pooled from, as the vocabulary spells them."""
-        listed, reader, size = as_sentences("sentences", sentences), self._workspace().reader, len(self.index)
-        known = []
+        listed, reader = as_sentences("sentences", sentences), self._workspace().reader
+        known, size = [], len(self._embeddings.store)
         for start, stop in batches.parts(listed):
-            for _, terms in batches.read_part(reader, listed[start:stop], None, start):
-                rows: Ints = terms.rows.astype(np.int64)
-                words = contents(self.index).names.take(np.minimum(rows, size - 1))
+            for terms in batches.read_part(reader, listed[start:stop], None, start):
+                rows = terms.rows.astype(np.int64)
+                words = self._embeddings.names.take(np.minimum(rows, size - 1))
                 for place in np.flatnonzero(rows >= size).tolist():
                     words[place] = reader.composed[rows[place] - size]
                 known += [words[first:last] for first, last in pairwise(terms.offsets.tolist())]
@@ -261,25 +253,20 @@ class SentenceEncoder:
 
         The weighting `auto` keeps the vocabulary's frequencies. `y` is scikit-learn's, and is unused.
         """
-        sentences = as_corpus(sentences)
+        sentences, settings, fitted = as_corpus(sentences), self._settings, fitting.Fitted()
         if not self.learns:
             return self
-        settings, fresh, counts_words = self._settings, copy.copy(self), self._counts_words
-        if counts_words and settings.components and isinstance(sentences, Iterator):
-            sentences = list(sentences)  # It is read twice.
-        tally = (
-            fitting.tally(self._new_reader, len(self.index), sentences, self.threads)
-            if counts_words
-            else None
-        )
-        fresh._fitted = fitting.Fitted(tally)
+        if settings.counts_words:
+            if settings.components and isinstance(sentences, Iterator):
+                sentences = list(sentences)  # It is read twice.
+            size = len(self._embeddings.store)
+            fitted = fitting.Fitted(fitting.tally(self._new_reader, size, sentences, self.threads))
         if settings.components:
-            fresh._settings = replace(settings, with_maximum=False)
-            recipe = fresh._recipe(fresh._new_reader()).with_whitening()
-            fresh._current = Workspace(recipe, fresh._new_reader())
-            moment = fitting.moment(fresh.encode_stream(sentences), settings.components)
-            fresh._fitted = fitting.Fitted(tally, recipe.whitening, recipe.with_remover(moment).remover)
-        self.__setstate__((self._options, settings, self._counts, fresh._fitted))
+            plain = copy.copy(self)
+            plain._settings, plain._fitted = replace(settings, components=0, with_maximum=False), fitted
+            remover = fitting.remover(plain.encode_stream(sentences), settings)
+            fitted = plain._fitted._replace(remover=remover)
+        self._restart(fitted)
         return self
 
     def snapshot(self) -> Self:
@@ -294,46 +281,34 @@ class SentenceEncoder:
         options = {name: value for name, value in self._options.items() if name not in ("index", "threads")}
         if options["stop_words"] is not None:
             options["stop_words"] = sorted(self._settings.stop_words)
-        options["counts"] = self._counts
-        saving.write(path, contents(self.index), options, self._fitted, self._settings.by_column)
+        options["counts"] = self._settings.counts
+        saving.write(path, saving.Saved(self._embeddings, options, self._fitted, self._settings.by_column))
 
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
-        index = first_sample.index_for(path, index)
-        encoder = cls(index, threads=threads)
-        options, fitted, by_column = saving.read(os.fspath(path), contents(index))
-        encoder.set_params(**options)._fitted = fitted
-        encoder._settings = replace(encoder._settings, by_column=by_column)
+        saved, encoder = saving.read(path, contents(index)), cls(index, threads=threads)
+        encoder._embeddings = saved.embeddings
+        encoder.set_params(**saved.options)._fitted = saved.fitted
+        encoder._settings = replace(encoder._settings, by_column=saved.by_column)
         return encoder
 
     def _new_reader(self) -> Reader:
-        embeddings = contents(self.index)
+        embeddings = self._embeddings
         if embeddings.tokenizer is not None:
             return ModelTokens(embeddings, embeddings.tokenizer, by_word=self.weighting == "classes")
         phrases = phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
         return Lexicon(embeddings, phrases, hash_numbers=self.weighting == "auto")
 
-    def _recipe(self, reader: Reader) -> Recipe:
-        """The recipe as far as its frequencies."""
-        recipe = Recipe(contents(self.index), self._settings, reader.spell)
-        return recipe.with_frequencies(self._counts, self._fitted.tally)
-
     def _workspace(self) -> Workspace:
         """The workspace, made on first use and again whenever it is full."""
         with self._lock:
             if self._current is None:
-                reader, (tally, whitening, remover) = self._new_reader(), self._fitted
-                recipe = self._recipe(reader)
-                recipe = (
-                    recipe.with_whitening() if whitening is None else replace(recipe, whitening=whitening)
-                )
-                recipe = recipe.with_remover() if remover is None else replace(recipe, remover=remover)
-                self._fitted = fitting.Fitted(tally, recipe.whitening, recipe.remover)
-                self._current = Workspace(recipe, reader)
-            elif self._current.is_full:
                 reader = self._new_reader()
-                self._current = Workspace(replace(self._current.recipe, spell=reader.spell), reader)
+                recipe = Recipe(self._embeddings, self._settings, self._fitted, reader)
+                self._fitted, self._current = recipe.fitted, Workspace(recipe, reader)
+            elif self._current.is_full:
+                self._current = Workspace(self._current.recipe, self._new_reader())
             return self._current
 
     # The rest is what scikit-learn asks of a transformer.
@@ -354,16 +329,13 @@ class SentenceEncoder:
             raise InputError(
                 f"SentenceEncoder has no option {min(unknown)}. It has: {', '.join(self._options)}"
             )
-        if options:
-            old = copy.copy(self)
-            self._configure({**self._options, **options})
-            if (
-                contents(self.index) is contents(old.index)
-                and self._counts == old._counts
-                and self._settings.shaping_fit == old._settings.shaping_fit
-            ):
-                self._fitted = old._fitted
-                self._settings = replace(self._settings, by_column=old._settings.by_column)
+        if not options:
+            return self
+        old = copy.copy(self)
+        self._configure({**self._options, **options}, None if "index" in options else self._embeddings)
+        if self._embeddings is old._embeddings and self._settings.shaping_fit == old._settings.shaping_fit:
+            self._fitted = old._fitted
+            self._settings = replace(self._settings, by_column=old._settings.by_column)
         return self
 
     def get_feature_names_out(self, input_features: object = None) -> npt.NDArray[np.object_]:

@@ -12,9 +12,10 @@ from vecsearch.runtime.arrays import Floats, Ints, Ragged
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.parallel import run_tasks
 from vecsearch.sentences import batches
-from vecsearch.sentences.frequencies import Doubles, Tally
-from vecsearch.sentences.projection import Whitening
+from vecsearch.sentences.frequencies import Tally
+from vecsearch.sentences.projection import Whitening, component_remover
 from vecsearch.sentences.reading.terms import Reader
+from vecsearch.sentences.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def tally(new_reader: Callable[[], Reader], words: int, sentences: batches.Sente
     """Count the rows of a vocabulary of `words` in a corpus."""
     occurrences, holders = np.zeros((2, words + 1), np.int64)
     reader, count = new_reader(), 0
-    for block in batches.blocks("sentences", sentences):
+    for block in batches.blocks(sentences):
         reader = new_reader() if reader.is_full else reader
         for part in run_tasks(partial(_count, reader, words, block, count), batches.parts(block), threads):
             for rows, held in part:
@@ -54,28 +55,27 @@ def _count(
 ) -> list[tuple[Ints, Ints]]:
     """The rows of some sentences: all, and each once a sentence. Row `words` is all composed words."""
     counted = []
-    for _, terms in batches.read_part(reader, block[slice(*span)], None, first + span[0]):
+    for terms in batches.read_part(reader, block[slice(*span)], None, first + span[0]):
         rows = np.minimum(terms.rows, words, dtype=np.int64)
         pairs = np.sort(Ragged(terms.offsets, rows).owners << 32 | rows)
         counted.append((rows, pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF))
     return counted
 
 
-def moment(blocks: Iterable[Floats], components: int) -> Doubles | None:
-    """The sum of v vᵀ over sentence vectors, or None if they are too few to tell that many components."""
-    total, count = np.zeros(()), 0
+def remover(blocks: Iterable[Floats], settings: Settings) -> Floats | None:
+    """The matrix that removes the common components of sentence vectors, or None if they are too few to tell."""
+    total, count, needed = np.zeros(()), 0, SENTENCES_A_COMPONENT * settings.components
     for vectors in blocks:
         wide = vectors.astype(np.float64)
         total = total + single_threaded_blas(np.matmul)(wide.T, wide)
         count += int(np.count_nonzero(vectors.any(axis=1)))
     if not count:
         raise InputError(_NO_WORDS)
-    if count < SENTENCES_A_COMPONENT * components:
-        log.warning(
-            "%d sentences are too few to find common components, so those of the vocabulary are used. "
-            "It takes %d.",
-            count,
-            SENTENCES_A_COMPONENT * components,
-        )
-        return None
-    return total
+    if count >= needed:
+        return component_remover(total, settings)
+    log.warning(
+        "%d sentences are too few to find common components, so those of the vocabulary are used. It takes %d.",
+        count,
+        needed,
+    )
+    return None

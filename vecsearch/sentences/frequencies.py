@@ -1,23 +1,17 @@
 """How common each word is: from a corpus, from counts, from its rank, or else guessed from its length."""
 
 import logging
-import math
-import numbers
-import os
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError
-from vecsearch.index.lookup import as_words, find_rows
+from vecsearch.index.lookup import find_rows
 from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.files import PathLike, open_text
-from vecsearch.sentences.settings import Counts, Settings
+from vecsearch.sentences.settings import Settings
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
 
@@ -27,13 +21,16 @@ Doubles: TypeAlias = npt.NDArray[np.float64]
 
 SENTENCE_LENGTH = 11
 """The words in a sentence, where no corpus tells."""
+_SAMPLED_WORDS = 1000
+_FEWEST_SORTED = 8
+_ALPHABETICAL = 0.9
+"""Words are in alphabetical order if this share of them rises, or falls."""
+_HEAD_WORDS = 50, 300
+"""The fewest and the most of the first tenth of a vocabulary whose lengths are compared with the rest."""
+_SHORTER = 0.9
 
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-_COUNT = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
-
-@dataclass(frozen=True, eq=False)
-class Tally:
+class Tally(NamedTuple):
     """The rows that a corpus uses: how often each occurs, and in how many sentences."""
 
     rows: Ints
@@ -42,8 +39,7 @@ class Tally:
     sentences: int
 
 
-@dataclass(frozen=True, eq=False)
-class Frequencies:
+class Frequencies(NamedTuple):
     """Each row's share of running text. A last entry, of zero, is for words outside the vocabulary."""
 
     shares: Doubles
@@ -51,11 +47,8 @@ class Frequencies:
 
     @property
     def sentence_length(self) -> float:
-        return (
-            SENTENCE_LENGTH
-            if self.tally is None
-            else int(self.tally.occurrences.sum()) / self.tally.sentences
-        )
+        tally = self.tally
+        return SENTENCE_LENGTH if tally is None else int(tally.occurrences.sum()) / tally.sentences
 
     def of(self, rows: Ints) -> Doubles:
         return self.shares.take(rows, mode="clip")
@@ -69,14 +62,12 @@ class Frequencies:
         return rows[np.argsort(-self.shares[rows], kind="stable")[:count]]
 
 
-def frequencies_for(
-    embeddings: Embeddings, settings: Settings, counts: Mapping[str, float] | None, tally: Tally | None
-) -> Frequencies:
+def frequencies_for(embeddings: Embeddings, settings: Settings, tally: Tally | None = None) -> Frequencies:
     """From the first source that there is: given counts, a corpus, the vectors' own counts, or the order."""
     vocabulary = embeddings.vocabulary
     shares = np.zeros(len(vocabulary) + 1)
-    if counts is not None:
-        _spread_counts(vocabulary, counts, shares)
+    if settings.counts is not None:
+        _spread_counts(vocabulary, settings.counts, shares)
         return Frequencies(shares)
     if tally is not None:
         shares[tally.rows] = tally.occurrences
@@ -109,14 +100,14 @@ def in_frequency_order(vocabulary: Vocabulary) -> bool:
     In every language, the commonest words are short.
     """
     size = len(vocabulary)
-    head = vocabulary.take(np.arange(min(size, 1000)))
-    if size >= 8:
+    head = vocabulary.take(np.arange(min(size, _SAMPLED_WORDS)))
+    if size >= _FEWEST_SORTED:
         for words in (head, [word.casefold() for word in head]):
             rising = sum(first < second for first, second in pairwise(words)) / (len(words) - 1)
-            if not 0.1 < rising < 0.9:
+            if max(rising, 1 - rising) >= _ALPHABETICAL:
                 return False
-    first, offsets = min(size // 10, 300), vocabulary.offsets
-    return first < 50 or bool(offsets[first] / first < 0.9 * offsets[-1] / size)
+    first, offsets = min(size // 10, _HEAD_WORDS[1]), vocabulary.offsets
+    return first < _HEAD_WORDS[0] or bool(offsets[first] / first < _SHORTER * offsets[-1] / size)
 
 
 def _guessed_shares(vocabulary: Vocabulary, stop_words: frozenset[str]) -> Doubles:
@@ -139,58 +130,3 @@ def _spread_counts(vocabulary: Vocabulary, counts: Mapping[str, float], shares: 
     uncounted = shares[variants.values] == 0
     np.maximum.at(shares, variants.values[uncounted], values[rows >= 0][variants.owners[uncounted]])
     shares /= values.sum()
-
-
-def checked_counts(source: Counts) -> dict[str, float]:
-    """Word -> count, from a mapping or a file."""
-    if isinstance(source, str | os.PathLike):
-        return read_counts(source)
-    if not hasattr(source, "items"):
-        raise InputError(
-            f"counts must be a path or a mapping of words to counts, not {type(source).__name__}"
-        )
-    counts = dict(source.items())
-    as_words("The keys of counts", counts)
-    for word, count in counts.items():
-        if not isinstance(count, numbers.Real) or not 0 <= float(count) < 1e100:
-            raise InputError(f"The count of {word!r:.60} must be a number, at least 0, not {count!r:.60}")
-    if not any(counts.values()):
-        raise InputError("counts must hold some count above 0")
-    return {word: float(count) for word, count in counts.items()}
-
-
-def read_counts(path: PathLike, encoding: str = "utf-8") -> dict[str, float]:
-    """A file with a word and its count on each line, in either order, and perhaps lines of titles above."""
-    with open_text(path, encoding) as file:
-        lines = [(number, line.strip(" \t\n").rstrip(",;")) for number, line in enumerate(file, 1)]
-    lines = [(number, line) for number, line in lines if line]
-    sample = [line for _, line in lines[:1000]]
-    layouts = [(separator, first) for first in (False, True) for separator in "\t;, "]
-    layout = max(layouts, key=lambda one: sum(_entry(line, *one) is not None for line in sample))
-    counts: dict[str, float] = {}
-    for place, (number, line) in enumerate(lines):
-        entry = _entry(line, *layout)
-        if entry is not None:
-            counts[entry[0]] = counts.get(entry[0], 0) + entry[1]
-        elif (counts or place >= 10 or line[-1].isdigit()) and not line.startswith("# "):
-            raise InputError(f"{path}, line {number}: expected a word and its count, not {line!r:.70}")
-        elif not line.startswith("# "):
-            log.warning("%s, line %d: read %.70r as a title or a header.", path, number, line)
-    if not any(counts.values()):
-        raise InputError(
-            f"{path} holds no counts. Each line should be a word and its count, such as 'the 1200'."
-        )
-    return counts
-
-
-def _entry(line: str, separator: str, count_first: bool) -> tuple[str, float] | None:
-    word, _, count = line.partition(separator)[::-1] if count_first else line.rpartition(separator)
-    word, count = word.strip(" \t"), count.strip(' \t"')
-    if not word or not _COUNT.fullmatch(count) or not math.isfinite(float(count)):
-        return None
-    if separator == ";" and _THOUSANDS.fullmatch(count):
-        return None
-    if len(word) > 2 and word[0] == word[-1] == '"':
-        return word[1:-1].replace('""', '"'), float(count)
-    # A separator inside a word means a third column, and then which one holds the count is a guess.
-    return None if separator in word.strip(separator) else (word, float(count))

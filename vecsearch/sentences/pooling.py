@@ -121,20 +121,21 @@ def _fold_run(
 @kernel
 def pool(
     table: Floats, rows: Ids, weights: Floats, offsets: Ints, how: Pooling, totals: Floats, out: Floats
-) -> None:
+) -> int:
     """`out[i]` = the sum of `weights[t] * table[rows[t]]` for `t` from `offsets[i]` to `offsets[i + 1]`.
 
-    No terms give zeros. Each line's bits depend on its own terms alone. `totals` is three rows as wide as the
-    table. A line may come in pieces of whole `RUN`s: its offsets then lie outside `rows`, and `totals` carries
-    it from call to call.
+    No terms give zeros, and the number of such lines is returned. Each line's bits depend on its own terms
+    alone. A line may come in pieces of whole `RUN`s. Its offsets then lie outside `rows`, and `totals`, three
+    rows as wide as the table, carries it from call to call.
     """
-    dimensions = out.shape[1] // 2 if how.maximum else out.shape[1]
+    dimensions, empty = out.shape[1] // 2 if how.maximum else out.shape[1], 0
     sums, peaks, squares = totals[_SUM], totals[_MAXIMUM], totals[_SQUARES]
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
             for column in range(out.shape[1]):
                 out[line, column] = 0
+            empty += 1
             continue
         for start in range(max(first, 0), min(last, len(rows)), RUN):
             run = start, min(start + RUN, last)
@@ -154,3 +155,4 @@ def pool(
                 part = out[line, start : start + dimensions]
                 for column in range(dimensions):
                     part[column] /= max(np.sqrt(squares[column]), _TINY)
+    return empty

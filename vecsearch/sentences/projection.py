@@ -9,8 +9,10 @@ from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.frequencies import Doubles
+from vecsearch.sentences.settings import Settings
 
 _LEAST_SHRINKAGE = 1e-4
+_HALF_TRUSTED_WORDS = 10
 _GRID_BITS = 22
 _ROWS_AT_ONCE = 2048
 
@@ -36,7 +38,7 @@ def fit_whitening(vectors: Floats, shares: Doubles) -> Whitening:
     typical = variances.mean() if variances.sum() > 1e-10 * (centre @ centre) else 1  # Or all words are one.
     spreads = np.sqrt((variances + shrinkage * typical) / (1 + shrinkage))
     matrix = (axes / spreads) @ axes.T
-    trust = count**2 / (count**2 + 100)
+    trust = count**2 / (count**2 + _HALF_TRUSTED_WORDS**2)
     return Whitening(_rounded(centre * trust), _rounded(matrix))
 
 
@@ -48,11 +50,11 @@ def sentence_moment(vectors: Floats, shares: Doubles, length: float) -> Doubles:
 
 
 @single_threaded_blas
-def component_remover(moment: Doubles, count: int, partly: bool) -> Floats:
-    """The matrix that removes the first principal axes of `moment`: `partly`, each by its share."""
-    variances, axes = _eigen(moment)
+def component_remover(moment: Doubles, settings: Settings) -> Floats:
+    """The matrix that removes the first principal axes of `moment`: in `usif`, each by its share."""
+    count, (variances, axes) = settings.components, _eigen(moment)
     variances, axes = variances[-count:], axes[:, -count:]
-    shares = variances / (variances.sum() or 1) if partly else np.ones(count)
+    shares = variances / (variances.sum() or 1) if settings.weighting == "usif" else np.ones(count)
     return _rounded(np.eye(len(moment)) - (axes * shares) @ axes.T)
 
 

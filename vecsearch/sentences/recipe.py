@@ -5,16 +5,17 @@ since pooling is linear. Only that of `usif` is not, so its components are remov
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, Mask
 from vecsearch.runtime.caching import cached_property
-from vecsearch.sentences.frequencies import Doubles, Frequencies, Tally, frequencies_for
+from vecsearch.sentences.choices import TAKEN_BY
+from vecsearch.sentences.fitting import Fitted
+from vecsearch.sentences.frequencies import Doubles, frequencies_for
 from vecsearch.sentences.pooling import as_table, multiply
 from vecsearch.sentences.projection import Whitening, component_remover, fit_whitening, sentence_moment
+from vecsearch.sentences.reading.terms import Reader
 from vecsearch.sentences.settings import Settings, stop_form
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import normalize
@@ -37,58 +38,52 @@ _ROOMY_DIMENSIONS = 100
 _SIZED_WORDS = 64
 
 
-@dataclass(frozen=True, eq=False)
 class Recipe:
-    embeddings: Embeddings
-    settings: Settings
-    spell: Callable[[Ints], list[str]]
-    frequencies: Frequencies | None = None
-    whitening: Whitening | None = None
-    remover: Floats | None = None
-    """The matrix that removes common components."""
+    def __init__(self, embeddings: Embeddings, settings: Settings, fitted: Fitted, reader: Reader) -> None:
+        """The steps that `fitted` lacks are fitted on the vocabulary. `self.fitted` has them all."""
+        self.embeddings, self.settings = embeddings, settings
+        tally, whitening, remover = fitted
+        if settings.uses_frequencies:
+            self._frequencies = frequencies_for(embeddings, settings, tally)
+        if settings.whiten and whitening is None:
+            whitening = self._fit_whitening()
+        self._whitening = None if whitening is None else (whitening.centre, as_table(whitening.matrix))
+        self._remover: Floats | None = None
+        if settings.components:
+            remover = self._predict_remover(reader) if remover is None else remover
+            self._remover = as_table(remover)
+        self.fitted = Fitted(tally, whitening, remover)
 
-    def with_frequencies(self, counts: Mapping[str, float] | None, tally: Tally | None) -> "Recipe":
-        if not self.settings.uses_frequencies:
-            return self
-        return replace(self, frequencies=frequencies_for(self.embeddings, self.settings, counts, tally))
-
-    def with_whitening(self) -> "Recipe":
-        if not self.settings.whiten:
-            return self
+    def _fit_whitening(self) -> Whitening:
         rows, shares = self._commonest()
-        whitening = fit_whitening(self._plain(rows, []), shares)
-        if self.settings.weighting == "auto":
-            # What is left of the mean lets any two sentences share a little, as people find that they do.
-            whitening = whitening._replace(centre=whitening.centre * np.float32(_CENTRING))
-        return replace(self, whitening=whitening)
+        centre, matrix = fit_whitening(self._plain(rows, []), shares)
+        # What is left of the mean lets any two sentences share a little, as people find that they do.
+        return Whitening(centre * np.float32(_CENTRING if self.settings.weighting == "auto" else 1), matrix)
 
-    def with_remover(self, moment: Doubles | None = None) -> "Recipe":
-        """`moment` is the sum of v vᵀ over a corpus's sentences. Without it, the vocabulary predicts it."""
-        if not self.settings.components:
-            return self
-        if moment is None:
-            rows, shares = self._commonest()
-            vectors, weights, stops = self.vectors(rows, [])
-            if self.settings.by_column:  # A column's length in a sentence is about its root mean square.
-                sizes = np.sqrt(np.einsum("w,wd,wd->d", shares, vectors, vectors))
-                vectors /= np.where(sizes > 0, sizes, 1)
-            vectors *= weights[:, None]
-            if self.settings.weighting == "classes":
-                vectors *= np.where(stops, self.settings.stop_weight, self.settings.word_weight)[:, None]
-            moment = sentence_moment(vectors, shares, self._frequencies.sentence_length)
-        partly = self.settings.weighting == "usif"
-        return replace(self, remover=component_remover(moment, self.settings.components, partly))
+    def _predict_remover(self, reader: Reader) -> Floats:
+        """From the sentences that the frequencies would give, where there is no corpus."""
+        rows, shares = self._commonest()
+        vectors, weights, stops = self.vectors(rows, reader)
+        if self.settings.by_column:  # A column's length in a sentence is about its root mean square.
+            sizes = np.sqrt(np.einsum("w,wd,wd->d", shares, vectors, vectors))
+            vectors /= np.where(sizes > 0, sizes, 1)
+        vectors *= weights[:, None]
+        if self.settings.weighting == "classes":
+            vectors *= np.where(stops, self.settings.stop_weight, self.settings.word_weight)[:, None]
+        moment = sentence_moment(vectors, shares, self._frequencies.sentence_length)
+        return component_remover(moment, self.settings)
 
-    def vectors(self, rows: Ints, composed: list[str]) -> tuple[Floats, Floats, Mask]:
-        """The vectors of ascending rows, their weights, and which are stop words. The last are `composed`."""
-        weighting, words = self.settings.weighting, []
-        if weighting in ("auto", "stopword", "classes"):
-            words = self.spell(rows[: len(rows) - len(composed)]) + composed
+    def vectors(self, rows: Ints, reader: Reader) -> tuple[Floats, Floats, Mask]:
+        """The vectors of a reader's ascending rows, their weights, and which are stop words."""
+        size, weighting, words = len(self.embeddings.store), self.settings.weighting, []
+        known = int(rows.searchsorted(size))
+        composed = [reader.composed[row - size] for row in rows[known:].tolist()]
+        if weighting in TAKEN_BY["stop_words"]:
+            words = reader.spell(rows[:known]) + composed
         forms, stop_words = list(map(stop_form, words)), self.settings.stop_words
         stops = np.zeros(len(rows), bool)  # A token table's punctuation counts among them.
         stops[: len(forms)] = [form in stop_words or not is_word(form) for form in forms]
         if composed and self.embeddings.subwords is None:
-            known = len(rows) - len(composed)
             vectors = np.zeros((len(rows), self.embeddings.store.dimensions), np.float32)
             vectors[:known] = self._whitened(rows[:known], [])
             _add_spelling(vectors[:known], forms[:known])
@@ -97,21 +92,22 @@ class Recipe:
             vectors = self._whitened(rows, composed)
             if weighting == "auto":
                 _add_spelling(vectors, forms)
-        if self.remover is not None and not self.settings.by_column:
-            vectors = multiply(vectors, self._remover_table)
+        if self._remover is not None and not self.settings.by_column:
+            vectors = multiply(vectors, self._remover)
         return vectors, self._weights(rows, stops, forms).astype(np.float32), stops
 
     def finish(self, pooled: Floats) -> None:
         """Do to sentences what could not be done to their words."""
-        if self.remover is not None and self.settings.by_column:
-            means = pooled[:, : len(self.remover)]
-            means[:] = multiply(means, self._remover_table)
+        if self._remover is not None and self.settings.by_column:
+            means = pooled[:, : len(self._remover)]
+            means[:] = multiply(means, self._remover)
 
     def _whitened(self, rows: Ints, composed: list[str]) -> Floats:
         vectors = self._plain(rows, composed)
-        if self.whitening is None:
+        if self._whitening is None:
             return vectors
-        return multiply(vectors - self.whitening.centre, self._whitening_table)
+        centre, table = self._whitening
+        return multiply(vectors - centre, table)
 
     @cached_property
     def _typical_size(self) -> float:
@@ -181,29 +177,14 @@ class Recipe:
         common = min(max(int(np.count_nonzero(shares > threshold)), 1), size - 0.5) / size
         return (1 - common) / (common * size / 2)
 
-    @property
-    def _frequencies(self) -> Frequencies:
-        assert self.frequencies is not None
-        return self.frequencies
-
     def _commonest(self) -> tuple[Ints, Doubles]:
         frequencies = self._frequencies
         if frequencies.tally is not None and frequencies.tally.sentences < _LEAST_SENTENCES:
-            frequencies = frequencies_for(self.embeddings, self.settings, None, None)
+            frequencies = frequencies_for(self.embeddings, self.settings)
         rows = np.sort(frequencies.commonest(FITTED_WORDS))
         rows = rows[self.embeddings.store.norms[rows] > 0]
         shares = frequencies.of(rows)
         return rows, shares / (shares.sum() or 1)
-
-    @cached_property
-    def _whitening_table(self) -> Floats:
-        assert self.whitening is not None
-        return as_table(self.whitening.matrix)
-
-    @cached_property
-    def _remover_table(self) -> Floats:
-        assert self.remover is not None
-        return as_table(self.remover)
 
 
 def _add_spelling(vectors: Floats, words: list[str], scale: float | None = None) -> None:
@@ -220,7 +201,5 @@ def _add_spelling(vectors: Floats, words: list[str], scale: float | None = None)
     digests = b"".join([hashlib.shake_128(stem.encode(errors="replace")).digest(size) for stem in stems])
     bits = np.unpackbits(np.frombuffer(digests, np.uint8).reshape(len(words), size), axis=1, count=dimensions)
     strengths = np.where(numeric, _NUMBER_STRENGTH, _STEM_STRENGTH) * min(dimensions / _ROOMY_DIMENSIONS, 1)
-    steps = (strengths * (np.sqrt(np.square(vectors).mean(axis=1)) if scale is None else scale)).astype(
-        np.float32
-    )
-    vectors += (2 * bits.view(np.int8) - 1) * steps[:, None]
+    sizes = np.sqrt(np.square(vectors).mean(axis=1)) if scale is None else scale
+    vectors += (2 * bits.view(np.int8) - 1) * (strengths * sizes).astype(np.float32)[:, None]

@@ -3,13 +3,16 @@
 import hashlib
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, VecsearchError, file_error
+from vecsearch.formats.sources import SAMPLE
+from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.files import PathLike, replacing
@@ -22,15 +25,22 @@ from vecsearch.store.segment import Store
 FORMAT = "vecsearch sentence encoder"
 VERSION = 2
 
+_FIRST_SAMPLE = SAMPLE.with_name("sample-0.1.0.npz")
+"""The `words` and `vectors` that today's sample lacks, and `rows`: each old row's place in both together."""
 _DIRECTIONS = 6
 _ROUNDING = 0.02
 """How far another format may move a vector, as a share of its length. 300 numbers at 3 decimals: 0.005."""
 
 
-def write(
-    path: PathLike, embeddings: Embeddings, options: dict[str, Any], fitted: Fitted, by_column: bool
-) -> None:
-    tally, whitening, remover = fitted
+class Saved(NamedTuple):
+    embeddings: Embeddings
+    options: dict[str, Any]
+    fitted: Fitted
+    by_column: bool
+
+
+def write(path: PathLike, saved: Saved) -> None:
+    embeddings, options, (tally, whitening, remover), by_column = saved
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -58,8 +68,8 @@ def write(
         np.savez(file, **arrays)
 
 
-def read(path: str, embeddings: Embeddings) -> tuple[dict[str, Any], Fitted, bool]:
-    """The options, the fitted arrays and `Settings.by_column`, if the file was saved with these vectors."""
+def read(path: PathLike, embeddings: Embeddings) -> Saved:
+    """What `write` was given, if the file was saved with these vectors."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
             if any(member.compress_type != zipfile.ZIP_STORED for member in zipfile.ZipFile(file).infolist()):
@@ -69,22 +79,13 @@ def read(path: str, embeddings: Embeddings) -> tuple[dict[str, Any], Fitted, boo
         raise
     except OSError as error:
         raise file_error(error, path) from None
-    except (
-        zipfile.BadZipFile,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        MemoryError,
-        NotImplementedError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:  # Damage reaches zipfile, NumPy and json, which raise errors of every kind.
         raise InputError(
             f"{path} is not a saved sentence encoder, or is damaged ({error}). Save it again."
         ) from None
 
 
-def _contents(path: str, saved: Any, embeddings: Embeddings) -> tuple[dict[str, Any], Fitted, bool]:
+def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
     header = json.loads(saved["header"].tobytes())
     if header["format"] != FORMAT:
         raise ValueError("another format")
@@ -99,7 +100,10 @@ def _contents(path: str, saved: Any, embeddings: Embeddings) -> tuple[dict[str, 
             raise ValueError(f"a wrong {name}")
         return found
 
-    was, store, fitted = header["vectors"], embeddings.store, Fitted()
+    was, tally, whitening = header["vectors"], None, None
+    if embeddings.is_sample and was != _identity(embeddings):
+        embeddings = _first_sample(len(embeddings.store))
+    store = embeddings.store
     rows, width = len(store), store.dimensions
     if was != _identity(embeddings):
         same = False
@@ -115,21 +119,26 @@ def _contents(path: str, saved: Any, embeddings: Embeddings) -> tuple[dict[str, 
             f"than those of {embeddings.name} ({rows:,} words). Load it with the same ones."
         )
     if "tally" in saved:
-        tally = array("tally", np.int64, 3, saved["tally"].shape[-1])
-        if (
-            tally[0].min() < 0
-            or tally[0].max() >= len(embeddings.store)
-            or tally[1:].min() < 1
-            or header["sentences"] < 1
-        ):
+        counted = array("tally", np.int64, 3, saved["tally"].shape[-1])
+        if counted.min() < 0 or counted[0].max() >= rows or min(counted[1:].min(), header["sentences"]) < 1:
             raise ValueError("a wrong tally")
-        fitted = Fitted(Tally(tally[0], tally[1], tally[2], header["sentences"]))
+        tally = Tally(counted[0], counted[1], counted[2], header["sentences"])
     if "whitening" in saved:
-        centre, matrix = array("centre", np.float32, width), array("whitening", np.float32, width, width)
-        fitted = fitted._replace(whitening=Whitening(centre, matrix))
-    if "remover" in saved:
-        fitted = fitted._replace(remover=array("remover", np.float32, width, width))
-    return dict(header["options"]), fitted, bool(header.get("by_column"))
+        whitening = Whitening(
+            array("centre", np.float32, width), array("whitening", np.float32, width, width)
+        )
+    remover = array("remover", np.float32, width, width) if "remover" in saved else None
+    fitted = Fitted(tally, whitening, remover)
+    return Saved(embeddings, dict(header["options"]), fitted, bool(header.get("by_column")))
+
+
+def _first_sample(size: int) -> Embeddings:
+    """The first rows of the sample of version 0.1.0. It had some other words, and weights follow from ranks."""
+    with np.load(_FIRST_SAMPLE) as changes:
+        rows = changes["rows"][:size]
+        words = SAMPLE.with_suffix(".words.txt").read_text("utf-8").split() + changes["words"].tolist()
+        index = Index([words[row] for row in rows], np.vstack((np.load(SAMPLE), changes["vectors"]))[rows])
+    return replace(contents(index), name="sample", is_sample=True)
 
 
 def _identity(embeddings: Embeddings) -> dict[str, Any]:

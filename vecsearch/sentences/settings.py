@@ -10,9 +10,10 @@ import numpy as np
 
 from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.index.lookup import as_words
-from vecsearch.runtime.files import PathLike, open_text
+from vecsearch.runtime.files import PathLike
 from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
 from vecsearch.sentences.reading.stop_words import STOP_WORDS
+from vecsearch.sentences.word_lists import read_counts, read_stop_words
 from vecsearch.text.characters import normal_form
 from vecsearch.text.folding import fold
 
@@ -31,6 +32,7 @@ class Settings:
     weighting: str
     stop_words: frozenset[str]
     """In the form that `stop_form` gives."""
+    counts: dict[str, float] | None
     components: int
     whiten: bool
     with_maximum: bool
@@ -41,15 +43,20 @@ class Settings:
     first_weight: float
     name_weight: float
     smoothing: float
-    by_column: bool = False
+    by_column: bool
     """Whether a sentence's word vectors are normalized by column: in `usif`, unless saved in version 1."""
+
+    @property
+    def counts_words(self) -> bool:
+        """Whether frequencies come from the corpus of a fit."""
+        return self.uses_frequencies and self.weighting != "auto" and self.counts is None
 
     @property
     def shaping_fit(self) -> object:
         """What a fit depends on. Weights only reach it through the components, and pooling never does."""
         if self.components or self.weighting == "auto":
             return replace(self, with_maximum=False, by_column=False)
-        return self.weighting, self.whiten, self.phrases
+        return self.weighting, self.whiten, self.phrases, self.counts
 
     @classmethod
     def check(cls, options: Mapping[str, Any], dimensions: int) -> "Settings":
@@ -60,8 +67,6 @@ class Settings:
                 raise InputError(
                     f"{name} has no effect on the weighting {weighting}, only on {', '.join(fitting)}"
                 )
-        weights = {name: _weight(name, options[name]) for name in _DEFAULTS}
-        stop_words = STOP_WORDS if options["stop_words"] is None else _stop_words(options["stop_words"])
         components = whole_number("components", options["components"], 0)
         if components >= dimensions:
             raise InputError(f"components must be fewer than the {dimensions} dimensions, not {components}")
@@ -71,21 +76,17 @@ class Settings:
             raise InputError(
                 f"whiten and components work up to {MAX_PROJECTED_DIMENSIONS:,} dimensions, not {dimensions:,}"
             )
-        with_maximum = one_of("pooling", options["pooling"], POOLINGS) == "mean+max"
-        phrases, uses_frequencies = (
-            _flag("phrases", options["phrases"]),
-            applies("counts", weighting, options),
-        )
         return cls(
-            weighting,
-            stop_words,
-            components,
-            whiten,
-            with_maximum,
-            phrases,
-            uses_frequencies,
-            **weights,
+            weighting=weighting,
+            stop_words=STOP_WORDS if options["stop_words"] is None else _stop_words(options["stop_words"]),
+            counts=None if options["counts"] is None else _counts(options["counts"]),
+            components=components,
+            whiten=whiten,
+            with_maximum=one_of("pooling", options["pooling"], POOLINGS) == "mean+max",
+            phrases=_flag("phrases", options["phrases"]),
+            uses_frequencies=applies("counts", weighting, options),
             by_column=weighting == "usif",
+            **{name: _weight(name, options[name]) for name in _DEFAULTS},
         )
 
 
@@ -106,15 +107,24 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def read_stop_words(path: PathLike, encoding: str = "utf-8") -> list[str]:
-    """The words of a file, parted by white space, commas or semicolons. `#` starts a comment."""
-    with open_text(path, encoding) as file:
-        cells = (line.partition("#")[0].replace(",", " ").replace(";", " ").split() for line in file)
-        return [word.strip('"') for line in cells for word in line]
-
-
 def _stop_words(source: WordList) -> frozenset[str]:
-    words = (
-        read_stop_words(source) if isinstance(source, str | os.PathLike) else as_words("stop_words", source)
-    )
-    return frozenset(map(stop_form, words))
+    listed = read_stop_words(source) if isinstance(source, str | os.PathLike) else source
+    return frozenset(map(stop_form, as_words("stop_words", listed)))
+
+
+def _counts(source: Counts) -> dict[str, float]:
+    """Word -> count, from a mapping or a file."""
+    if isinstance(source, str | os.PathLike):
+        return read_counts(source)
+    if not hasattr(source, "items"):
+        raise InputError(
+            f"counts must be a path or a mapping of words to counts, not {type(source).__name__}"
+        )
+    counts = dict(source.items())
+    as_words("The keys of counts", counts)
+    for word, count in counts.items():
+        if not isinstance(count, numbers.Real) or not 0 <= float(count) < 1e100:
+            raise InputError(f"The count of {word!r:.60} must be a number, at least 0, not {count!r:.60}")
+    if not any(counts.values()):
+        raise InputError("counts must hold some count above 0")
+    return {word: float(count) for word, count in counts.items()}

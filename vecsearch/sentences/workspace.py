@@ -28,6 +28,9 @@ class Workspace:
     def __init__(self, recipe: Recipe, reader: Reader) -> None:
         self.recipe, self.reader = recipe, reader
         self._words, self._dimensions = len(recipe.embeddings.store), recipe.embeddings.store.dimensions
+        settings = recipe.settings
+        self._how = Pooling(settings.weighting != "sum", settings.with_maximum, settings.by_column)
+        self._by_place = np.array([settings.word_weight, settings.name_weight, settings.first_weight], "f4")
         self._lock = new_lock()
         self._clear()
         self._piece = max(_PIECE_BYTES // self._table.strides[0] // RUN, 1) * RUN
@@ -43,17 +46,17 @@ class Workspace:
     def is_full(self) -> bool:
         return self._used * self._table.strides[0] > MAX_TABLE_BYTES or self.reader.is_full
 
-    def pool(self, terms: Terms, out: Floats) -> None:
-        if len(terms.rows) <= self._piece:
-            self._pool(terms, out)
-        else:
-            self._pool_in_pieces(terms, out)
+    def pool(self, terms: Terms, out: Floats) -> int:
+        """Fill `out` with the sentences' vectors. Returns how many of them have no terms."""
+        pool_terms = self._pool if len(terms.rows) <= self._piece else self._pool_in_pieces
+        empty = pool_terms(terms, np.empty((3, self._table.shape[1]), np.float32), out)
         self.recipe.finish(out)
+        return empty
 
-    def _pool_in_pieces(self, terms: Terms, out: Floats) -> None:
+    def _pool_in_pieces(self, terms: Terms, totals: Floats, out: Floats) -> int:
         """The same bits, with a table that starts over before one text of ever new words can fill memory."""
-        offsets, totals = terms.offsets, np.empty((3, self._table.shape[1]), np.float32)
-        line, start, used = 0, 0, self._used
+        offsets, used = terms.offsets, self._used
+        line = start = empty = 0
         while line < len(out):
             with self._lock:
                 if self._used > used + self._piece:
@@ -64,10 +67,11 @@ class Workspace:
             stop = max(whole, line + 1)
             own = offsets[line : stop + 1] - start
             piece = Terms(terms.rows[part], terms.weights[part], terms.places[part], own, 0)
-            self._pool(piece, out[line:stop], totals)
+            empty += self._pool(piece, totals, out[line:stop])
             line, start = whole, part.stop
+        return empty
 
-    def _pool(self, terms: Terms, out: Floats, totals: Floats | None = None) -> None:
+    def _pool(self, terms: Terms, totals: Floats, out: Floats) -> int:
         settings, weights = self.recipe.settings, terms.weights
         with self._lock:
             slots = self._slots_of(terms.rows)
@@ -75,15 +79,8 @@ class Workspace:
         if settings.by_column:
             weights = weights * by_slot[slots]
         if settings.weighting == "classes":
-            by_place = np.array(
-                [settings.word_weight, settings.name_weight, settings.first_weight], np.float32
-            )
-            weights = weights * np.where(
-                stops[slots], np.float32(settings.stop_weight), by_place[terms.places]
-            )
-        how = Pooling(settings.weighting != "sum", settings.with_maximum, settings.by_column)
-        totals = np.empty((3, table.shape[1]), np.float32) if totals is None else totals
-        pool(table, slots, weights, terms.offsets, how, totals, out)
+            weights = weights * np.where(stops[slots], settings.stop_weight, self._by_place[terms.places])
+        return pool(table, slots, weights, terms.offsets, self._how, totals, out)
 
     def _slots_of(self, rows: Ids) -> Ids:
         self._slots = grown(self._slots, self._words + len(self.reader.composed))
@@ -101,16 +98,14 @@ class Workspace:
             # Pages that are never written cost nothing, so the table grows in few, long steps.
             row_bytes = self._table.strides[0]
             roomy = _FIRST_TABLE_BYTES if rows * row_bytes < _FIRST_TABLE_BYTES else MAX_TABLE_BYTES * 5 // 4
-            table = empty_table(
-                max(min(roomy // row_bytes, len(self._slots) + 1), 2 * rows), self._dimensions
-            )
+            size = max(min(roomy // row_bytes, len(self._slots) + 1), 2 * rows)
+            table = empty_table(size, self._dimensions)
             table[: self._used] = self._table[: self._used]
             self._table, self._stops = table, grown(self._stops, len(table))
             self._weights = grown(self._weights, len(table))
 
     def _add(self, rows: Ints) -> None:
-        composed = [self.reader.composed[row - self._words] for row in rows[rows >= self._words].tolist()]
-        vectors, weights, stops = self.recipe.vectors(rows, composed)
+        vectors, weights, stops = self.recipe.vectors(rows, self.reader)
         if not self.recipe.settings.by_column:
             vectors *= weights[:, None]
         new = slice(self._used, self._used + len(rows))
