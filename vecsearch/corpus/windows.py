@@ -20,6 +20,7 @@ from vecsearch.runtime.lanes import lowest_bit
 from vecsearch.runtime.parallel import Progress, run_tasks
 from vecsearch.text.word_table import Ids
 
+Bits: TypeAlias = npt.NDArray[np.uint64]
 Counts: TypeAlias = npt.NDArray[np.signedinteger[Any]]
 """int32 while counting, if no cell can overflow it."""
 
@@ -105,7 +106,9 @@ def _add_batch(bands: list[_Band], batch: _Batch, before: int, after: int, numbe
     new = _Band(
         old.first, np.zeros_like(old.starts), np.empty(room, np.int32), np.empty(room, old.counts.dtype)
     )
-    _count_rows(batch, before, after, old, new, size)
+    sums, seen = np.zeros(size + 1, np.int64), np.empty(size + 1, np.int32)
+    marks, groups = np.zeros(size // 64 + 1, np.uint64), np.zeros(size // 64**2 + 1, np.uint64)
+    _count_rows(batch, before, after, old, new, (sums, seen, marks, groups))
     for array in (new.columns, new.counts):
         array.resize(new.starts[-1], refcheck=False)
     bands[number] = new
@@ -155,7 +158,9 @@ def _add_side(tokens: Ids, place: int, step: int, reach: int, sums: Ints, seen: 
 
 
 @kernel
-def _count_rows(batch: _Batch, before: int, after: int, band: _Band, new: _Band, words: int) -> None:
+def _count_rows(
+    batch: _Batch, before: int, after: int, band: _Band, new: _Band, scratch: tuple[Ints, Ids, Bits, Bits]
+) -> None:
     """new = band + the batch's counts, for the band's rows.
 
     `marks` has a bit for each column of the row, and `groups` one for each number in `marks`: reading them
@@ -164,8 +169,7 @@ def _count_rows(batch: _Batch, before: int, after: int, band: _Band, new: _Band,
     tokens, places, starts = batch
     first, old_starts, old_columns, old_counts = band
     _, new_starts, new_columns, new_counts = new
-    sums, seen = np.zeros(words + 1, np.int64), np.empty(words + 1, np.int32)
-    marks, groups = np.zeros(words // 64 + 1, np.uint64), np.zeros(words // 64**2 + 1, np.uint64)
+    sums, seen, marks, groups = scratch
     sums[-1] = 1  # Rare words share this cell. They are never new, so they never become a column.
     one, cell = np.uint64(1), 0
     for row in range(len(old_starts) - 1):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, aligned_empty
+from vecsearch.runtime.bits import signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.lanes import LANES, Lanes, larger, load, splat, squared, store
 from vecsearch.text.word_table import Ids
@@ -17,9 +18,11 @@ RUN = 256
 """Terms are summed in runs, which keeps a long document's rows in cache and its rounding error small."""
 _GROUP = 4
 """The rows of a product that share each load from the matrix."""
+_ONE = np.float32(1)
 _TINY = np.float32(1e-22)
 """The least number that has a square."""
-_SUM, _MAXIMUM, _SQUARES = range(3)
+_SUM, _MAXIMUM, _SQUARES = map(signed, range(3))
+"""NumPy's integers, because Numba would compile a function again for each of Python's."""
 
 
 class Pooling(NamedTuple):
@@ -71,14 +74,14 @@ def _store(table: Floats, row: int, column: int, values: Step) -> None:
 
 
 @inlined
-def _fold_lanes(kind: int, total: Lanes, weight: float, values: Lanes) -> Lanes:
+def _fold_lanes(kind: int, total: Lanes, weight: np.float32, values: Lanes) -> Lanes:
     if kind == _SUM:
         return total + splat(weight) * values
     return larger(splat(weight) * values, total) if kind == _MAXIMUM else total + squared(values)
 
 
 @inlined
-def _fold(kind: int, total: Step, weight: float, values: Step) -> Step:
+def _fold(kind: int, total: Step, weight: np.float32, values: Step) -> Step:
     """`total` with one more term."""
     return (
         _fold_lanes(kind, total[0], weight, values[0]),
@@ -92,14 +95,13 @@ def _fold(kind: int, total: Step, weight: float, values: Step) -> Step:
 def _multiply(vectors: Floats, table: Floats, out: Floats) -> None:
     for column in range(0, out.shape[1], _STEP):
         for row in range(0, len(out), _GROUP):
-            first = second = third = fourth = _filled(0)
-            group = vectors[row : row + _GROUP]
+            first = second = third = fourth = _filled(0.0)
             for inner in range(vectors.shape[1]):
                 values = _load(table, inner, column)
-                first = _fold(_SUM, first, group[0, inner], values)
-                second = _fold(_SUM, second, group[1, inner], values)
-                third = _fold(_SUM, third, group[2, inner], values)
-                fourth = _fold(_SUM, fourth, group[3, inner], values)
+                first = _fold(_SUM, first, vectors[row, inner], values)
+                second = _fold(_SUM, second, vectors[row + 1, inner], values)
+                third = _fold(_SUM, third, vectors[row + 2, inner], values)
+                fourth = _fold(_SUM, fourth, vectors[row + 3, inner], values)
             for place, total in enumerate((first, second, third, fourth)):
                 _store(out, row + place, column, total)
 
@@ -112,9 +114,10 @@ def _fold_run(
     for column in range(0, table.shape[1], _STEP):
         total = _filled(-np.inf if kind == _MAXIMUM else 0.0)
         for term in range(*run):
-            total = _fold(kind, total, weights[np.uint64(term)], _load(table, rows[np.uint64(term)], column))
+            row, weight = signed(rows[np.uint64(term)]), weights[np.uint64(term)]
+            total = _fold(kind, total, weight, _load(table, row, column))
         if not fresh:
-            total = _fold(_MAXIMUM if kind == _MAXIMUM else _SUM, total, 1, _load(totals, kind, column))
+            total = _fold(_MAXIMUM if kind == _MAXIMUM else _SUM, total, _ONE, _load(totals, kind, column))
         _store(totals, kind, column, total)
 
 

@@ -30,7 +30,8 @@ class Workspace:
         self._words, self._dimensions = len(recipe.embeddings.store), recipe.embeddings.store.dimensions
         settings = recipe.settings
         self._how = Pooling(settings.weighting != "sum", settings.with_maximum, settings.by_column)
-        self._by_place = np.array([settings.word_weight, settings.name_weight, settings.first_weight], "f4")
+        by_place = settings.word_weight, settings.name_weight, settings.first_weight
+        self._by_place = np.array(by_place, np.float32)
         self._lock = new_lock()
         self._clear()
         self._piece = max(_PIECE_BYTES // self._table.strides[0] // RUN, 1) * RUN

@@ -47,6 +47,7 @@ class WordTable:
     """Words <-> ids 0, 1, 2... Any number of threads may `find` at once, but `add` must run alone."""
 
     def __init__(self) -> None:
+        self._block: Hashes = np.empty((_BLOCK, 3), np.uint64)
         self._table = _Table(
             slots=np.full(_SLOTS_A_WORD * _FIRST_WORDS, -1, np.int32),
             keys=np.zeros((_FIRST_WORDS, 2), np.uint64),
@@ -66,14 +67,14 @@ class WordTable:
     def find(self, tokens: Tokens) -> Ids:
         """Each word's id, or -1."""
         ids = np.empty(len(tokens.spans), np.int32)
-        _look_up(tokens.data, tokens.spans, ids, False, self._table)
+        _look_up(tokens.data, tokens.spans, ids, False, self._table, np.empty_like(self._block))
         return ids
 
     def add(self, tokens: Tokens) -> Ids:
         """Each word's id. New words get the next ids."""
         data, spans, _ = tokens
-        ids, done = np.empty(len(spans), np.int32), 0
-        while (done := done + _look_up(data, spans[done:], ids[done:], True, self._table)) < len(ids):
+        ids, block, done = np.empty(len(spans), np.int32), self._block, 0
+        while (done := done + _look_up(data, spans[done:], ids[done:], True, self._table, block)) < len(ids):
             slots, keys, starts, text, size = self._table
             text = grown(text, self.text_size + int(spans[done, 1] - spans[done, 0]) + len(PADDING))
             if len(self) == len(keys):
@@ -138,10 +139,10 @@ def _prepare_block(data: Bytes, spans: Places, first: int, slots: Ids, keys: Has
 
 
 @kernel
-def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table) -> int:
+def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table, block: Hashes) -> int:
     """Fill `ids`, by linear probing. Returns how many are done, which is not all if the table must grow."""
     slots, keys, starts, text, count = table
-    mask, block = np.uint64(len(slots) - 1), np.empty((_BLOCK, 3), np.uint64)
+    mask = np.uint64(len(slots) - 1)
     for token in range(len(spans)):
         place = np.uint64(token) % np.uint64(_BLOCK)
         if place == 0:

@@ -75,15 +75,14 @@ class Lexicon:
             known = self._known
         offsets, room = np.zeros(len(tokens.offsets), np.int64), len(ids) + len(ids) // 4 + 8
         while True:
-            rows, weights = np.empty(room, np.int32), np.empty(room, np.float32)
-            places = np.empty(room, np.uint8)
-            unknown = _list_terms(tokens, ids, given, known, self._phrases, (rows, weights, places, offsets))
-            if unknown >= 0:
-                count = offsets[-1]
-                terms = Terms(rows[:count], weights[:count], places[:count], offsets, unknown)
-                has_hashed = self._speller.hashes_numbers and self.composed
-                return _without_lone_numbers(terms, len(self._vocabulary)) if has_hashed else terms
+            out = np.empty(room, np.int32), np.empty(room, np.float32), np.empty(room, np.uint8), offsets
+            count, unknown = _list_terms(tokens, ids, given, known, self._phrases, out)
+            if count <= room:
+                break
             room *= 4
+        terms = Terms(out[0][:count], out[1][:count], out[2][:count], offsets, unknown)
+        has_hashed = self._speller.hashes_numbers and self.composed
+        return _without_lone_numbers(terms, len(self._vocabulary)) if has_hashed else terms
 
     def _learn(self, words: list[str]) -> None:
         found, new = self._speller.rows(words), slice(self._learned, self._learned + len(words))
@@ -132,42 +131,31 @@ def _without_lone_numbers(terms: Terms, words: int) -> Terms:
 @kernel
 def _list_terms(
     tokens: Tokens, ids: Ids, given: Floats, lexicon: _Known, phrases: PhraseTable, out: _Room
-) -> int:
-    """Fill the arrays of `Terms`. Returns the number of unknown words, or -1 if the arrays are too short.
+) -> tuple[int, int]:
+    """Fill the arrays of `Terms`. Counts the terms and the unknown words, and stops if the terms do not fit.
 
     A phrase weighs the mean of its words' `given` weights, and each part of a word weighs what the word does.
     """
     spellings, parts, hashes, ranks = lexicon
     rows, weights, places, offsets = out
-    lines, terms, unknown, is_plain = tokens.offsets, 0, 0, len(given) == 0
+    lines, terms, unknown = tokens.offsets, 0, 0
     for line in range(len(lines) - 1):
         word, stop, begun = lines[line], lines[line + 1], False
         while word < stop:
             known = np.uint64(ids[np.uint64(word)])
             prefetch(spellings, spellings.shape[1] * ids[np.uint64(min(word + _AHEAD, len(ids) - 1))])
             row, count, end = signed(spellings[known, _ROW]), signed(spellings[known, _COUNT]), word + 1
-            if (
-                count == 1
-                and row >= 0
-                and is_plain
-                and not spellings[known, _STARTS_PHRASE]
-                and terms < len(rows)
-            ):
-                term = np.uint64(terms)
-                rows[term], weights[term], places[term] = row, 1, spellings[known, _PLACE] if begun else FIRST
-                terms, word, begun = terms + 1, end, True
-                continue
             if spellings[known, _STARTS_PHRASE]:
                 phrase, end = longest_phrase(tokens, ids, word, stop, hashes, ranks, phrases)
                 if phrase >= 0:
                     row, count = phrase, 1
             weight = 1.0
-            if not is_plain:
+            if len(given):
                 weight = 0.0
                 for member in range(word, end):
                     weight += given[member] / (end - word)
             if terms + count > len(rows):
-                return -1
+                return terms + count, unknown
             for part in range(count):
                 term, found = np.uint64(terms), row if count == 1 else parts[row + part]
                 rows[term], weights[term] = found, weight
@@ -177,4 +165,4 @@ def _list_terms(
             begun |= count > 0
             word = end
         offsets[line + 1] = terms
-    return unknown
+    return terms, unknown

@@ -102,9 +102,8 @@ def _open_tokenizer(definition: str, name: str) -> tuple[Any, int | None]:
             tokenizer = tokenizer.compile()
     except Exception as error:  # The library raises nothing narrower.
         raise InputError(f"The tokenizer of {name} cannot be read: {error}") from None
-    return tokenizer, tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get(
-        "unk_id"
-    )
+    unknown = tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+    return tokenizer, unknown
 
 
 def _places(words: list[str]) -> list[int]:

@@ -5,6 +5,7 @@ at a time, and the run as it is spelled then picks among the vocabulary's spelli
 """
 
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -26,6 +27,7 @@ _ABSENT, _PREFIX = -2, -1
 _SPELLED = np.uint64(0x5BD1E995)
 """Sets the hash of a run as it is spelled apart from that of the run in lower case."""
 _NO_GAP, _SPACE, _STOP_AND_SPACE, _BREAK = range(4)
+_NEWLINE, _POINT, _UNDERSCORE = b"\n._"
 _AHEAD = 16
 _ROWS_AT_ONCE = 50_000
 
@@ -45,9 +47,7 @@ def phrase_table(embeddings: Embeddings, threads: int) -> PhraseTable:
     """The vocabulary's phrases, which all of its encoders share."""
     if embeddings not in _tables:
         pieces = spans(len(embeddings.store), _ROWS_AT_ONCE)
-        entries = [
-            one for piece in run_tasks(partial(_entries, embeddings), pieces, threads) for one in piece
-        ]
+        entries = list(chain.from_iterable(run_tasks(partial(_entries, embeddings), pieces, threads)))
         count = sum(len(keys) for keys, _ in entries)
         size = 1 << (count + count // 8 + 1024).bit_length() if count else 0
         table = PhraseTable(np.zeros(size, np.uint64), np.zeros(size, np.int32))
@@ -99,10 +99,12 @@ def _gap(data: Bytes, spans: Places, word: int) -> int:
     start, stop = signed(spans[word - 1, 1]), signed(spans[word, 0])
     if start == stop:
         return _NO_GAP
-    dotted = data[start] == 0x2E and stop - start > 1
+    dotted = data[start] == _POINT and stop - start > 1
     for at in range(start + dotted, stop):
         byte = data[at]
-        if not (byte <= 0x20 or byte == 0x5F or byte == 0xC2 or (byte == 0xA0 and data[at - 1] == 0xC2)):
+        if not (
+            byte <= 0x20 or byte == _UNDERSCORE or byte == 0xC2 or (byte == 0xA0 and data[at - 1] == 0xC2)
+        ):
             return _BREAK
     return _STOP_AND_SPACE if dotted else _SPACE
 
@@ -145,7 +147,9 @@ def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool, keys: 
         if not 0 < last - first < MAX_WORDS:
             continue
         start, stop = signed(spans[first, 0]), signed(spans[last, 1])
-        whole = (start == 0 or data[start - 1] == 10) and data[stop + (data[stop] == 0x2E)] == 10
+        whole = (start == 0 or data[start - 1] == _NEWLINE) and data[
+            stop + (data[stop] == _POINT)
+        ] == _NEWLINE
         run, written = hashes[first], count
         for word in range(first + 1, last + 1):
             keys[written], values[written] = run, _PREFIX
