@@ -32,6 +32,34 @@ def test_pipeline_and_grid_search(sample):
     assert "SentenceEncoder" in repr(best)
 
 
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_set_output_in_a_pipeline(sample, output):
+    library, sklearn = pytest.importorskip(output), pytest.importorskip("sklearn")
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MaxAbsScaler
+
+    pipeline = make_pipeline(SentenceEncoder(sample, "tfidf"), MaxAbsScaler())
+    expected = pipeline.fit_transform(PETS)
+    pipeline = pickle.loads(pickle.dumps(sklearn.clone(pipeline.set_output(transform=output))))
+    for frame in (pipeline.fit_transform(PETS), pipeline.transform(PETS)):
+        assert isinstance(frame, library.DataFrame)
+        assert list(frame.columns) == [f"sentenceencoder{column}" for column in range(300)]
+        np.testing.assert_allclose(frame.to_numpy(), expected, atol=1e-6)
+    assert pipeline[0].transform(PETS).to_numpy().dtype == np.float32
+
+
+def test_set_output_comes_before_the_global_configuration(sample):
+    pandas, sklearn = pytest.importorskip("pandas"), pytest.importorskip("sklearn")
+    encoder, texts = SentenceEncoder(sample), pandas.Series(PETS, index=list("uvwxyz"))
+    with sklearn.config_context(transform_output="pandas"):
+        for frame in (encoder.transform(texts), encoder.fit_transform(texts)):
+            assert frame.loc["w"].tolist() == encoder.encode(PETS[2])[0].tolist()
+        encoder.set_output(transform="default").set_params(threads=1).set_output()
+        assert isinstance(encoder.transform(texts), np.ndarray)
+    with pytest.raises(VecsearchError, match="transform must be one of"):
+        encoder.set_output(transform="arrow")
+
+
 def test_a_clone_shares_the_index_and_forgets_the_fit(sample, corpus):
     clone = pytest.importorskip("sklearn.base").clone
     encoder = SentenceEncoder(sample, "sif", smoothing=0.01).fit(corpus)

@@ -210,7 +210,7 @@ def test_an_encoder_keeps_the_vectors_that_its_index_held(index_of, tmp_path):
 
 
 def test_encoding_imports_no_heavy_library():
-    code = "import sys, vecsearch; vecsearch.SentenceEncoder(vecsearch.load()).encode('a cat'); print(*sys.modules)"
+    code = "import sys, vecsearch; vecsearch.SentenceEncoder(vecsearch.load()).transform('a cat'); print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -3,16 +3,18 @@
 import copy
 import logging
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
+from importlib import import_module
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.errors import InputError
+from vecsearch.errors import InputError, one_of
 from vecsearch.index.lookup import as_list
 from vecsearch.index.words import Index, contents, threads_for
 from vecsearch.runtime.arrays import Floats
@@ -66,6 +68,8 @@ class SentenceEncoder:
 
     Any number of threads may use it at once. It is a scikit-learn transformer, without importing that.
     """
+
+    _output: str | None = None
 
     def __init__(
         self,
@@ -313,12 +317,30 @@ class SentenceEncoder:
 
     # The rest is what scikit-learn asks of a transformer.
 
-    def transform(self, sentences: Sentences) -> Floats:
-        return self.encode(sentences)
+    def transform(self, sentences: Sentences) -> Any:
+        """`encode`, in the container that `set_output` chose."""
+        return self._contained(self.encode(sentences), sentences)
 
-    def fit_transform(self, sentences: Sentences | PathLike, y: object = None) -> Floats:
+    def fit_transform(self, sentences: Sentences | PathLike, y: object = None) -> Any:
         listed = as_sentences("sentences", as_corpus(sentences))
-        return self.fit(listed).encode(listed)
+        return self._contained(self.fit(listed).encode(listed), sentences)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what `transform` and `fit_transform` return. Until then, scikit-learn's configuration does."""
+        if transform is not None:
+            self._output = one_of("transform", transform, ("default", "pandas", "polars"))
+        return self
+
+    def _contained(self, vectors: Floats, sentences: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")  # Until it is imported, nobody has configured it.
+        output = self._output or (sklearn.get_config()["transform_output"] if sklearn else "default")
+        if output == "default":
+            return vectors
+        library, columns = import_module(output), self.get_feature_names_out().tolist()
+        if output == "polars":
+            return library.DataFrame(vectors, columns, orient="row")
+        labels = sentences.index if isinstance(sentences, library.Series) else None
+        return library.DataFrame(vectors, labels, columns, copy=False)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._options)
