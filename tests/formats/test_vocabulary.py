@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import vecsearch
 from vecsearch import load
+from vecsearch.formats import saved
 from vecsearch.store.vocabulary import Vocabulary
 from vecsearch.text.folding import fold
 
@@ -17,7 +19,9 @@ FILLER = [f"filler{number}" for number in range(5000)]
 def unread(words):
     """The vocabulary as a saved index opens it."""
     made = Vocabulary(words)
-    return Vocabulary.from_blob(made.blob, made.offsets, made.table)
+    vocabulary = Vocabulary.from_blob(made.blob, made.offsets)
+    vocabulary.table = made.table
+    return vocabulary
 
 
 @given(st.lists(words_like, unique=True, min_size=1), st.lists(words_like), st.booleans())
@@ -58,10 +62,14 @@ def test_a_few_lookups_read_nothing_else_and_many_agree_with_them():
     assert [vocabulary.row(word) for word in FILLER] == list(range(2, 5002))
 
 
-def test_a_table_from_another_version_of_unicode_serves_only_ascii():
+def test_a_table_from_another_version_of_unicode_serves_only_ascii(tmp_path, monkeypatch):
     words = ["King", "Éclair", *FILLER]
-    stale = Vocabulary(["King", "folded otherwise", *FILLER]).table
-    vocabulary = Vocabulary.from_blob(Vocabulary(words).blob, Vocabulary(words).offsets, stale, "1.1.0")
+    index = vecsearch.Index(words, np.ones((len(words), 1)))
+    index._embeddings.vocabulary.table = Vocabulary(["King", "folded otherwise", *FILLER]).table
+    with monkeypatch.context() as patch:
+        patch.setattr(saved, "UNICODE_VERSION", "1.1.0")
+        index.save(tmp_path / "saved")
+    vocabulary = vecsearch.load(tmp_path / "saved")._embeddings.vocabulary
     assert vocabulary.row("King") == 0
     assert "table" not in vars(vocabulary)
     assert vocabulary.row("Éclair") == 1

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from vecsearch import SentenceEncoder, SentenceIndex, VecsearchError
+from vecsearch.index import rows
 from vecsearch.sentences import finder
 from vecsearch.sentences.choices import WEIGHTINGS
 
@@ -45,7 +46,7 @@ def test_threshold_large_k_and_unknown_queries(index, sentences, cosines):
 
 @pytest.mark.parametrize("threshold", [0.7, 0.95])
 def test_duplicates_agree_with_brute_force(index, sentences, cosines, threshold, monkeypatch):
-    monkeypatch.setattr(finder, "_QUERIES_AT_ONCE", 100)
+    monkeypatch.setattr(rows, "_PAIRS_BATCH", 100)
     pairs = index.duplicates(threshold)
     assert sorted(zip(pairs.first, pairs.second, strict=True)) == list(
         map(tuple, np.argwhere(np.triu(cosines, 1) >= threshold))
@@ -57,7 +58,7 @@ def test_duplicates_agree_with_brute_force(index, sentences, cosines, threshold,
 
 @pytest.mark.parametrize("k", [1, 3])
 def test_each_sentences_best_pairs_agree_with_brute_force(index, cosines, k, monkeypatch):
-    monkeypatch.setattr(finder, "_QUERIES_AT_ONCE", 100)
+    monkeypatch.setattr(rows, "_PAIRS_BATCH", 100)
     pairs = index.duplicates(0.5, k)
     np.testing.assert_allclose(pairs.scores, cosines[pairs.first, pairs.second], atol=1e-5)
     for row, scores in enumerate(cosines):
@@ -99,15 +100,14 @@ def test_an_order_that_makes_a_phrase_keeps_its_cosine(index_of):
 
 @pytest.mark.parametrize("line", ["the cat", "the cat {}"])
 def test_copies_of_a_vector_are_not_all_compared(sample, monkeypatch, line):
-    products, search = [], finder.planner.search
+    products, search = [], rows.search
 
-    def counting(store, queries, selection, *more, **named):
-        stop = selection.stop or len(store)
-        banned = 0 if selection.banned is None else selection.banned[:stop].sum()
-        products.append(len(queries) * (stop - banned))
-        return search(store, queries, selection, *more, **named)
+    def counting(store, request, how):
+        stop, banned = request.filter[:2]
+        products.append(len(request.queries) * (stop - (0 if banned is None else banned[:stop].sum())))
+        return search(store, request, how)
 
-    monkeypatch.setattr(finder.planner, "search", counting)
+    monkeypatch.setattr(rows, "search", counting)
     lines = [line.format(f"zq{number}") for number in range(3000)]
     pairs = SentenceIndex(SentenceEncoder(sample, "mean"), lines).duplicates(k=1)
     assert (pairs.first.tolist(), pairs.second.tolist()) == ([0] * 2999, list(range(1, 3000)))
@@ -122,7 +122,7 @@ def test_copies_reach_a_threshold_of_one(sample, corpus):
 
 def test_k_bounds_the_pairs_of_many_copies(sample, monkeypatch):
     monkeypatch.setattr(finder, "MAX_PAIRS", 1000)
-    monkeypatch.setattr(finder, "_QUERIES_AT_ONCE", 64)
+    monkeypatch.setattr(rows, "_PAIRS_BATCH", 64)
     index = SentenceIndex(SentenceEncoder(sample), ["a cat", "the tax"] * 100)
     with pytest.raises(VecsearchError, match="More than 1,000 pairs"):
         index.duplicates()

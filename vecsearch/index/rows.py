@@ -114,13 +114,16 @@ class RowIndex(NamedTuple):
 
     def earlier(self, asked: Mask, wanted: Wanted) -> Iterator[tuple[slice, Hits]]:
         """For runs of rows, the neighbours of each that is `asked` among the rows before it. That halves the work."""
+        spare = None
+        if wanted.k is not None and self.store.removed is None:  # Ties go to the earliest copies of a vector.
+            spare = np.concatenate([segment.earlier_copies for segment in self.store.segments]) >= wanted.k
         for start, stop in spans(len(asked), _PAIRS_BATCH):
             rows = np.arange(start, stop)
             questions = self.stored(rows, wanted.metric)
             questions = questions._replace(usable=questions.usable & asked[rows])
             yield (
                 slice(start, stop),
-                self.answer(questions, wanted._replace(progress=None), Filter(stop, before=rows)),
+                self.answer(questions, wanted._replace(progress=None), Filter(stop, spare, before=rows)),
             )
             if wanted.progress is not None:
                 wanted.progress(stop**2, len(asked) ** 2)

@@ -8,7 +8,7 @@ from vecsearch.search.engines import ENGINES
 from vecsearch.search.engines.engine import Plan, Task
 from vecsearch.search.engines.small import is_small, search_small
 from vecsearch.search.job import Job
-from vecsearch.search.request import How, Request
+from vecsearch.search.request import Filter, How, Request
 from vecsearch.search.result import Hits
 from vecsearch.store.segment import Segment
 
@@ -23,7 +23,8 @@ def search_segment(segment: Segment, request: Request, how: How) -> Hits:
         return Hits.none(len(request.queries))
     segment = request.metric.prepared(segment, request.queries.basis)
     if (few := shortcuts.few_allowed(request)) is not None:
-        return search_segment(segment.view(few), request._replace(filter=request.filter.among(few)), how)
+        among = request.filter.among(few) if len(few) else Filter()
+        return search_segment(segment.view(few), request._replace(filter=among), how)
     if how.engine == "auto" and how.progress is None and is_small(request, segment.dimensions):
         hits = search_small(Job(segment, request), how.threads)
         return hits if request.floor is None else hits.reaching(request.floor)
