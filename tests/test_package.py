@@ -1,6 +1,8 @@
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import vecsearch
@@ -57,3 +59,23 @@ assert not {"numpy", "faiss", "numba", "rich", "scipy", "gensim"} & sys.modules.
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_no_folder_is_a_long_list_and_the_top_holds_only_the_ways_in():
+    assert {path.stem for path in PACKAGE.glob("*.py")} == {"__init__", "__main__", "errors"}
+    sizes = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.stem != "__init__")
+    assert max(sizes.values()) <= 15
+
+
+def test_searching_knows_nothing_of_words():
+    sources = [path.read_text(encoding="utf-8") for path in (PACKAGE / "search").rglob("*.py")]
+    imported = {
+        name for source in sources for name in re.findall(r"vecsearch\.((?:store|text)\.\w+)", source)
+    }
+    assert imported == {"store.segment", "store.snapshot"}
+
+
+def test_an_index_shows_only_what_the_docs_describe():
+    docs = "".join(path.read_text(encoding="utf-8") for path in (PACKAGE.parent / "docs").glob("*.md"))
+    shown = [name for name in dir(vecsearch.load()) if not name.startswith("_")]
+    assert [name for name in shown if not re.search(rf"[`.]{name}\b", docs)] == []

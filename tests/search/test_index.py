@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 
 import vecsearch
 from vecsearch import Index, VecsearchError
@@ -169,6 +170,7 @@ def test_any_array_will_do_and_is_left_unchanged(index):
         (lambda index: index.search([[1] * 20, [0] * 20]), "row 1 is all zeros"),
         (lambda index: index.search([[1] * 20, [1] * 19]), "Row 1 .* 19 numbers"),
         (lambda index: index.search(np.ones((2, 21))), "21 numbers.*20 dimensions"),
+        (lambda index: index.search(csr_matrix(VECTORS[:2])), "sparse"),
         (lambda index: index.search("w1"), "real numbers"),
         (lambda index: index.nearest([1]), "item 0"),
         (lambda index: index.nearest("w1", k=0), "k must"),
@@ -205,8 +207,21 @@ def test_bad_input_is_refused_with_its_place(index, call, message):
 
 
 def test_a_misspelled_option_is_not_ignored(index):
-    with pytest.raises(TypeError, match="treshold"):
+    with pytest.raises(TypeError, match="treshold") as error:
         index.nearest("w1", treshold=0.5)
+    assert isinstance(error.value, VecsearchError)
+
+
+def test_key_to_index_can_be_copied_and_pickled_but_not_changed(index):
+    rows = index.key_to_index
+    assert (
+        pickle.loads(pickle.dumps(rows))
+        == copy.deepcopy(rows)
+        == {word: row for row, word in enumerate(WORDS)}
+    )
+    rows.copy()["new"] = copy.copy(rows)["new"] = 1
+    with pytest.raises(TypeError, match="copy"):
+        rows["new"] = 1
 
 
 def test_results_pickle_without_the_vocabulary(index):

@@ -1,6 +1,5 @@
 """The kinds of question that are asked in words, each turned into batches of rows."""
 
-from collections.abc import Callable
 from math import isfinite
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from vecsearch.errors import InputError
 from vecsearch.index.inputs import as_list, as_words
 from vecsearch.index.lookup import Lookup
 from vecsearch.index.neighbours import Spelling
-from vecsearch.index.rows import Questions, refuse_cancelled
+from vecsearch.index.rows import Batch, Questions, refuse_cancelled
 from vecsearch.runtime.arrays import Floats, Ints, Ragged
 from vecsearch.search.request import CANCELLED, Formula, Queries
 from vecsearch.store.embeddings import Embeddings
@@ -29,8 +28,7 @@ class Asking(NamedTuple):
     skip: bool
     as_units: bool
 
-    def words(self, words: list[str]) -> tuple[Questions, Callable[[], list[Spelling]]]:
-        """The questions, and how to get the spellings that they used."""
+    def words(self, words: list[str]) -> Questions:
         lookup = Lookup(self.embeddings, words, self.skip)
 
         def batch(places: Ints) -> tuple[Queries, Ragged]:
@@ -41,9 +39,9 @@ class Asking(NamedTuple):
                 word if usable else None for word, usable in zip(lookup.spelled(), lookup.usable, strict=True)
             ]
 
-        return Questions(lookup.usable, batch), spell
+        return Questions(lookup.usable, batch, spell)
 
-    def triples(self, triples: Any, formula: Formula) -> tuple[Questions, Callable[[], list[Spelling]]]:
+    def triples(self, triples: Any, formula: Formula) -> Questions:
         """a is to b as c is to ?"""
         triples = as_list("triples", triples)
         if len(triples) == 3 and all(isinstance(word, str) for word in triples):
@@ -71,7 +69,7 @@ class Asking(NamedTuple):
 
         return _of_terms(lookup, Ragged.from_matrix(abc), batch)
 
-    def sums(self, positive: Any, negative: Any) -> tuple[Questions, Callable[[], list[Spelling]]]:
+    def sums(self, positive: Any, negative: Any) -> Questions:
         """Weighted sums of words."""
         adding = as_list("positive", positive)
         taking = [()] * len(adding) if negative is None else as_list("negative", negative)
@@ -98,9 +96,7 @@ class Asking(NamedTuple):
         return _of_terms(lookup, terms, batch)
 
 
-def _of_terms(
-    lookup: Lookup, terms: Ragged, batch: Callable[[Ints], tuple[Queries, Ragged]]
-) -> tuple[Questions, Callable[[], list[Spelling]]]:
+def _of_terms(lookup: Lookup, terms: Ragged, batch: Batch) -> Questions:
     """Questions that each have several of the looked-up words."""
     usable = np.bincount(terms.owners, ~lookup.usable[terms.values], len(terms.lengths)) == 0
 
@@ -111,7 +107,7 @@ def _of_terms(
             for i, ok in enumerate(usable)
         ]
 
-    return Questions(usable, batch), spell
+    return Questions(usable, batch, spell)
 
 
 def weighted_sums(

@@ -1,7 +1,6 @@
 """gensim's calls, with its arguments and results. docs/gensim.md lists where they differ on purpose."""
 
 import logging
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite, sqrt
 from typing import Any, Self, TypeAlias
@@ -41,15 +40,25 @@ class EmptyListError(InputError, ZeroDivisionError):
     """`n_similarity` has no words to average. gensim raises ZeroDivisionError."""
 
 
-class GensimCalls(ABC):
+class GensimCalls:
     """The part of `Index` that stands in for gensim's `KeyedVectors`. Only exact spellings match."""
 
     _embeddings: Embeddings
     _threads: int | None
 
     @classmethod
-    @abstractmethod
-    def _of(cls, embeddings: Embeddings, threads: int | None = None) -> Self: ...
+    def _of(cls, embeddings: Embeddings, threads: int | None = None) -> Self:
+        thread_count(threads)
+        index = cls.__new__(cls)
+        index.__setstate__((embeddings, threads))
+        return index
+
+    def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
+        self._embeddings, self._threads = state
+
+    def _state(self) -> tuple[Embeddings, RowIndex]:
+        embeddings = self._embeddings
+        return embeddings, RowIndex(embeddings.store, self._threads)
 
     @classmethod
     def from_gensim(cls, vectors: Any, *, threads: int | None = None) -> Self:
@@ -123,7 +132,7 @@ class GensimCalls(ABC):
         With `topn=None`, an array of every candidate's cosine. `indexer` is the name of one of our
         engines, such as "hnsw", or one of gensim's indexers.
         """
-        embeddings = self._embeddings
+        embeddings, rows = self._state()
         vectors, weights, own = _terms(embeddings, positive, negative)
         is_one_word = own and weights == [1]
         query = (
@@ -142,7 +151,7 @@ class GensimCalls(ABC):
                 )
             if topn is not None:
                 return indexer.most_similar(query.basis[0], topn)
-        how = RowIndex(embeddings.store, self._threads).how(indexer if isinstance(indexer, str) else "auto")
+        how = rows.how(indexer if isinstance(indexer, str) else "auto")
         return _ranked(embeddings, query, own, topn, slice(clip_start, clip_end), how)
 
     def most_similar_cosmul(
@@ -153,7 +162,7 @@ class GensimCalls(ABC):
         restrict_vocab: int | None = None,
     ) -> Any:
         """`most_similar` by Levy and Goldberg's 3CosMul. It takes no weights."""
-        embeddings = self._embeddings
+        embeddings, rows = self._state()
         vectors, signs, own = _terms(embeddings, positive, negative, weighted=False)
         if signs[0] < 0:
             raise InputError("most_similar_cosmul needs at least one positive word")
@@ -163,8 +172,7 @@ class GensimCalls(ABC):
             else checked_queries(np.array(vectors), as_units=True)
         )
         query = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
-        how = RowIndex(embeddings.store, self._threads).how()
-        return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), how)
+        return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), rows.how())
 
     def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
         return self.most_similar([word], None, topn, restrict_vocab=restrict_vocab)

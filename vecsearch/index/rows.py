@@ -1,7 +1,7 @@
 """The index that the public ones are layers over. It knows rows, and neither ids nor words."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -31,13 +31,17 @@ _BATCH_FLOATS, _LEAST_BATCH = 2**23, 1024
 _PAIRS_BATCH = 2048
 _RESCALING_ERROR = 2.0**-21
 
+Batch: TypeAlias = Callable[[Ints], tuple[Queries, Ragged | None]]
+"""The queries for the usable questions at some places, which are in order, and the rows that each leaves out."""
+
 
 class Questions(NamedTuple):
     """Questions of one kind. Only one batch at a time is turned into vectors."""
 
     usable: Mask
-    batch: Callable[[Ints], tuple[Queries, Ragged | None]]
-    """The queries for the usable questions at these places, which are in order, and the rows that each leaves out."""
+    batch: Batch
+    spell: Callable[[], list[Any]] | None = None
+    """Gives each question as the index spells it."""
 
 
 class RowIndex(NamedTuple):

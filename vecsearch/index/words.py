@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -13,7 +13,7 @@ from vecsearch.index.gensim_calls import GensimCalls
 from vecsearch.index.inputs import as_matrix, as_words
 from vecsearch.index.keywords import SearchOptions, Wanted
 from vecsearch.index.lookup import Lookup, find_rows, unknown_word
-from vecsearch.index.neighbours import Neighbours, Spelling
+from vecsearch.index.neighbours import Neighbours
 from vecsearch.index.rows import Questions, RowIndex
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike
@@ -57,18 +57,8 @@ class Index(GensimCalls):
             raise InputError(f"The vector of {listed[row]!r} (row {row}) holds NaN or infinity as float32")
         self.__setstate__((Embeddings(Vocabulary(listed), store), threads))
 
-    @classmethod
-    def _of(cls, embeddings: Embeddings, threads: int | None = None) -> Self:
-        thread_count(threads)
-        index = cls.__new__(cls)
-        index.__setstate__((embeddings, threads))
-        return index
-
     def __getstate__(self) -> tuple[Embeddings, int | None]:
         return self._embeddings, self._threads
-
-    def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
-        self._embeddings, self._threads = state
 
     def __len__(self) -> int:
         return len(self._embeddings.store)
@@ -106,10 +96,8 @@ class Index(GensimCalls):
         self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
-        embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
-        hits = RowIndex(embeddings.store, self._threads).search(
-            vectors, wanted, _filter(embeddings.names, options)
-        )
+        (embeddings, rows), wanted = self._state(), Wanted.of(k, 10, options, SearchOptions)
+        hits = rows.search(vectors, wanted, _filter(embeddings.names, options))
         return Neighbours(hits, embeddings.names.take)
 
     def analogy(
@@ -153,11 +141,9 @@ class Index(GensimCalls):
 
         `restrict_vocab` limits both its rows and its columns.
         """
-        embeddings, wanted = self._embeddings, Wanted.of(k, 10, options, SearchOptions)
-        allowed, size = _filter(embeddings.names, options), len(embeddings.store)
-        return RowIndex(embeddings.store, self._threads).graph(
-            np.arange(min(allowed.stop or size, size)), wanted, allowed
-        )
+        (embeddings, rows), wanted = self._state(), Wanted.of(k, 10, options, SearchOptions)
+        allowed, size = _filter(embeddings.names, options), len(rows.store)
+        return rows.graph(np.arange(min(allowed.stop or size, size)), wanted, allowed)
 
     def build_approximate(
         self,
@@ -185,19 +171,13 @@ class Index(GensimCalls):
         export(self._embeddings, path, format)
 
     def _answer(
-        self,
-        ask: Callable[[Asking], tuple[Questions, Callable[[], list[Spelling]]]],
-        wanted: Wanted,
-        options: SearchOptions,
+        self, ask: Callable[[Asking], Questions], wanted: Wanted, options: SearchOptions
     ) -> Neighbours:
-        embeddings = self._embeddings
-        questions, spell = ask(Asking(embeddings, _skips_unknown(options), wanted.metric.takes_directions))
-        hits = RowIndex(embeddings.store, self._threads).answer(
-            questions, wanted, _filter(embeddings.names, options)
-        )
-        return Neighbours(
-            hits, embeddings.names.take, spell, tuple((~questions.usable).nonzero()[0].tolist())
-        )
+        embeddings, rows = self._state()
+        questions = ask(Asking(embeddings, _skips_unknown(options), wanted.metric.takes_directions))
+        hits = rows.answer(questions, wanted, _filter(embeddings.names, options))
+        skipped = tuple((~questions.usable).nonzero()[0].tolist())
+        return Neighbours(hits, embeddings.names.take, questions.spell, skipped)
 
 
 def _skips_unknown(options: SearchOptions) -> bool:

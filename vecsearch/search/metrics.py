@@ -54,9 +54,13 @@ def pair_cosines(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints)
     """
     cosines = np.maximum(pair_products(left, left_rows, right, right_rows), np.float32(-1))
     if len(near := (cosines > nearly_one(left.shape[1])).nonzero()[0]):
-        squares = pair_products(left, left_rows[near], right, right_rows[near], faiss.pairwise_indexed_L2sqr)
-        cosines[near] = 1 - squares / 2
+        cosines[near] = _from_distances(left, left_rows[near], right, right_rows[near])
     return cosines
+
+
+def _from_distances(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    squares = pair_products(left, left_rows, right, right_rows, faiss.pairwise_indexed_L2sqr)
+    return np.float32(1) - squares / np.float32(2)
 
 
 class Frame(NamedTuple):
@@ -149,9 +153,7 @@ class Cosine(Metric):
         cosines = np.maximum(all_products(rows, vectors), np.float32(-1))
         if len(near := (cosines.ravel() > nearly_one(segment.dimensions)).nonzero()[0]):
             lines, queries = np.divmod(near, len(vectors))
-            cosines.put(
-                near, 1 - pair_products(vectors, queries, rows, lines, faiss.pairwise_indexed_L2sqr) / 2
-            )
+            cosines.put(near, _from_distances(vectors, queries, rows, lines))
         return cosines
 
 

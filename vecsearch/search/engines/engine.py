@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     """The most queries in one job."""
     setup: float = 0
     """The cost of what the first such search builds or loads."""
+    start: float = 0
+    """The cost of what each search does before its threads can begin."""
     least: int = 64
     """The fewest queries that are worth a pass of their own over the rows."""
     products: float = 1
@@ -66,7 +68,7 @@ class Task:
         """The least `total` of the plans so far."""
 
     def total(self, plan: Plan) -> float:
-        return plan.cost + plan.setup / self.repeats
+        return plan.cost + plan.start + plan.setup / self.repeats
 
     @property
     def is_shared(self) -> bool:

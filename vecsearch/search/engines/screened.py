@@ -26,7 +26,8 @@ _ROWS_A_NEIGHBOUR = 32
 _COARSE_QUERIES, _COARSE_K, _COARSE_FLOATS = 2, 128, 2**23
 """A query or two cost the memory that they read, which four bits halve. The limit on k is for one query."""
 _MARGINS = {FINE: 0.03, COARSE: 0.125}
-_MOST_CROWDING = {FINE: 1 / 8, COARSE: 1 / 8}
+_MOST_CROWDING = 1 / 8
+"""Either size of codes breaks even with the next best way at about this. Real vectors have up to 0.08."""
 _SAMPLE_ROWS, _SAMPLE_QUERIES = 1024, 16
 
 
@@ -42,7 +43,7 @@ def offers(task: Task) -> Iterator[Plan]:
             plan = _plan(task, active_kernel(), bits)
             has_rival = bits == COARSE or task.to_beat < inf
             is_in_vain = (
-                has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING[bits]
+                has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING
             )
             yield plan._replace(cost=inf) if is_in_vain else plan
 
@@ -52,18 +53,13 @@ def _plan(task: Task, kernel: Kernel, bits: int) -> Plan:
     reading = task.rows * task.width * kernel.bytes_a_number(bits) * NS_TO_READ_A_BYTE
     products = lines * task.rows * (task.width * kernel.ns_a_multiply + _NS_AN_ESTIMATE)
     survivors = task.k * log(2 + task.rows / (task.k + 1))
-    cost = (
-        _NS_TO_START
-        + reading
-        + products
-        + task.count * (task.rows * _NS_A_COMPARISON + survivors * _NS_A_SURVIVOR)
-    )
+    cost = reading + products + task.count * (task.rows * _NS_A_COMPARISON + survivors * _NS_A_SURVIVOR)
     if task.k > min(task.rows // _ROWS_A_NEIGHBOUR, LARGEST_K) or not (kernel.multiplies or task.is_shared):
         cost = inf
     setup = 0 if "vecsearch.search.screen.passes" in sys.modules else _NS_TO_LOAD_NUMBA * task.threads
     if kernel.multiplies and not has_codes(task.segment, task.request.metric, kernel, bits):
         setup += len(task.segment) * task.width * _NS_TO_ENCODE_A_FLOAT
-    plan = Plan(partial(_prepare, task.is_shared, bits, task.threads), cost, chunk, setup)
+    plan = Plan(partial(_prepare, task.is_shared, bits, task.threads), cost, chunk, setup, _NS_TO_START)
     if task.is_shared:  # Short spans, so that two long chunks end together.
         return plan._replace(least=chunk * 3 // 4, products=4 * lines / task.count + 1 / 4)
     return plan

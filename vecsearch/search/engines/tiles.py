@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import numpy.typing as npt
 
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.caching import cached_property
@@ -40,27 +41,34 @@ class Tiles(Pass):
     """
 
     _crowded = False
-    _hopeless = 0
+    _resting_until = 0
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
         height = max(min(_TILE_SCORES // len(job), _MOST_ROWS), _FEWEST_ROWS, 8 * (job.k or 0))
         for first, last in spans(stop, height, start):
-            if not self._hopeless % _TILES_BETWEEN_TRIES:
-                pairs = len(job) * (last - first)
-                crowd = 3 * len(job) * (job.k or height) + _CROWDED_SHARE * pairs
-                lines, queries = self._screen(slice(first, last))
-                if len(lines) > crowd and not self._crowded:
-                    self._crowded = True
-                    job.ban_copies()
-                    lines, queries = self._screen(slice(first, last))
-                if len(lines) <= max(crowd, _HOPELESS_SHARE * pairs):
-                    self.finalists.add(queries, lines + first)
-                    continue
-            self._hopeless += self.finalists.settled
-            Exhaustive(job, self.finalists).scan(first, last)
-            if self._hopeless % _TILES_BETWEEN_TRIES <= 1:
-                self.finalists.settle()
+            if last <= self._resting_until or not self._screened(slice(first, last)):
+                Exhaustive(job, self.finalists).scan(first, last)
+
+    def _screened(self, places: slice) -> bool:
+        """Hand over the survivors, unless they are too many."""
+        job, height = self.job, places.stop - places.start
+        lines, queries = self._survivors(places)
+        crowd = len(job) * (3 * (job.k or height) + _CROWDED_SHARE * height)
+        if len(lines) > crowd and not self._crowded:
+            self._crowded = True
+            job.ban_copies()
+            return self._screened(places)
+        if len(lines) > max(crowd, _HOPELESS_SHARE * len(job) * height):
+            self._resting_until = places.stop + _TILES_BETWEEN_TRIES * height * self.finalists.settled
+            self.finalists.settle()
+            return False
+        self.finalists.add(queries, lines + places.start)
+        return True
+
+    @cached_property
+    def _wide_vectors(self) -> npt.NDArray[np.float64]:
+        return self.job.vectors.astype(np.float64)
 
     @cached_property
     def _columns(self) -> Floats:
@@ -74,14 +82,14 @@ class Tiles(Pass):
             return None
         return *queries.analogy_terms(), np.reciprocal(np.maximum(lengths, np.float32(1e-30)))
 
-    def _screen(self, places: slice) -> tuple[Ints, Ints]:
+    def _survivors(self, places: slice) -> tuple[Ints, Ints]:
         job, width = self.job, self.job.segment.dimensions
         rows, error = job.frame.rows(job.segment, places), None
         if self._crowded and self._is_cluster(rows):
             # BLAS errs in proportion to the lengths that it multiplies, and these offsets are short.
             offsets = rows - rows[0]
             products = offsets @ self._columns
-            products += np.einsum("d,dq->q", rows[0], self._columns, dtype=np.float64).astype(np.float32)
+            products += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
             if products.max() < nearly_one(width) - blas_error(width):
                 longest = float(np.vecdot(offsets, offsets).max()) ** 0.5
                 error = blas_error(width) * longest + 4 * ULP + scorer_error(width)

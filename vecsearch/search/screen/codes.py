@@ -128,22 +128,20 @@ def has_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int) -> bo
 def row_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int, threads: int) -> RowCodes:
     """The codes of a segment's directions, read-only. They are built on first use, and kept in its cache."""
     tags = [metric.codes_tag + tag for tag in kernel.tags(bits)]
-    if (codes := segment.notes.get(tags[0])) is None:
-        height, size = (
-            -(-len(segment) // BLOCK) * BLOCK,
-            _width(segment.dimensions, bits) // (1 if bits == FINE else 2),
-        )
-        with _building:
-            buffer = next((segment.cache[tag] for tag in tags if tag in segment.cache), None)
-            if buffer is None or len(buffer) != height * (size + _BYTES_BESIDE_CODES):
-                buffer = aligned_empty(height * (size + _BYTES_BESIDE_CODES))
-                _encode_rows(
-                    segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads
-                )
-                buffer.flags.writeable = False
-                segment.cache[tags[0]] = buffer
-        codes = segment.notes[tags[0]] = _parts(buffer, height)
-    return codes
+    height, size = (
+        -(-len(segment) // BLOCK) * BLOCK,
+        _width(segment.dimensions, bits) // (1 if bits == FINE else 2),
+    )
+    with _building:
+        buffer = next((segment.cache[tag] for tag in tags if tag in segment.cache), None)
+        if buffer is None or len(buffer) != height * (size + _BYTES_BESIDE_CODES):
+            buffer = aligned_empty(height * (size + _BYTES_BESIDE_CODES))
+            _encode_rows(
+                segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads
+            )
+            buffer.flags.writeable = False
+            segment.cache[tags[0]] = buffer
+    return _parts(buffer, height)
 
 
 @single_threaded_blas

@@ -1,5 +1,6 @@
 """The screened search: the Numba scan rules out nearly every row, and FAISS scores the rest."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from vecsearch.search.engines.engine import Pass
 from vecsearch.search.engines.exhaustive import Exhaustive
 from vecsearch.search.engines.tiles import FEWEST_QUERIES, Tiles
 from vecsearch.search.job import Job
-from vecsearch.search.metrics import pair_products
+from vecsearch.search.metrics import Metric, pair_products
 from vecsearch.search.ranking import Finalists
 from vecsearch.search.request import Queries
 from vecsearch.search.rounding import UNDERFLOW, blas_error
@@ -30,6 +31,7 @@ from vecsearch.search.screen.codes import MIXING_ERROR, QueryCodes, RowCodes, en
 from vecsearch.search.screen.kernels.kernel import BLOCK, COARSE, FINE, GROUP
 from vecsearch.search.screen.products import KERNEL
 from vecsearch.search.screen.scan import scan
+from vecsearch.store.segment import Segment
 
 _DIRECT_LINES = 2 * GROUP
 _BLAS_TABLE_FLOATS, _MOST_BLAS_BLOCKS = 2**20, 64
@@ -54,8 +56,14 @@ _NO_PAIRS = np.empty((0, 2), np.uint32)
 _NO_CODES = RowCodes(_frozen(None, np.uint8), _frozen(None), _frozen(None), _frozen(None, np.int32))
 
 
-def _aligned(height: int, width: int) -> Floats:
-    return aligned_empty(4 * height * width).view(np.float32).reshape(height, width)
+def _aligned(*shapes: tuple[int, int]) -> list[Floats]:
+    """Matrices that each start a cache line, if their widths are whole lines."""
+    ends = list(accumulate(height * width for height, width in shapes))
+    room = aligned_empty(4 * ends[-1]).view(np.float32)
+    return [
+        room[end - height * width : end].reshape(height, width)
+        for end, (height, width) in zip(ends, shapes, strict=True)
+    ]
 
 
 def _direct_terms(count: int) -> tuple[UInts, UInts, UInts]:
@@ -88,26 +96,33 @@ def _sum_errors(terms: UInts, errors: Floats, remainders: Floats) -> Floats:
     return np.sqrt(np.maximum(squares, 0))
 
 
+def _rows_of(segment: Segment, metric: Metric, bits: int, threads: int) -> Rows:
+    """The segment as the scan reads it, with no row banned."""
+    if (metric, bits) not in segment.notes:
+        lengths, scales, centre, biases = metric.frame(segment, threads)
+        segment.notes[metric, bits] = Rows(
+            codes=row_codes(segment, metric, KERNEL, bits, threads) if KERNEL.multiplies else _NO_CODES,
+            coarse=bits == COARSE,
+            order=_frozen(segment.order, np.int64),
+            floats=segment.floats,
+            centre=_frozen(np.zeros(segment.dimensions, np.float32) if centre is None else centre),
+            scales=_frozen(scales),
+            lengths=_frozen(lengths),
+            biases=_frozen(biases),
+            banned=_frozen(None, np.bool_),
+            rounding=np.float32(4 * blas_error(segment.dimensions) + MIXING_ERROR),
+        )
+    rows: Rows = segment.notes[metric, bits]
+    return rows
+
+
 class Screen:
     """A job in the form that the scan reads, shared by the threads that work on it."""
 
     def __init__(self, job: Job, is_shared: bool, bits: int = FINE, threads: int = 1) -> None:
         """Shared queries combine lines of one table. They must be `Queries.fit_table`."""
-        segment, frame = job.segment, job.metric.frame(job.segment, threads)
-        self.rows = Rows(
-            codes=row_codes(segment, job.metric, KERNEL, bits, threads) if KERNEL.multiplies else _NO_CODES,
-            coarse=bits == COARSE,
-            order=_frozen(segment.order, np.int64),
-            floats=segment.floats,
-            centre=_frozen(
-                np.zeros(segment.dimensions, np.float32) if frame.centre is None else frame.centre
-            ),
-            scales=_frozen(frame.scales),
-            lengths=_frozen(frame.lengths),
-            biases=_frozen(frame.biases),
-            banned=_frozen(job.banned, np.bool_),
-            rounding=np.float32(4 * blas_error(segment.dimensions) + MIXING_ERROR),
-        )
+        rows = _rows_of(job.segment, job.metric, bits, threads)
+        self.rows = rows if job.banned is None else rows._replace(banned=_frozen(job.banned))
         self.asked = self._asked(job, is_shared, bits)
         self.shares = np.full((job.threads, len(job)), -np.inf, np.float32)
         self.free_shares = iter(range(job.threads if job.threads > 1 else 0))
@@ -150,7 +165,9 @@ class Screen:
             weights=weights.ravel(),
             shifts=shifts,
             excluded_offsets=_frozen(excluded.offsets),
-            excluded=np.sort(excluded.owners << 32 | excluded.values).astype(np.uint32),
+            excluded=np.sort(
+                excluded.values if len(job) == 1 else excluded.owners << 32 | excluded.values
+            ).astype(np.uint32),
             before=_frozen(job.before, np.int64),
             k=job.k if job.k and job.k <= LARGEST_K else 0,
             earning=int(len(job) * BLOCK * paying_share),
@@ -178,13 +195,15 @@ class _Pass(Pass):
             len(job) * (_ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY))
             + _ROOM_A_PASS
         )
-        best = _aligned(len(job), -(-asked.k // LANES) * LANES if asked.k > 1 else 0)
-        block = _aligned(BLOCK_LINES, BLOCK)
+        best_width = -(-asked.k // LANES) * LANES if asked.k > 1 else 0
+        table, peaks, block, best = _aligned(
+            (height, width), (height + len(asked.pairs), LANES), (BLOCK_LINES, BLOCK), (len(job), best_width)
+        )
         best.fill(-np.inf)
         block.fill(0)
         self.work = Work(
-            table=_aligned(height, width),
-            peaks=_aligned(height + len(asked.pairs), LANES),
+            table=table,
+            peaks=peaks,
             precise=np.empty((height, BLOCK), np.float32),
             known=np.empty((height, BLOCK // 64), np.uint64),
             read=np.zeros(0 if job.segment.guard.checked_all else job.stop, np.bool_),
