@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
-from zlib import crc32 as small_crc32
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from vecsearch.errors import InputError, file_error
 from vecsearch.runtime.arrays import Bytes
@@ -37,10 +37,8 @@ class Section(NamedTuple):
 
 
 def checksum(data: Bytes | memoryview, start: int = 0) -> int:
-    from isal.isal_zlib import crc32
-
-    for first, last in spans(len(data), _PIECE):
-        start = crc32(data[first:last], start)
+    for first in range(0, len(data), _PIECE):
+        start = crc32(data[first : first + _PIECE], start)
     return start
 
 
@@ -49,8 +47,6 @@ def running_checksums(matrix: Bytes, lead: int, row_bytes: int) -> Bytes:
 
     Any run of parts can then be checked in one call, from the value before it to the value after it.
     """
-    from isal.isal_zlib import crc32
-
     data, size = matrix.data, _part_rows(row_bytes) * row_bytes
     parts = (data[start : start + size] for start in range(lead, len(data), size))
     sums = accumulate(parts, lambda before, part: crc32(part, before), initial=crc32(data[:lead]))
@@ -79,9 +75,9 @@ def write(
     """
     checksums = run_tasks(checksum, list(sections.values()), thread_count(None))
     places, end = {}, 0
-    for (name, data), crc32 in zip(sections.items(), checksums, strict=True):
+    for (name, data), summed in zip(sections.items(), checksums, strict=True):
         lead = leads.get(name, 0)
-        places[name] = Section(_padded(end + lead) - lead, len(data), crc32)
+        places[name] = Section(_padded(end + lead) - lead, len(data), summed)
         end = places[name].offset + len(data)
     directory = json.dumps(
         {**fields, "sections": {name: place._asdict() for name, place in places.items()}}
@@ -89,7 +85,7 @@ def write(
     body = _padded(_PRELUDE.size + len(directory) + _CHECKSUM.size)
     header = _PRELUDE.pack(MAGIC, VERSION, len(directory), body + end) + directory
     with replacing(path) as file:
-        file.write((header + _CHECKSUM.pack(small_crc32(header))).ljust(body, b"\0"))
+        file.write((header + _CHECKSUM.pack(crc32(header))).ljust(body, b"\0"))
         written = 0
         for name, data in sections.items():
             file.write(bytes(places[name].offset - written))
@@ -126,7 +122,7 @@ class Container:
             raise self.damaged(f"{cut}it has {len(self.data):,} bytes where {size:,} are expected")
         stop = _PRELUDE.size + length
         self._header_end = stop + _CHECKSUM.size
-        if self.data[stop : self._header_end].tobytes() != _CHECKSUM.pack(small_crc32(self.data[:stop].data)):
+        if self.data[stop : self._header_end].tobytes() != _CHECKSUM.pack(crc32(self.data[:stop].data)):
             raise self.damaged("its header does not match its checksum")
         self._header = self.data[: self._header_end].tobytes()
         self._body = end = _padded(self._header_end)
@@ -216,9 +212,9 @@ class SectionGuard(Guard):
         self._unchecked = np.ones(-(-rows // self._part_rows), np.bool_)
         self._data, self._part_bytes = section[lead:].data, self._part_rows * row_bytes
         if CHECKS + key in file.sections:  # Damage to these can only raise an alarm, so they need no check.
-            self._sums = file.section(CHECKS + key, 4 * len(self._unchecked) + 4).view("<u4")
+            self._sums = file.section(CHECKS + key, 4 * len(self._unchecked) + 4).view(np.uint32).data
         else:
-            self._sums = np.array((small_crc32(section[:lead].data), file.sections[key].crc32))
+            self._sums = np.array((crc32(section[:lead].data), file.sections[key].crc32)).data
 
     def check(self, rows: Rows | None = None) -> None:
         self._file.confirm_unchanged()
@@ -235,15 +231,9 @@ class SectionGuard(Guard):
             return
         ends = np.flatnonzero(np.diff(parts) > 1)
         starts, stops = parts[np.append(0, ends + 1)], parts[np.append(ends, -1)] + 1
-        runs = zip(
-            (starts * self._part_bytes).tolist(),
-            (stops * self._part_bytes).tolist(),
-            self._sums[starts].tolist(),
-            strict=True,
-        )
-        if [checksum(self._data[start:stop], before) for start, stop, before in runs] != self._sums[
-            stops
-        ].tolist():
-            raise self._file.mismatch(self._key)
+        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+            run = self._data[start * self._part_bytes : stop * self._part_bytes]
+            if checksum(run, self._sums[start]) != self._sums[stop]:
+                raise self._file.mismatch(self._key)
         self._unchecked[parts] = False
         self.checked_all = not self._unchecked.any()

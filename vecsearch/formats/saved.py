@@ -1,7 +1,9 @@
 """The saved index: embeddings as the sections of one mapped file."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections import UserDict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +106,9 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
         file.section(key, count * np.dtype(kind).itemsize)
         return lambda: file.checked(key, copy=True).view(kind)
 
-    guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
-    segment, attachments = (
-        Segment(image, dimensions, deferred("norms", np.float32, rows)),
-        _Named(file, _ATTACHMENT),
-    )
-    segment.guard, segment.cache, segment.attachments = guard, _Named(file, _CACHE), attachments
+    segment = Segment(image, dimensions, deferred("norms", np.float32, rows))
+    segment.guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
+    segment.cache, segment.attachments = _Named(file, _CACHE), _Named(file, _ATTACHMENT)
     vectors = Store(segment)
     vocabulary: Vocabulary = _SavedVocabulary(file, rows)
 
@@ -165,47 +164,19 @@ class _SavedVocabulary(Vocabulary):
         return self._saved_table if self._file.fields.get("unicode") == UNICODE_VERSION else super().table
 
     def _table_for(self, folded: list[str]) -> Table:
-        return (
-            self._saved_table if all(map(str.isascii, folded)) else self.table
-        )  # Versions of Unicode agree on ASCII.
+        is_ascii = all(map(str.isascii, folded))  # On which all versions of Unicode agree.
+        return self._saved_table if is_ascii else self.table
 
 
-class _Named(MutableMapping[str, Bytes]):
-    """The sections whose names have a prefix, each checked when it is first asked for, and any that are added."""
+class _Named(UserDict[str, Any]):
+    """The sections whose names have a prefix, each checked when it is first asked for."""
 
     def __init__(self, file: Container, prefix: str) -> None:
-        self._file, self._prefix = file, prefix
-        self.in_file = {key.removeprefix(prefix) for key in file.sections if key.startswith(prefix)}
-        self._checked: dict[str, Bytes] = {}
-        self.added: dict[str, Bytes] = {}
-        for name in self.in_file:
-            file.section(prefix + name)
+        keys = [key for key in file.sections if key.startswith(prefix) and file.section(key) is not None]
+        self.data = {key.removeprefix(prefix): cache(partial(file.checked, key)) for key in keys}
 
-    def __getitem__(self, name: str) -> Bytes:
-        if name not in self.in_file:
-            return self.added[name]
-        if name not in self._checked:
-            self._checked.setdefault(name, self._file.checked(self._prefix + name))
-        return self._checked[name]
-
-    def __setitem__(self, name: str, data: Bytes) -> None:
-        self.added[name] = data
-        self.in_file.discard(name)
-
-    def __delitem__(self, name: str) -> None:
-        if name in self.in_file:
-            self.in_file.remove(name)
-        else:
-            del self.added[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.in_file or name in self.added
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(sorted({*self.in_file, *self.added}))
-
-    def __len__(self) -> int:
-        return len(self.in_file) + len(self.added)
+    def __getitem__(self, name: str) -> Any:
+        return self.data[name]() if callable(self.data[name]) else self.data[name]
 
 
 @dataclass(frozen=True)
@@ -227,13 +198,10 @@ class _Origin:
         if self.path is None:
             return None
         attachments = embeddings.store.first.attachments
-        return _reopen, (
-            str(self.path),
-            self.fingerprint,
-            embeddings.name,
-            len(embeddings.store),
-            getattr(attachments, "added", attachments),
-        )
+        added = {
+            name: one for name, one in getattr(attachments, "data", attachments).items() if not callable(one)
+        }
+        return _reopen, (str(self.path), self.fingerprint, embeddings.name, len(embeddings.store), added)
 
 
 def _reopen(path: str, fingerprint: object, name: str, rows: int, added: dict[str, Bytes]) -> Embeddings:

@@ -59,13 +59,11 @@ class Asking(NamedTuple):
         def batch(places: Ints) -> tuple[Queries, Ragged]:
             bca = abc[places][:, (1, 2, 0)]
             if self.as_units:
-                return Queries.of_rows(
-                    lookup.unit, np.ascontiguousarray(bca), _SIGNS, formula
-                ), spellings.take(bca)
-            vectors, starts = lookup.vectors(bca.ravel(), False), np.arange(0, bca.size, 3)
-            return weighted_sums(vectors, np.tile(_SIGNS, len(bca)), starts, places, False), spellings.take(
-                bca
-            )
+                queries = Queries.of_rows(lookup.unit, np.ascontiguousarray(bca), _SIGNS, formula)
+            else:
+                vectors, starts = lookup.vectors(bca.ravel(), False), np.arange(0, bca.size, 3)
+                queries = weighted_sums(vectors, np.tile(_SIGNS, len(bca)), starts, places, False)
+            return queries, spellings.take(bca)
 
         return _of_terms(lookup, Ragged.from_matrix(abc), batch)
 

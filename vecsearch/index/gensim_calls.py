@@ -99,9 +99,8 @@ class GensimCalls:
 
     def __contains__(self, key: object) -> bool:
         """Whether `index[key]` has a vector to give, which with fastText's subwords it has for any word."""
-        return _row(self._embeddings, key) >= 0 or (
-            isinstance(key, str) and self._embeddings.subwords is not None
-        )
+        embeddings = self._embeddings
+        return _row(embeddings, key) >= 0 or (isinstance(key, str) and embeddings.subwords is not None)
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
         """A word's vector at its original length, or a matrix for a list of words."""
@@ -134,12 +133,9 @@ class GensimCalls:
         """
         embeddings, rows = self._state()
         vectors, weights, own = _terms(embeddings, positive, negative)
-        is_one_word = own and weights == [1]
-        query = (
-            Queries(vectors[0][None])
-            if is_one_word
-            else weighted_sums(vectors, weights, _FIRST, _FIRST, True)
-        )
+        query = Queries(vectors[0][None])
+        if not own or weights != [1]:
+            query = weighted_sums(vectors, weights, _FIRST, _FIRST, as_units=True)
         if restrict_vocab:
             clip_start, clip_end = 0, restrict_vocab
         elif isinstance(clip_end, _WHOLE_TYPES) and -len(embeddings.store) < clip_end < 0:
@@ -166,11 +162,9 @@ class GensimCalls:
         vectors, signs, own = _terms(embeddings, positive, negative, weighted=False)
         if signs[0] < 0:
             raise InputError("most_similar_cosmul needs at least one positive word")
-        basis = (
-            np.array(vectors)
-            if len(own) == len(vectors)
-            else checked_queries(np.array(vectors), as_units=True)
-        )
+        basis = np.array(vectors)
+        if len(own) < len(vectors):
+            basis = checked_queries(basis, as_units=True)
         query = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
         return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), rows.how())
 
@@ -228,13 +222,10 @@ class GensimCalls:
 def _row(embeddings: Embeddings, key: object) -> int:
     if isinstance(key, str):
         return embeddings.names.row(key)
-    if (
-        embeddings.integer_keys
-        and isinstance(key, _KEY_TYPES)
-        and (row := embeddings.names.row(str(key))) >= 0
-    ):
-        return row
-    return int(key) if isinstance(key, _KEY_TYPES) and 0 <= int(key) < len(embeddings.store) else -1
+    if not isinstance(key, _WHOLE_TYPES):
+        return -1
+    row = embeddings.names.row(str(key)) if embeddings.integer_keys else -1
+    return int(key) if row < 0 <= int(key) < len(embeddings.store) else row
 
 
 def _composed(embeddings: Embeddings, key: object) -> Store:
@@ -290,7 +281,7 @@ def _ranked(embeddings: Embeddings, query: Queries, own: list[int], topn: Any, c
     stop = min(whole_number("restrict_vocab or clip_end", clip.stop), size) if clip.stop else size
     start = min(whole_number("clip_start", clip.start, 0), stop) if clip.start else 0
     if topn is None:
-        return every_score(store, query, stop)[start:]
+        return every_score(store, query)[start:stop]
     if isinstance(topn, _WHOLE_TYPES) and topn < 1:
         return []
     excluded = Ragged(np.array((0, len(own))), np.array(own)) if own else None

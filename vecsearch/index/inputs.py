@@ -64,17 +64,11 @@ def checked_queries(
 ) -> Floats:
     """Query vectors as float32, and at unit length if `as_units`. Errors count rows from `first_row`."""
     with np.errstate(over="ignore"):
-        queries = (
-            np.empty(vectors.shape, np.float32) if as_units else np.ascontiguousarray(vectors, np.float32)
-        )
-    lengths = normalize(vectors, queries) if as_units else normalize(queries, None)
+        queries = np.array(vectors, np.float32, order="C")
+    lengths = normalize(queries, queries if as_units else None)
     usable = (lengths < np.inf) if may_be_zero else (lengths > 0) & (lengths < np.inf)
     if not usable.all():
         row = int(usable.argmin())
-        fault = (
-            "is all zeros, so it has no direction"
-            if lengths[row] == 0
-            else "holds NaN or infinity as float32"
-        )
+        fault = "holds NaN or infinity as float32" if lengths[row] else "is all zeros, so it has no direction"
         raise InputError(f"The query in row {first_row + row} {fault}")
     return queries

@@ -51,11 +51,8 @@ class RowIndex(NamedTuple):
     threads: int | None = None
 
     def how(self, engine: str = "auto", threads: int | None = None, progress: Progress | None = None) -> How:
-        return How(
-            one_of("engine", engine, ENGINE_NAMES),
-            thread_count(self.threads if threads is None else threads),
-            progress,
-        )
+        threads = thread_count(self.threads if threads is None else threads)
+        return How(one_of("engine", engine, ENGINE_NAMES), threads, progress)
 
     def answer(self, questions: Questions, wanted: Wanted, allowed: Filter) -> Hits:
         """Answer the usable questions a batch at a time, with scores as users get them. The others get no hits."""
@@ -64,27 +61,22 @@ class RowIndex(NamedTuple):
         for start, stop in spans(len(places), max(_BATCH_FLOATS // self.store.dimensions, _LEAST_BATCH)):
             if wanted.progress is not None:
                 how = how._replace(progress=_share_of(wanted.progress, start, stop, len(places)))
-            queries, own = questions.batch(places[start:stop])
-            request = Request(
-                queries, wanted.k, allowed.take(places[start:stop]).leaving_out(own), wanted.metric, floor
+            queries, own = questions.batch(some := places[start:stop])
+            own_filter = allowed.take(some).leaving_out(own)
+            parts.append(
+                search(self.store, Request(queries, wanted.k, own_filter, wanted.metric, floor), how)
             )
-            parts.append(search(self.store, request, how))
-            if (
-                queries.terms is not None
-                and queries.formula is Formula.SUM
-                and not parts[-1].rows.lengths.all()
-            ):
-                refuse_cancelled(places[start:stop], queries.summed()[1] > 0)  # Engines give those no hits.
+            is_sum = queries.terms is not None and queries.formula is Formula.SUM
+            if is_sum and not parts[-1].rows.lengths.all():  # Engines give no hits to a sum that cancels.
+                refuse_cancelled(some, queries.summed()[1] > 0)
         hits = Hits.join(parts) if parts else Hits.none(0)
         hits = Hits(hits.rows, wanted.metric.shown(hits.scores))
         return hits if len(places) == len(questions.usable) else hits.spread(questions.usable)
 
     def search(self, vectors: npt.ArrayLike, wanted: Wanted, allowed: Filter) -> Hits:
         """The neighbours of each row of a caller's matrix."""
-        matrix, as_units = (
-            as_matrix("the queries", vectors, self.store.dimensions),
-            wanted.metric.takes_directions,
-        )
+        matrix = as_matrix("the queries", vectors, self.store.dimensions)
+        as_units = wanted.metric.takes_directions
 
         def batch(places: Ints) -> tuple[Queries, None]:
             part = matrix[places[0] : places[-1] + 1]
@@ -94,9 +86,8 @@ class RowIndex(NamedTuple):
         if wanted.metric is not COSINE or threshold is None or threshold >= 1:
             return self.answer(questions, wanted, allowed)
         # Scaling a stored vector back to unit length rounds it, which must not cost it its neighbours.
-        rows, scores = self.answer(
-            questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed
-        )
+        lowered = wanted._replace(threshold=threshold - _RESCALING_ERROR)
+        rows, scores = self.answer(questions, lowered, allowed)
         return Hits(rows, np.maximum(scores, threshold))
 
     def stored(self, rows: Ints, metric: Metric) -> Questions:
@@ -125,24 +116,16 @@ class RowIndex(NamedTuple):
             rows = np.arange(start, stop)
             questions = self.stored(rows, wanted.metric)
             questions = questions._replace(usable=questions.usable & asked[rows])
-            yield (
-                slice(start, stop),
-                self.answer(questions, wanted._replace(progress=None), Filter(stop, spare, before=rows)),
-            )
+            hits = self.answer(questions, wanted._replace(progress=None), Filter(stop, spare, before=rows))
+            yield slice(start, stop), hits
             if wanted.progress is not None:
                 wanted.progress(stop**2, len(asked) ** 2)
 
     def build_approximate(
         self, kind: str, recall: float, k: int, threads: int | None, progress: Progress | None
     ) -> Tuning:
-        return proposals.build(
-            self.store.first,
-            one_of("kind", kind, KINDS),
-            recall,
-            k,
-            self.how(threads=threads).threads,
-            progress,
-        )
+        threads = self.how(threads=threads).threads
+        return proposals.build(self.store.first, one_of("kind", kind, KINDS), recall, k, threads, progress)
 
     def build_codes(self, metric: Metric) -> None:
         """Build what a saved index should carry so that its first large search starts at once."""

@@ -87,10 +87,8 @@ class Index(GensimCalls):
         self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
         """The `k` (10) nearest words to each word. A word is not its own neighbour."""
-        listed = as_words("words", words)
-        return self._answer(
-            lambda asking: asking.words(listed), Wanted.of(k, 10, options, SearchOptions), options
-        )
+        wanted = Wanted.of(k, 10, options, SearchOptions)
+        return self._answer(lambda asking: asking.words(as_words("words", words)), wanted, options)
 
     def search(
         self, vectors: npt.ArrayLike, k: int | None = None, **options: Unpack[SearchOptions]
@@ -112,14 +110,10 @@ class Index(GensimCalls):
 
         No spelling of a, b or c is an answer.
         """
-        formula, wanted = (
-            ANALOGY_METHODS[one_of("method", method, ANALOGY_METHODS)],
-            Wanted.of(k, 1, options, SearchOptions),
-        )
+        formula = ANALOGY_METHODS[one_of("method", method, ANALOGY_METHODS)]
+        wanted = Wanted.of(k, 1, options, SearchOptions)
         if wanted.metric is not COSINE and formula is not Formula.SUM:
-            raise InputError(
-                f"{method} is defined on cosines, so it cannot use the metric {wanted.metric.name}"
-            )
+            raise InputError(f"{method} is defined on cosines, so it cannot use another metric")
         return self._answer(lambda asking: asking.triples(triples, formula), wanted, options)
 
     def combine(

@@ -42,13 +42,11 @@ class Ragged(NamedTuple):
         """For each value, the number of its list."""
         return np.arange(len(self.offsets) - 1).repeat(self.lengths)
 
-    def part(self, start: int, stop: int) -> "Ragged":
-        """Lists `start` to `stop`."""
-        offsets = self.offsets[start : stop + 1]
-        return Ragged(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
-
-    def take(self, lists: Ints) -> "Ragged":
+    def take(self, lists: Ints | slice) -> "Ragged":
         """The given lists, in that order. From a matrix, each line's lists are joined into one."""
+        if isinstance(lists, slice):
+            offsets = self.offsets[lists.start : lists.stop + 1]
+            return Ragged(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
         flat = lists.ravel()
         starts = self.offsets[flat]
         lengths = self.offsets[flat + 1] - starts
@@ -56,6 +54,12 @@ class Ragged(NamedTuple):
         places += np.arange(len(places))
         joined = lengths.reshape(lists.shape).sum(axis=1) if lists.ndim == 2 else lengths
         return Ragged.from_lengths(joined, self.values[places])
+
+    def beside(self, other: "Ragged") -> "Ragged":
+        """Each list followed by the other's."""
+        lengths = np.append(self.lengths, other.lengths)
+        both = Ragged.from_lengths(lengths, np.append(self.values, other.values))
+        return both.take(np.arange(len(lengths)).reshape(2, -1).T)
 
     def only(self, keep: Mask) -> "Ragged":
         """The same lists with just the values for which `keep` is true."""

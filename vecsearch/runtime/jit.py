@@ -57,9 +57,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
         settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
         shape = repr((str(signature), self._variant, codegen.magic_tuple(), versions, settings))
-        return Path(
-            self.cache_path, f"{self._kernel}.{digest}.{sha256(shape.encode()).hexdigest()[:16]}.kernel"
-        )
+        variant = sha256(shape.encode()).hexdigest()[:16]
+        return Path(self.cache_path, f"{self._kernel}.{digest}.{variant}.kernel")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler (0.3 s). Machine code needs only the runtime.

@@ -77,10 +77,8 @@ class Job:
         if self.linear or terms is None or weights is None:
             return self.metric.pairs(self.vectors, queries, segment, places)
         rows = segment.row_numbers(places)
-        cosines = np.stack(
-            [pair_products(self.vectors, term, segment.floats, rows) for term in terms[queries].T]
-        )
-        return combine(self.queries.formula, cosines, weights[queries].T)
+        cosines = [pair_products(self.vectors, term, segment.floats, rows) for term in terms[queries].T]
+        return combine(self.queries.formula, np.stack(cosines), weights[queries].T)
 
     def score_all(self, places: slice) -> Floats:
         """The final scores of places x queries, masked."""

@@ -14,7 +14,7 @@ from vecsearch.store.segment import Segment, normalize
 
 _LARGEST_SCORE = 1e37
 """A little under float32's limit, which leaves room for the arithmetic on bounds."""
-_ROWS_FOR_A_CENTRE = 1024
+_PAIR_PRODUCT = faiss.pairwise_indexed_inner_product
 
 
 def pair_products(
@@ -23,24 +23,17 @@ def pair_products(
     """`left[left_rows[i]] . right[right_rows[i]]`, or another `measure` of FAISS's. It does not check the rows."""
     results = np.empty(len(left_rows), np.float32)
     if len(results):
-        arrays = [
-            *map(np.ascontiguousarray, (left, left_rows, right, right_rows)),
-            results,
-        ]  # Pointers keep none alive.
-        pointers = map(faiss.swig_ptr, arrays)
-        on_this_thread(
-            measure or faiss.pairwise_indexed_inner_product, left.shape[1], len(results), *pointers
-        )
+        arrays = [*map(np.ascontiguousarray, (left, left_rows, right, right_rows)), results]
+        pointers = map(faiss.swig_ptr, arrays)  # They keep no array alive.
+        on_this_thread(measure or _PAIR_PRODUCT, left.shape[1], len(results), *pointers)
     return results
 
 
 def all_products(rows: Floats, vectors: Floats, measure: Any = None) -> Floats:
     """`rows @ vectors.T`, with the same bits as `pair_products`, which BLAS would not give."""
     left, right = (vectors, rows) if len(vectors) == 1 else (rows, vectors)
-    results, numbers = (
-        np.empty((len(left), len(right)), np.float32),
-        np.empty((len(left), len(right)), np.int64),
-    )
+    results = np.empty((len(left), len(right)), np.float32)
+    numbers = np.empty(results.shape, np.int64)
     numbers[:] = np.arange(len(right))
     pointers = map(faiss.swig_ptr, (results, left, right, numbers))
     on_this_thread(measure or faiss.fvec_inner_products_by_idx, *pointers, left.shape[1], *results.shape)

@@ -127,15 +127,8 @@ class Filter(NamedTuple):
     def take(self, queries: Ints | slice) -> "Filter":
         """The filter of some of the queries."""
         stop, banned, excluded, before = self
-        if excluded is None and before is None:
-            return self
-        if excluded is not None:
-            excluded = (
-                excluded.part(queries.start, queries.stop)
-                if isinstance(queries, slice)
-                else excluded.take(queries)
-            )
-        return Filter(stop, banned, excluded, None if before is None else before[queries])
+        before = None if before is None else before[queries]
+        return Filter(stop, banned, excluded and excluded.take(queries), before)
 
     def banning(self, rows: Mask | None) -> "Filter":
         if rows is None or rows is self.banned:
@@ -144,13 +137,8 @@ class Filter(NamedTuple):
 
     def leaving_out(self, rows: Ragged | None) -> "Filter":
         """The same with more rows excluded for each query."""
-        if rows is not None and self.excluded is not None:
-            lengths, values = (
-                np.concatenate([getattr(one, name) for one in (rows, self.excluded)])
-                for name in ("lengths", "values")
-            )
-            rows = Ragged.from_lengths(lengths, values).take(np.arange(len(lengths)).reshape(2, -1).T)
-        return self if rows is None else Filter(self.stop, self.banned, rows, self.before)
+        excluded = self.excluded.beside(rows) if self.excluded and rows else self.excluded or rows
+        return Filter(self.stop, self.banned, excluded, self.before)
 
     def between(self, first: int, last: int) -> "Filter":
         """The same for rows `first` to `last`, counted from 0."""
@@ -158,21 +146,17 @@ class Filter(NamedTuple):
         if excluded is not None:
             inside = (excluded.values >= first) & (excluded.values < last)
             excluded = Ragged(excluded.offsets, excluded.values - first).only(inside)
-        return Filter(
-            None if stop is None else max(stop - first, 0),
-            banned[first:last] if banned is not None and banned[first:last].any() else None,
-            excluded,
-            None if before is None else before - first,
-        )
+        banned = banned[first:last] if banned is not None and banned[first:last].any() else None
+        before = None if before is None else before - first
+        return Filter(stop and max(stop - first, 0), banned, excluded, before)
 
     def among(self, rows: Ints) -> "Filter":
         """The same for a view of these rows, which are in order, and neither banned nor past `stop`."""
         excluded = self.excluded
         if excluded is not None:
             places = rows.searchsorted(excluded.values)
-            excluded = Ragged(excluded.offsets, places).only(
-                rows.take(places, mode="clip") == excluded.values
-            )
+            inside = rows.take(places, mode="clip") == excluded.values
+            excluded = Ragged(excluded.offsets, places).only(inside)
         return Filter(None, None, excluded, None if self.before is None else rows.searchsorted(self.before))
 
 

@@ -36,15 +36,8 @@ def search(store: Store, request: Request, how: How) -> Hits:
     return hits
 
 
-def every_score(store: Store, query: Queries, stop: int) -> Floats:
-    """One query's final score for each row before `stop`."""
-    sizes = [
-        min(len(segment), stop - start) for segment, start in zip(store.segments, store.starts, strict=False)
-    ]
-    parts = [
-        Job(one, Request(query, None)).score_all(slice(0, size))
-        for one, size in zip(store.segments, sizes, strict=True)
-        if size > 0
-    ]
+def every_score(store: Store, query: Queries) -> Floats:
+    """One query's final score for each row."""
+    parts = [Job(one, Request(query, None)).score_all(slice(0, len(one))) for one in store.segments]
     store.check()
     return np.concatenate(parts)[:, 0]

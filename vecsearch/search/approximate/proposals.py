@@ -92,15 +92,8 @@ def build(
     proposer = KINDS[kind](segment, image)
 
     search_with = partial(_search, segment, proposer, k, how=How(threads=threads))
-    tuning = tune(
-        segment,
-        search_with,
-        kind,
-        float(recall),
-        k,
-        proposer.costs(k),
-        partial(report, _PROGRESS_BUILT, _PROGRESS_TUNED),
-    )
+    tuning_progress = partial(report, _PROGRESS_BUILT, _PROGRESS_TUNED)
+    tuning = tune(segment, search_with, kind, float(recall), k, proposer.costs(k), tuning_progress)
     if not tuning.settings:
         log.warning(
             "No sample can assure a recall of %s, so the %s engine will search exactly.", recall, kind
@@ -142,20 +135,13 @@ def _search(
     segment: Segment, proposer: Proposer, tuned_k: int, setting: Setting | None, request: Request, how: How
 ) -> Hits:
     """The index takes the queries a chunk at a time. Then the exact engine takes the doubtful ones together."""
-    size, count, k, (stop, banned, excluded, _) = (
-        len(segment),
-        len(request.queries),
-        request.k or 0,
-        request.filter,
-    )
+    size, count, k = len(segment), len(request.queries), request.k or 0
+    stop, banned, excluded, _ = request.filter
     allowed = size if stop is None else min(stop, size)
     allowed -= 0 if banned is None else int(np.count_nonzero(banned[:allowed]))
     # So many of the best rows of all that enough of them should be allowed.
-    wanted = (
-        max(k, tuned_k)
-        if allowed == size
-        else ceil(_SPARE_UNDER_A_FILTER * max(k, tuned_k) * size / max(allowed, 1))
-    )
+    thinning = 1 if allowed == size else _SPARE_UNDER_A_FILTER * size / max(allowed, 1)
+    wanted = ceil(max(k, tuned_k) * thinning)
     spare = 0 if excluded is None else len(excluded.values) if count <= 1 else int(excluded.lengths.max())
     if setting is None or wanted + spare > min(allowed, _MOST_WANTED) or 2 * allowed < size or not count:
         return search_segment(segment, request, how)

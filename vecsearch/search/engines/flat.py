@@ -51,11 +51,10 @@ class Flat(Pass):
 
     def scan(self, start: int, stop: int) -> None:
         job = self.job
-        spare = min(int(job.exclusions.lengths.max()), _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
+        count = job.k or _FIRST_GUESS_WITHOUT_K
+        count += min(int(job.exclusions.lengths.max()), _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
         for span in spans(stop, _MOST_FLOATS // job.segment.dimensions, start):
-            self._ask(
-                np.flatnonzero(job.floor < np.inf), (job.k or _FIRST_GUESS_WITHOUT_K) + spare, slice(*span)
-            )
+            self._ask(np.flatnonzero(job.floor < np.inf), count, slice(*span))
 
     def _ask(self, queries: Ints, count: int, span: slice) -> None:
         job, size = self.job, span.stop - span.start
@@ -67,9 +66,8 @@ class Flat(Pass):
             allowed = job.allowed(some[:, None], places)
             if job.k is not None:
                 is_kth = allowed & (allowed.cumsum(axis=1) == job.k)
-                job.floor[some] = np.maximum(
-                    job.floor[some], np.where(is_kth, scores - slack, LOWEST).max(axis=1)
-                )
+                kth = np.where(is_kth, scores - slack, LOWEST).max(axis=1)
+                job.floor[some] = np.maximum(job.floor[some], kth)
             alive = scores + slack >= job.floor[some, None]
             unfinished = alive[:, -1] & (count < size)
             lines, columns = np.nonzero(alive & allowed & ~unfinished[:, None])

@@ -41,11 +41,8 @@ def offers(task: Task) -> Iterator[Plan]:
         # Only Numba can say which kernel runs, so first see whether even the best one would pay for loading it.
         if "numba" in sys.modules or task.total(_plan(task, all_kernels()[0], bits)) < task.to_beat:
             plan = _plan(task, active_kernel(), bits)
-            has_rival = bits == COARSE or task.to_beat < inf
-            is_in_vain = (
-                has_rival and task.total(plan) < task.to_beat and _crowding(task, bits) > _MOST_CROWDING
-            )
-            yield plan._replace(cost=inf) if is_in_vain else plan
+            would_win = (bits == COARSE or task.to_beat < inf) and task.total(plan) < task.to_beat
+            yield plan._replace(cost=inf) if would_win and _crowding(task, bits) > _MOST_CROWDING else plan
 
 
 def _plan(task: Task, kernel: Kernel, bits: int) -> Plan:

@@ -29,9 +29,8 @@ def is_small(request: Request, width: int) -> bool:
         return False
     if count == 1:
         return rows * width <= MOST_FLOATS
-    return (
-        count * rows <= _MOST_SCORES and rows * (width + _OVERHEAD) * (count + _OVERHEAD) <= _MOST_MULTIPLIES
-    )
+    multiplies = rows * (width + _OVERHEAD) * (count + _OVERHEAD)
+    return count * rows <= _MOST_SCORES and multiplies <= _MOST_MULTIPLIES
 
 
 def search_small(job: Job, threads: int) -> Hits:

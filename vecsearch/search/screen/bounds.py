@@ -62,9 +62,8 @@ def bound(
 ) -> Lanes:
     """The most that a query can score, from estimates and their margins. With those negated, the least."""
     if formula <= SUM:
-        return score(formula, asked, query, offset(formula, b, a), c) + sum_margin(
-            formula, asked, query, own, each
-        )
+        margin = sum_margin(formula, asked, query, own, each)
+        return score(formula, asked, query, offset(formula, b, a), c) + margin
     b = b + term_margin(formula, asked, asked.terms[query, 0], own, each)
     a = a - term_margin(formula, asked, asked.terms[query, 1], own, each)
     c = c + term_margin(formula, asked, asked.terms[query, 2], own, each)

@@ -9,7 +9,7 @@ from vecsearch.runtime.arrays import Bytes, Floats, aligned_empty
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import run_tasks, spans
-from vecsearch.search.metrics import Frame, Metric
+from vecsearch.search.metrics import Metric
 from vecsearch.search.rounding import blas_error
 from vecsearch.search.screen.kernels.kernel import BLOCK, FINE, GROUP, STRIP, Int32s, Kernel
 from vecsearch.store.segment import Segment, normalize
@@ -114,10 +114,8 @@ def encode_queries(
 
 
 def _parts(buffer: Bytes, height: int) -> RowCodes:
-    packed, (scales, errors, excess) = (
-        buffer[: -_BYTES_BESIDE_CODES * height],
-        buffer[-_BYTES_BESIDE_CODES * height :].reshape(3, -1),
-    )
+    packed = buffer[: -_BYTES_BESIDE_CODES * height]
+    scales, errors, excess = buffer[len(packed) :].reshape(3, -1)
     return RowCodes(packed, scales.view(np.float32), errors.view(np.float32), excess.view(np.int32))
 
 
@@ -128,17 +126,13 @@ def has_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int) -> bo
 def row_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int, threads: int) -> RowCodes:
     """The codes of a segment's directions, read-only. They are built on first use, and kept in its cache."""
     tags = [metric.codes_tag + tag for tag in kernel.tags(bits)]
-    height, size = (
-        -(-len(segment) // BLOCK) * BLOCK,
-        _width(segment.dimensions, bits) // (1 if bits == FINE else 2),
-    )
+    height = -(-len(segment) // BLOCK) * BLOCK
+    size = _width(segment.dimensions, bits) // (1 if bits == FINE else 2)
     with _building:
         buffer = next((segment.cache[tag] for tag in tags if tag in segment.cache), None)
         if buffer is None or len(buffer) != height * (size + _BYTES_BESIDE_CODES):
             buffer = aligned_empty(height * (size + _BYTES_BESIDE_CODES))
-            _encode_rows(
-                segment, metric.frame(segment, threads), kernel, bits, _parts(buffer, height), threads
-            )
+            _encode_rows(segment, metric, kernel, bits, _parts(buffer, height), threads)
             buffer.flags.writeable = False
             segment.cache[tags[0]] = buffer
     return _parts(buffer, height)
@@ -146,16 +140,16 @@ def row_codes(segment: Segment, metric: Metric, kernel: Kernel, bits: int, threa
 
 @single_threaded_blas
 def _encode_rows(
-    segment: Segment, frame: Frame, kernel: Kernel, bits: int, codes: RowCodes, threads: int
+    segment: Segment, metric: Metric, kernel: Kernel, bits: int, codes: RowCodes, threads: int
 ) -> None:
     height, width = len(codes.scales), _width(segment.dimensions, bits)
+    frame = metric.frame(segment, threads)
     strips = codes.packed.view(np.uint32).reshape(height // STRIP, -1, STRIP)
 
     def fill(span: tuple[int, int]) -> None:
         part = slice(*span)
-        integers, codes.scales[part], remainders = _quantize(
-            frame.directions(segment, part), span[1] - span[0], width, bits
-        )
+        directions = frame.directions(segment, part)
+        integers, codes.scales[part], remainders = _quantize(directions, span[1] - span[0], width, bits)
         codes.errors[part] = np.sqrt(np.vecdot(remainders, remainders))
         codes.excess[part] = kernel.row_excess(integers) if bits == FINE else 0
         small = integers.astype(np.int8)
@@ -163,8 +157,7 @@ def _encode_rows(
         words = small.view(np.uint32)
         if bits != FINE:  # The bytes are even, so they can be halved four at a time.
             words = words[:, 0::2] >> np.uint32(1) | words[:, 1::2] << np.uint32(3)
-        strips[span[0] // STRIP : span[1] // STRIP] = words.reshape(-1, STRIP, strips.shape[1]).transpose(
-            0, 2, 1
-        )
+        own = strips[span[0] // STRIP : span[1] // STRIP]
+        own[:] = words.reshape(len(own), STRIP, -1).transpose(0, 2, 1)
 
     run_tasks(fill, spans(height, max(1, _FLOATS_A_TASK // width // STRIP) * STRIP), threads)

@@ -59,12 +59,8 @@ def multiply(rows: Rows, asked: Asked, work: Work, start: int, line: int, place:
         some = queries.packed[words + q :], queries.scales[line + q :], queries.excess[line + q :]
         ahead = BLOCK * size + min((line + q) // FINE_QUERIES * pace * lines, FINE_ROWS * size)
         for i in range(0, BLOCK, COARSE_ROWS if rows.coarse else FINE_ROWS):
-            tile = (
-                codes.packed[(start + i) * size :],
-                block[SCALE, i:],
-                codes.excess[start + i :],
-                block[BIAS, i:],
-            )
+            at = start + i
+            tile = codes.packed[at * size :], block[SCALE, i:], codes.excess[at:], block[BIAS, i:]
             if rows.coarse:
                 multiply_coarse(tile, some, work.table[place + q, i:], (lines, COARSE_ROWS * size, LINE))
             else:

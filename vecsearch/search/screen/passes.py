@@ -140,13 +140,11 @@ class Screen:
             formula, (terms, pairs, halves) = DIRECT, _direct_terms(len(job))
             weights[:, 1] = codes.errors[: len(job)]
             if lengths is not None:
-                slack = UNDERFLOW * (1 + lengths + 2 * job.segment.longest)
-                slack += 0 if offsets is None else rounding * np.abs(offsets)
-                weights[:, 0], shifts[:, 0], shifts[:, 1] = (
-                    lengths,
-                    slack + (0 if offsets is None else offsets),
-                    slack,
-                )
+                weights[:, 0] = lengths
+                shifts += UNDERFLOW * (1 + lengths[:, None] + 2 * job.segment.longest)
+                if offsets is not None:
+                    shifts += rounding * np.abs(offsets[:, None])
+                    shifts[:, 0] += offsets
         else:
             formula, (terms, pairs, halves) = int(queries.formula), _shared_terms(queries, queries.terms)
             weights[:] = queries.weights[:, :2]
@@ -154,6 +152,7 @@ class Screen:
                 weights[:, 0] = 1 / np.maximum(job.sum_lengths, 1e-30)
                 weights[:, 1] = (_sum_errors(terms, codes.errors, remainders) + 3 * rounding) * weights[:, 0]
         excluded = job.exclusions
+        keys = excluded.values if len(job) == 1 else excluded.owners << 32 | excluded.values
         paying_share = _PAYING_SHARE_FINE if job.linear and bits == FINE else _PAYING_SHARE_OTHERWISE
         return Asked(
             basis=_frozen(basis),
@@ -165,9 +164,7 @@ class Screen:
             weights=weights.ravel(),
             shifts=shifts,
             excluded_offsets=_frozen(excluded.offsets),
-            excluded=np.sort(
-                excluded.values if len(job) == 1 else excluded.owners << 32 | excluded.values
-            ).astype(np.uint32),
+            excluded=np.sort(keys).astype(np.uint32),
             before=_frozen(job.before, np.int64),
             k=job.k if job.k and job.k <= LARGEST_K else 0,
             earning=int(len(job) * BLOCK * paying_share),
@@ -185,16 +182,12 @@ class _Pass(Pass):
         if KERNEL.multiplies:
             height, width = len(asked.codes.scales) if is_shared else _DIRECT_LINES, BLOCK
         else:
-            height, width = (
-                lines,
-                min(max(_BLAS_TABLE_FLOATS // lines // BLOCK, 1), _MOST_BLAS_BLOCKS) * BLOCK,
-            )
+            blocks = min(max(_BLAS_TABLE_FLOATS // lines // BLOCK, 1), _MOST_BLAS_BLOCKS)
+            height, width = lines, blocks * BLOCK
         self.fallback: Pass | None = None
         self.resting = 0
-        room = (
-            len(job) * (_ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY))
-            + _ROOM_A_PASS
-        )
+        each = _ROOM_A_NEIGHBOUR * (k + 1) + (0 if is_shared else _ROOM_A_DIRECT_QUERY)
+        room = len(job) * each + _ROOM_A_PASS
         best_width = -(-asked.k // LANES) * LANES if asked.k > 1 else 0
         table, peaks, block, best = _aligned(
             (height, width), (height + len(asked.pairs), LANES), (BLOCK_LINES, BLOCK), (len(job), best_width)

@@ -54,10 +54,7 @@ class Product:
     def rows(self, line: Any) -> dict[int, Any]:
         """Four dimensions of every row."""
         places = {r: self.place(self.line_of(line, r // STRIP), LINE, 4 * (r % STRIP)) for r in self.starts}
-        return {
-            r: self.builder.load(pointer_to(self.builder, self.codes, at, _BYTES), align=1)
-            for r, at in places.items()
-        }
+        return {r: self._load(self.codes, at, _BYTES) for r, at in places.items()}
 
     def query(self, word: Any, number: int) -> Any:
         """Four dimensions of one query, repeated for every row."""
@@ -83,29 +80,26 @@ class Product:
             yield [self.builder.add(line, _I64(i)) for i in range(step)]
 
     def prefetch_for(self, line: Any) -> None:
-        address = self.builder.gep(
-            self.codes, [self.builder.add(self.ahead, self.builder.mul(line, self.pace))]
-        )
+        place = self.builder.add(self.ahead, self.builder.mul(line, self.pace))
+        address = self.builder.gep(self.codes, [place])
         call_llvm(self.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
+    def _load(self, data: Any, place: Any, kind: Any) -> Any:
+        return self.builder.load(pointer_to(self.builder, data, place, kind), align=4)
+
     def _by_row(self, data: Any, kind: Any) -> dict[int, Any]:
-        return {
-            r: self.builder.load(pointer_to(self.builder, data, _I64(r), kind), align=4) for r in self.starts
-        }
+        return {r: self._load(data, _I64(r), kind) for r in self.starts}
 
     def _by_query(self, data: Any, query: int) -> Any:
         return broadcast(self.builder, self.builder.load(self.builder.gep(data, [_I64(query)])), _ROWS)
 
     def begin(self, has_row_excess: bool) -> None:
         """Start each sum below zero, by what the way of multiplying will add to the true product."""
-        by_row = (
-            self._by_row(self.row_excess, _INTS)
-            if has_row_excess
-            else dict.fromkeys(self.starts, _INTS(None))
-        )
+        by_row = self._by_row(self.row_excess, _INTS)
         for (query, start), slot in self.sums.items():
             excess = self._by_query(self.query_excess, query)
-            self.builder.store(self.builder.sub(self.builder.neg(by_row[start]), excess), slot)
+            own = self.builder.neg(by_row[start]) if has_row_excess else _INTS(None)
+            self.builder.store(self.builder.sub(own, excess), slot)
 
     def write(self, table: Any) -> None:
         """table[query, row] = sum x row_scales[row] x query_scales[query] + biases[row]"""
@@ -114,9 +108,8 @@ class Product:
         by_query = [self._by_query(self.query_scales, query) for query in self.queries]
         for (query, start), slot in self.sums.items():
             value = builder.fmul(builder.sitofp(builder.load(slot), _FLOATS), scales[start])
-            value = builder.fadd(
-                builder.fmul(value, by_query[query], flags=fused), biases[start], flags=fused
-            )
+            value = builder.fmul(value, by_query[query], flags=fused)
+            value = builder.fadd(value, biases[start], flags=fused)
             builder.store(value, pointer_to(builder, table, _I64(query * BLOCK + start), _FLOATS), align=4)
 
 
@@ -147,9 +140,7 @@ def multiply_coarse(builder: Any, rows: Any, queries: Any, table: Any, walk: Any
             product.prefetch_for(product.line_of(line, strip))
         low, high = (product.query(product.place(line, 2, i), 0) for i in (0, 1))
         for start, both in product.rows(line).items():
-            lower, upper = (
-                builder.and_(builder.shl(both, one), doubled),
-                builder.and_(builder.lshr(both, three), doubled),
-            )
+            lower = builder.and_(builder.shl(both, one), doubled)
+            upper = builder.and_(builder.lshr(both, three), doubled)
             product.add(0, start, (lower, low), (upper, high))
     product.write(table)

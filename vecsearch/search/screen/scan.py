@@ -159,9 +159,8 @@ def _sift(rows: Rows, asked: Asked, work: Work, query: int, start: int, stop: in
         held = work.counts[HELD]
         work.queries[held], work.places[held], work.uppers[held] = query, place, upper
         work.counts[HELD] = held + 1
-        lower -= np.float32(2) * (
-            asked.shifts[query, 1] + bias_error(rows, place)
-        )  # Both were added, not taken off.
+        # Estimates were raised by these two, which a lower bound must take off instead.
+        lower -= np.float32(2) * (asked.shifts[query, 1] + bias_error(rows, place))
         if asked.k and lower > work.floor[query] and holds_below(formula, lower):
             _raise_floor(asked, work, query, lower)
 

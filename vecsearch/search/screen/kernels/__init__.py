@@ -8,6 +8,8 @@ from pkgutil import iter_modules
 from vecsearch.errors import one_of
 from vecsearch.search.screen.kernels.kernel import Kernel
 
+_VARIABLE = "VECSEARCH_INSTRUCTIONS"
+
 
 @cache
 def all_kernels() -> list[Kernel]:
@@ -25,7 +27,5 @@ def active_kernel() -> Kernel:
 
     features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
     names = [kernel.name for kernel in all_kernels()]
-    best = one_of(
-        "VECSEARCH_INSTRUCTIONS", os.environ.get("VECSEARCH_INSTRUCTIONS") or names[0], dict.fromkeys(names)
-    )
-    return next(kernel for kernel in all_kernels()[names.index(best) :] if kernel.needs <= features)
+    cap = one_of(_VARIABLE, os.environ.get(_VARIABLE) or names[0], dict.fromkeys(names))
+    return next(kernel for kernel in all_kernels()[names.index(cap) :] if kernel.needs <= features)

@@ -32,11 +32,8 @@ class Paired(Avx512):
             for query in product.queries:
                 early, late = product.query(first, query), product.query(second, query)
                 for start in product.starts:
-                    product.add(
-                        query,
-                        start,
-                        (builder.add(early_rows[start], late), builder.add(late_rows[start], early)),
-                    )
+                    sums = builder.add(early_rows[start], late), builder.add(late_rows[start], early)
+                    product.add(query, start, sums)
             product.prefetch_for(second)
             product.multiply(third)
             product.prefetch_for(third)
@@ -56,9 +53,7 @@ class Paired(Avx512):
 def _sums(integers: Floats) -> list[Int32s]:
     """Over all runs of twelve dimensions: the sums of the first four, the second four, and their products."""
     steps = integers.shape[1] // 12
-    runs = integers.view(np.complex128)[
-        :, : steps * 3
-    ]  # As one 16-byte item, four dimensions are copied in one move.
+    runs = integers.view(np.complex128)[:, : steps * 3]  # Four dimensions are copied as one item.
     exact = np.float32 if steps <= _STEPS_EXACT_IN_FLOAT32 else np.float64
     first, second = (runs[:, i::3].copy().view(np.float32).astype(exact, copy=False) for i in (0, 1))
     ones = np.ones(steps * 4, exact)
