@@ -1,4 +1,4 @@
-"""Fast, exact search and evaluation for word vectors.
+"""Fast, exact search for embeddings, and evaluation for word vectors.
 
 Names are imported on first use, so that the command line starts without NumPy, FAISS or Numba.
 """
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from vecsearch.errors import InputError as InputError
     from vecsearch.errors import MissingFileError as MissingFileError
     from vecsearch.errors import MissingPackageError as MissingPackageError
+    from vecsearch.errors import UnknownIdError as UnknownIdError
     from vecsearch.errors import UnknownOptionError as UnknownOptionError
     from vecsearch.errors import UnknownWordError as UnknownWordError
     from vecsearch.errors import VecsearchError as VecsearchError
@@ -35,13 +36,16 @@ if TYPE_CHECKING:
     from vecsearch.explore.axis import rank_along_axis as rank_along_axis
     from vecsearch.explore.maps import WordMap as WordMap
     from vecsearch.explore.maps import map_words as map_words
+    from vecsearch.index.found import Duplicates as Duplicates
+    from vecsearch.index.found import Found as Found
     from vecsearch.index.loading import load as load
     from vecsearch.index.neighbours import Neighbours as Neighbours
+    from vecsearch.index.subsets import Subset as Subset
+    from vecsearch.index.vectors import VectorIndex as VectorIndex
     from vecsearch.index.words import Index as Index
     from vecsearch.search.approximate.tuning import Tuning as Tuning
     from vecsearch.sentences.encoder import Coverage as Coverage
     from vecsearch.sentences.encoder import SentenceEncoder as SentenceEncoder
-    from vecsearch.sentences.finder import Duplicates as Duplicates
     from vecsearch.sentences.finder import SentenceIndex as SentenceIndex
 
 # The lines above are the one list of public names.

@@ -17,11 +17,19 @@ class UnknownOptionError(InputError, TypeError):
     """A call has no such keyword."""
 
 
-class UnknownWordError(VecsearchError, KeyError):
-    """A word has no vector."""
+class NotAPairError(InputError, TypeError):
+    """A result was unpacked as FAISS's would be."""
+
+
+class UnknownIdError(VecsearchError, KeyError):
+    """An id has no vector."""
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would show the message's repr.
+
+
+class UnknownWordError(UnknownIdError):
+    """A word has no vector."""
 
 
 class FileError(VecsearchError, OSError):

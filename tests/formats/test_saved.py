@@ -111,8 +111,8 @@ def test_cut_extended_and_newer_files(read):
             read(whole[:size])
     with pytest.raises(VecsearchError, match=f"{len(whole) + 1:,} bytes where {len(whole):,}"):
         read(whole + b"\0")
-    with pytest.raises(VecsearchError, match=r"version 2, .* Upgrade"):
-        read(joined(*split(whole), version=2))
+    with pytest.raises(VecsearchError, match=r"version 3, .* Upgrade"):
+        read(joined(*split(whole), version=3))
 
 
 def test_verify_notices_any_changed_byte(read):

@@ -7,7 +7,7 @@ from vecsearch.search.request import Formula
 
 def exact_scores(segment, request):
     """queries x rows, with -inf for the rows that may not answer. Also the size of what was rounded on the way."""
-    queries, (stop, banned, excluded, before) = request.queries, request.filter
+    queries, (stop, banned, excluded, before, _) = request.queries, request.filter
     rows, basis = segment.floats.astype(np.float64), queries.basis.astype(np.float64)
     size = 1
     if queries.terms is not None:
@@ -19,6 +19,8 @@ def exact_scores(segment, request):
     else:
         rows *= segment.norms[:, None] if segment.is_unit else 1
         scores, size = basis @ rows.T, np.linalg.norm(basis, axis=1).max() * segment.norms.max()
+        if request.metric.is_distance:
+            scores = -np.square(basis[:, None] - rows).sum(axis=2)
     if segment.is_unit:
         scores[:, segment.norms == 0] = -np.inf
     if stop is not None:

@@ -19,7 +19,8 @@ from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 
 MAGIC = b"\x89VECSRCH"
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. Only a file with a metric needs it, so that earlier releases open the others."""
 ALIGNMENT = 64
 
 _PRELUDE = struct.Struct("<8sIIQ")
@@ -83,7 +84,9 @@ def write(
         {**fields, "sections": {name: place._asdict() for name, place in places.items()}}
     ).encode()
     body = _padded(_PRELUDE.size + len(directory) + _CHECKSUM.size)
-    header = _PRELUDE.pack(MAGIC, VERSION, len(directory), body + end) + directory
+    header = (
+        _PRELUDE.pack(MAGIC, VERSION if "metric" in fields else 1, len(directory), body + end) + directory
+    )
     with replacing(path) as file:
         file.write((header + _CHECKSUM.pack(crc32(header))).ljust(body, b"\0"))
         written = 0
@@ -156,6 +159,17 @@ class Container:
             raise self.damaged(f"its section {key!r} is missing, misplaced or of the wrong size")
         return self._bytes(place)
 
+    def number(self, key: str, least: int, most: int, default: int | None = None) -> int:
+        value = default if self.fields.get(key) is None else self.fields[key]
+        if type(value) is not int or not least <= value <= most:
+            raise self.damaged(f"its directory has no valid {key!r}")
+        return value
+
+    def deferred(self, key: str, kind: type, count: int) -> Callable[[], Any]:
+        """A function that gives a checked copy of an array."""
+        self.section(key, count * np.dtype(kind).itemsize)
+        return lambda: self.checked(key, copy=True).view(kind)
+
     def _bytes(self, place: Section) -> Bytes:
         return self.data[self._body + place.offset :][: place.size]
 
@@ -208,7 +222,7 @@ class SectionGuard(Guard):
     def __init__(self, file: Container, key: str, rows: int, row_bytes: int, lead: int = 0) -> None:
         self._file, self._key, self._rows, self.checked_all = file, key, rows, False
         section = file.section(key, lead + rows * row_bytes, lead)
-        self._part_rows = _part_rows(row_bytes) if CHECKS + key in file.sections else rows
+        self._part_rows = _part_rows(row_bytes) if CHECKS + key in file.sections else max(rows, 1)
         self._unchecked = np.ones(-(-rows // self._part_rows), np.bool_)
         self._data, self._part_bytes = section[lead:].data, self._part_rows * row_bytes
         if CHECKS + key in file.sections:  # Damage to these can only raise an alarm, so they need no check.

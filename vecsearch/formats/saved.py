@@ -1,7 +1,6 @@
 """The saved index: embeddings as the sections of one mapped file."""
 
 from collections import UserDict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from vecsearch.formats.container import CHECKS, Container, SectionGuard
 from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.caching import cached_property
+from vecsearch.runtime.checking import ALL
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress
 from vecsearch.store.embeddings import Embeddings
@@ -29,33 +29,46 @@ _CACHE, _ATTACHMENT = "cache/", "attachment/"
 _CONTENT = ("words", "offsets", "norms", "vectors", "counts", "tokenizer", "subwords")
 
 
-def _as_bytes(array: npt.NDArray[Any], dtype: str | None = None) -> Bytes:
+def as_bytes(array: npt.NDArray[Any], dtype: str | None = None) -> Bytes:
     return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
 
 
+def word_sections(vocabulary: Vocabulary) -> dict[str, Bytes]:
+    offsets, table = as_bytes(vocabulary.offsets, "<i8"), as_bytes(vocabulary.table, "<u8")
+    return {"words": vocabulary.blob, "offsets": offsets, "table": table}
+
+
+def write(
+    path: PathLike,
+    segment: Segment,
+    fields: dict[str, Any],
+    sections: dict[str, Bytes],
+    progress: Progress | None,
+) -> None:
+    """Write a segment beside these. Whatever was at `path` stays whole until the new file is."""
+    segment.check(ALL)  # Or damage would get fresh checksums.
+    fields = {"rows": len(segment), "dimensions": segment.dimensions, "unicode": UNICODE_VERSION, **fields}
+    sections = {**sections, "norms": as_bytes(segment.norms, "<f4"), "vectors": segment.image}
+    for prefix, named in ((_ATTACHMENT, segment.attachments), (_CACHE, segment.cache)):
+        sections |= {prefix + name: as_bytes(named[name]) for name in sorted(named)}
+    leads = {"vectors": HEADER_SIZE, "subwords": 0}
+    for key in sorted(leads.keys() & sections.keys()):
+        sections[CHECKS + key] = container.running_checksums(
+            sections[key], leads[key], 4 * segment.dimensions
+        )
+    container.write(path, fields, sections, leads, progress, segment.check)
+
+
 def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = None) -> None:
-    """Write a saved index. Whatever was at `path` stays whole until the new file is."""
-    if embeddings.origin is not None:
-        embeddings.origin.verify()  # Or damage would get fresh checksums.
-    vocabulary, vectors, subwords = embeddings.vocabulary, embeddings.store.first, embeddings.subwords
-    fields: dict[str, Any] = {
-        "rows": len(vectors),
-        "dimensions": vectors.dimensions,
-        "unicode": UNICODE_VERSION,
-    }
-    sections = {
-        "words": vocabulary.blob,
-        "offsets": _as_bytes(vocabulary.offsets, "<i8"),
-        "table": _as_bytes(vocabulary.table, "<u8"),
-        "norms": _as_bytes(vectors.norms, "<f4"),
-        "vectors": vectors.image,
-    }
+    """`embeddings` are in one segment."""
+    sections, subwords = word_sections(embeddings.vocabulary), embeddings.subwords
+    fields: dict[str, Any] = {}
     if embeddings.integer_keys:
         fields["integer_keys"] = True
     if embeddings.is_sample:
         fields["sample"] = True
     if embeddings.counts is not None:
-        sections["counts"] = _as_bytes(embeddings.counts, "<i8")
+        sections["counts"] = as_bytes(embeddings.counts, "<i8")
     if embeddings.tokenizer is not None:
         sections["tokenizer"] = np.frombuffer(embeddings.tokenizer.encode(), np.uint8)
     if subwords is not None:
@@ -66,63 +79,57 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
         }
         if subwords.encoding != "utf-8":
             fields["encoding"] = subwords.encoding
-        sections["subwords"] = _as_bytes(subwords.buckets, "<f4")
-    for prefix, named in ((_ATTACHMENT, vectors.attachments), (_CACHE, vectors.cache)):
-        sections |= {prefix + name: _as_bytes(named[name]) for name in sorted(named)}
-    leads = {"vectors": HEADER_SIZE, "subwords": 0}
-    for key in sorted(leads.keys() & sections.keys()):
-        sections[CHECKS + key] = container.running_checksums(
-            sections[key], leads[key], 4 * vectors.dimensions
-        )
-    container.write(path, fields, sections, leads, progress, vectors.check)
+        subwords.guard.check(ALL)
+        sections["subwords"] = as_bytes(subwords.buckets, "<f4")
+    write(path, embeddings.store.first, fields, sections, progress)
 
 
-def read(stream: Stream, request: Request) -> Embeddings:
-    """Map a saved index. One that is compressed or piped goes through a temporary file."""
+def mapped(stream: Stream, name: str) -> Container:
+    """A saved index that is compressed or piped goes through a temporary file."""
     if stream.size is not None:
-        return _embeddings(Container(stream.fileno(), request.name), request, Path(stream.name).resolve())
+        return Container(stream.fileno(), name)
     import tempfile
 
     with tempfile.TemporaryFile() as file:
         file.writelines(iter(lambda: stream.read(2**20), b""))
         stream.check()
         file.flush()
-        return _embeddings(Container(file.fileno(), request.name), request, None)
+        return Container(file.fileno(), name)
 
 
-def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddings:
-    def number(key: str, least: int, most: int) -> int:
-        value = file.fields.get(key)
-        if type(value) is not int or not least <= value <= most:
-            raise file.damaged(f"its directory has no valid {key!r}")
-        return value
-
-    rows, dimensions = number("rows", 1, MAX_ROWS), number("dimensions", 1, MAX_DIMENSIONS)
+def read_segment(file: Container, is_unit: bool = True) -> Segment:
+    rows, dimensions = file.number("rows", 0, MAX_ROWS), file.number("dimensions", 1, MAX_DIMENSIONS)
     image = file.section("vectors", HEADER_SIZE + rows * dimensions * 4, HEADER_SIZE)
     if image[:HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
-
-    def deferred(key: str, kind: type, count: int) -> Callable[[], Any]:
-        file.section(key, count * np.dtype(kind).itemsize)
-        return lambda: file.checked(key, copy=True).view(kind)
-
-    segment = Segment(image, dimensions, deferred("norms", np.float32, rows))
+    segment = Segment(image, dimensions, file.deferred("norms", np.float32, rows), is_unit)
     segment.guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
     segment.cache, segment.attachments = _Named(file, _CACHE), _Named(file, _ATTACHMENT)
-    vectors = Store(segment)
-    vocabulary: Vocabulary = _SavedVocabulary(file, rows)
+    return segment
+
+
+def read(stream: Stream, request: Request) -> Embeddings:
+    """Map a saved index of words."""
+    file, path = mapped(stream, request.name), None if stream.size is None else Path(stream.name).resolve()
+    if "metric" in file.fields:
+        raise InputError(
+            f"{request.name} is a saved VectorIndex. Open it with VectorIndex.load, or vecsearch search."
+        )
+    vectors = Store(read_segment(file))
+    rows, dimensions = file.number("rows", 1, MAX_ROWS), vectors.dimensions
+    vocabulary: Vocabulary = SavedVocabulary(file, rows)
 
     wanted, tokenizer, subwords = request.wanted(rows), None, None
-    counts: Any = deferred("counts", np.int64, rows) if "counts" in file.sections else None
+    counts: Any = file.deferred("counts", np.int64, rows) if "counts" in file.sections else None
     if wanted < rows:
         vocabulary, vectors = vocabulary.head(wanted), vectors.take(np.arange(wanted))
         counts = counts and counts()[:wanted]
     if "tokenizer" in file.sections:
         tokenizer = file.checked("tokenizer", copy=True).tobytes().decode(errors="replace")
     if "subwords" in file.sections:
-        guard = SectionGuard(file, "subwords", number("buckets", 1, MAX_ROWS), 4 * dimensions)
+        guard = SectionGuard(file, "subwords", file.number("buckets", 1, MAX_ROWS), 4 * dimensions)
         buckets = file.section("subwords").view(np.float32).reshape(-1, dimensions)
-        sizes = number("shortest", 0, MAX_NGRAM), number("longest", 0, MAX_NGRAM)
+        sizes = file.number("shortest", 0, MAX_NGRAM), file.number("longest", 0, MAX_NGRAM)
         subwords = Subwords(buckets, *sizes, str(file.fields.get("encoding", "utf-8")), guard)
     is_sample = file.fields.get("sample") is True
     embeddings = Embeddings(
@@ -140,7 +147,7 @@ def _embeddings(file: Container, request: Request, path: Path | None) -> Embeddi
     return embeddings
 
 
-class _SavedVocabulary(Vocabulary):
+class SavedVocabulary(Vocabulary):
     """Its arrays are copied and checked when they are first needed."""
 
     def __init__(self, file: Container, rows: int) -> None:

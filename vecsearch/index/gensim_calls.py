@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from vecsearch.errors import InputError, MissingPackageError, UnknownWordError, whole_number
 from vecsearch.index.asking import weighted_sums, weighted_term
+from vecsearch.index.held import Held
 from vecsearch.index.inputs import as_list, as_matrix, checked_queries
 from vecsearch.index.lookup import unknown_word
 from vecsearch.index.rows import RowIndex
@@ -43,7 +44,7 @@ class EmptyListError(InputError, ZeroDivisionError):
 class GensimCalls:
     """The part of `Index` that stands in for gensim's `KeyedVectors`. Only exact spellings match."""
 
-    _embeddings: Embeddings
+    _held: Held
     _threads: int | None
 
     @classmethod
@@ -54,7 +55,11 @@ class GensimCalls:
         return index
 
     def __setstate__(self, state: tuple[Embeddings, int | None]) -> None:
-        self._embeddings, self._threads = state
+        self._held, self._threads = Held(state[0]), state[1]
+
+    @property
+    def _embeddings(self) -> Embeddings:
+        return self._held.now()
 
     def _state(self) -> tuple[Embeddings, RowIndex]:
         embeddings = self._embeddings
@@ -164,7 +169,7 @@ class GensimCalls:
             raise InputError("most_similar_cosmul needs at least one positive word")
         basis = np.array(vectors)
         if len(own) < len(vectors):
-            basis = checked_queries(basis, as_units=True)
+            basis = checked_queries(basis, np.arange(len(basis)), as_units=True)
         query = Queries(basis, np.arange(len(basis))[None], np.array([signs], np.float32), Formula.PRODUCT)
         return _ranked(embeddings, query, own, topn, slice(0, restrict_vocab), rows.how())
 

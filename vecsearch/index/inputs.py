@@ -1,13 +1,17 @@
-"""Callers' lists and matrices, checked."""
+"""Callers' paths, lists, ids and matrices, checked."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError
-from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.files import PathLike
+from vecsearch.store.ids import Ids
 from vecsearch.store.segment import normalize
 
 
@@ -31,25 +35,68 @@ def as_words(name: str, words: Any) -> list[str]:
     return list(map(str, listed))
 
 
-def as_matrix(name: str, vectors: npt.ArrayLike, width: int | None = None) -> npt.NDArray[Any]:
-    """`vectors` as a matrix of real numbers, with no copy of one that already is. With `width`, one vector will do."""
+def as_path(name: str, path: PathLike) -> str:
+    if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
+        hint = "" if isinstance(path, str) else " For vectors in memory, use Index or VectorIndex itself."
+        raise InputError(f"{name} must be a path, not {str(path)[:60]!r}.{hint}")
+    return os.fsdecode(path)
+
+
+def as_ids(name: str, ids: Any) -> Ids:
+    """Integers as int64, or strings as objects. One id will do."""
+    if hasattr(ids, "__array__"):
+        array = np.atleast_1d(np.asarray(ids))
+        if array.ndim == 1 and array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
+            return array.astype(np.int64)
+        ids = array.tolist()
+    listed = [ids] if isinstance(ids, int) else as_list(name, ids)
+    kinds = set(map(type, listed))
+    if kinds and all(issubclass(kind, str) for kind in kinds):
+        return np.array(as_words(name, listed), object)
+    if all(issubclass(kind, int | np.integer) and kind is not bool for kind in kinds):
+        with suppress(OverflowError):
+            return np.array(list(map(int, listed)), np.int64)
+    odd = next((one for one in listed if type(one) is not type(listed[0])), listed[0])
+    raise InputError(
+        f"{name} must be all integers (int64) or all strings, but there is {odd!r:.60} among them"
+    )
+
+
+def _as_array(name: str, vectors: Any, width: int | None) -> npt.NDArray[Any]:
     if hasattr(vectors, "tocsr"):
         raise InputError(f"{name} must be dense, not a sparse matrix. Its .toarray() makes it so.")
     try:
-        matrix = np.asarray(vectors)
-        if matrix.dtype.kind == "O":
-            matrix = matrix.astype(np.float64)
-    except (ValueError, TypeError):
-        lines: list[Any] = as_list(name, vectors)
-        sizes = [len(line) if hasattr(line, "__len__") else 1 for line in lines]
-        for row, size in enumerate(sizes):
-            if size != (width or sizes[0]):
-                raise InputError(f"Row {row} of {name} has {size} numbers, not {width or sizes[0]}") from None
-        raise InputError(f"{name} must be a matrix of numbers") from None
+        only_dlpack = hasattr(vectors, "__dlpack__") and not hasattr(vectors, "__array__")
+        array = np.from_dlpack(vectors) if only_dlpack else np.asarray(vectors)
+        if array.dtype.kind == "O":  # Such as a column of vectors.
+            array = np.array(array.tolist())
+        return array.astype(np.float32) if array.dtype.kind in "OV" else array
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        if hasattr(vectors, "detach"):
+            raise InputError(
+                f"{name} cannot be read ({error}). Pass .detach().float().cpu() of the tensor."
+            ) from None
+    lines = np.asarray(vectors).tolist() if hasattr(vectors, "__array__") else as_list(name, vectors)
+    sizes = [len(line) if hasattr(line, "__len__") else int(line is not None) for line in lines]
+    for row, size in enumerate(sizes):
+        if size != (wanted := width or next(filter(None, sizes), 0)):
+            raise InputError(f"Row {row} of {name} has {size} numbers, not {wanted}")
+    raise InputError(f"{name} must be a matrix of numbers")
+
+
+def as_matrix(
+    name: str, vectors: npt.ArrayLike, width: int | None = None, may_be_one: bool = False
+) -> npt.NDArray[Any]:
+    """`vectors` as a matrix of real numbers, with no copy of one that already is. With `width`, one vector will do."""
+    matrix = (
+        vectors
+        if type(vectors) is np.ndarray and vectors.dtype.kind == "f"
+        else _as_array(name, vectors, width)
+    )
     if matrix.dtype.kind not in "fiub":
         raise InputError(f"{name} must be real numbers, not {matrix.dtype}")
-    if width is not None and matrix.ndim == 1:
-        matrix = matrix[None] if len(matrix) else matrix.reshape(0, width)
+    if (width is not None or may_be_one) and matrix.ndim == 1:
+        matrix = matrix[None] if len(matrix) else matrix.reshape(0, width or 0)
     if matrix.ndim != 2:
         raise InputError(f"{name} must be a matrix with one vector a row, but its shape is {matrix.shape}")
     if width is not None and matrix.shape[1] != width:
@@ -60,15 +107,15 @@ def as_matrix(name: str, vectors: npt.ArrayLike, width: int | None = None) -> np
 
 
 def checked_queries(
-    vectors: npt.NDArray[Any], as_units: bool, may_be_zero: bool = False, first_row: int = 0
+    matrix: npt.NDArray[Any], rows: Ints, as_units: bool, may_be_zero: bool = False
 ) -> Floats:
-    """Query vectors as float32, and at unit length if `as_units`. Errors count rows from `first_row`."""
+    """A copy of some rows as float32, and at unit length if `as_units`."""
     with np.errstate(over="ignore"):
-        queries = np.array(vectors, np.float32, order="C")
+        queries = np.ascontiguousarray(matrix[rows], np.float32)
     lengths = normalize(queries, queries if as_units else None)
     usable = (lengths < np.inf) if may_be_zero else (lengths > 0) & (lengths < np.inf)
     if not usable.all():
         row = int(usable.argmin())
         fault = "holds NaN or infinity as float32" if lengths[row] else "is all zeros, so it has no direction"
-        raise InputError(f"The query in row {first_row + row} {fault}")
+        raise InputError(f"The query in row {rows[row]} {fault}")
     return queries

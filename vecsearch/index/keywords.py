@@ -18,6 +18,13 @@ class RunOptions(TypedDict, total=False):
     progress: Progress | None
 
 
+class ItemOptions(RunOptions, total=False):
+    """For a `VectorIndex`. Each is a subset, some ids or a mask, or a list with one of those for each query."""
+
+    candidates: Any
+    exclude: Any
+
+
 class SearchOptions(RunOptions, total=False):
     """For words."""
 
@@ -28,7 +35,7 @@ class SearchOptions(RunOptions, total=False):
     exclude: Iterable[str] | None
     """No spelling of these words is a candidate."""
     metric: str
-    """"cosine" (the default), or "dot" for the product of the vectors at their original lengths."""
+    """"cosine" (the default), or "dot" or "l2" for the product or distance of vectors at their original lengths."""
     unknown: str
     """"error" (the default), or "skip" to leave queries with an unknown word empty, and drop unknown candidates."""
 

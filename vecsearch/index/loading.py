@@ -1,11 +1,11 @@
 """`vecsearch.load`: any source of vectors -> an index."""
 
 import codecs
-import os
 
 from vecsearch.errors import InputError, whole_number
 from vecsearch.formats import sources
 from vecsearch.formats.request import Request
+from vecsearch.index.inputs import as_path
 from vecsearch.index.words import Index, index_of
 from vecsearch.runtime.files import PathLike
 from vecsearch.runtime.parallel import Progress, thread_count
@@ -31,25 +31,18 @@ def load(
     `encoding` is that of the words. `word_list` names the rows of a bare matrix. `documents` picks the
     document vectors of a Doc2Vec model. gensim's own files need `allow_pickle`: loading them runs code.
     """
-    name = None if source is None else _path("source", source)
+    name = None if source is None else as_path("source", source)
     request = Request(
         name or "sample",
         None if limit is None else whole_number("limit", limit),
         thread_count(threads),
         progress,
         _word_encoding(encoding),
-        None if word_list is None else _path("word_list", word_list),
+        None if word_list is None else as_path("word_list", word_list),
         documents,
         allow_pickle,
     )
     return index_of(sources.read(name, request), threads=threads)
-
-
-def _path(name: str, path: PathLike) -> str:
-    if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
-        hint = "" if isinstance(path, str) else " For vectors in memory, use Index(words, vectors)."
-        raise InputError(f"{name} must be a path, not {str(path)[:60]!r}.{hint}")
-    return os.fsdecode(path)
 
 
 def _word_encoding(encoding: str) -> str:

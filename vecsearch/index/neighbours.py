@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from vecsearch.index.found import by_query
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.search.result import Hits
@@ -36,11 +37,11 @@ class Neighbours:
     @cached_property
     def ids(self) -> npt.NDArray[Any]:
         """The neighbours' rows in the index."""
-        return self._shaped(self._hits.rows.values)
+        return by_query(self._hits.rows.offsets, self._hits.rows.values)
 
     @cached_property
     def scores(self) -> npt.NDArray[Any]:
-        return self._shaped(self._hits.scores)
+        return by_query(self._hits.rows.offsets, self._hits.scores)
 
     @cached_property
     def words(self) -> list[list[str]]:
@@ -90,12 +91,6 @@ class Neighbours:
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         return pairwise(self._hits.rows.offsets.tolist())
-
-    def _shaped(self, flat: npt.NDArray[Any]) -> npt.NDArray[Any]:
-        lengths = self._hits.rows.lengths
-        if len(self) <= 1 or (lengths == lengths[0]).all():
-            return flat.reshape(len(self), len(flat) // max(len(self), 1))
-        return np.fromiter((flat[start:stop] for start, stop in self._spans()), object, len(self))
 
 
 def _look_up(words: dict[int, str], rows: Ints) -> list[str]:

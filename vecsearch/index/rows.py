@@ -1,13 +1,14 @@
 """The index that the public ones are layers over. It knows rows, and neither ids nor words."""
 
+import logging
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, one_of
-from vecsearch.index.inputs import as_matrix, checked_queries
+from vecsearch.index.inputs import checked_queries
 from vecsearch.index.keywords import Wanted
 from vecsearch.runtime.arrays import Ints, Mask, Ragged
 from vecsearch.runtime.parallel import Progress, spans, thread_count
@@ -15,7 +16,7 @@ from vecsearch.search.approximate import proposals
 from vecsearch.search.approximate.indexes import KINDS
 from vecsearch.search.approximate.tuning import Tuning
 from vecsearch.search.engines.small import MOST_FLOATS
-from vecsearch.search.metrics import COSINE, Metric
+from vecsearch.search.metrics import COSINE, L2, Metric
 from vecsearch.search.request import Filter, Formula, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.screen.codes import row_codes
@@ -24,8 +25,7 @@ from vecsearch.search.screen.kernels.kernel import FINE
 from vecsearch.search.searching import ENGINE_NAMES, search
 from vecsearch.store.snapshot import Store
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_matrix
+log = logging.getLogger(__name__)
 
 _BATCH_FLOATS, _LEAST_BATCH = 2**23, 1024
 _PAIRS_BATCH = 2048
@@ -73,22 +73,33 @@ class RowIndex(NamedTuple):
         hits = Hits(hits.rows, wanted.metric.shown(hits.scores))
         return hits if len(places) == len(questions.usable) else hits.spread(questions.usable)
 
-    def search(self, vectors: npt.ArrayLike, wanted: Wanted, allowed: Filter) -> Hits:
-        """The neighbours of each row of a caller's matrix."""
-        matrix = as_matrix("the queries", vectors, self.store.dimensions)
-        as_units = wanted.metric.takes_directions
+    def search(
+        self, matrix: npt.NDArray[Any], wanted: Wanted, allowed: Filter, some: Ints | None = None
+    ) -> Hits:
+        """The neighbours of each row of a caller's matrix, or of `some`."""
+        metric, threshold, is_unit = wanted.metric, wanted.threshold, self.store.is_unit
+        asked = np.arange(len(matrix)) if some is None else some
 
         def batch(places: Ints) -> tuple[Queries, None]:
-            part = matrix[places[0] : places[-1] + 1]
-            return Queries(checked_queries(part, as_units, not self.store.is_unit, int(places[0]))), None
+            return Queries(checked_queries(matrix, asked[places], metric.takes_directions, not is_unit)), None
 
-        questions, threshold = Questions(np.ones(len(matrix), np.bool_), batch), wanted.threshold
-        if wanted.metric is not COSINE or threshold is None or threshold >= 1:
-            return self.answer(questions, wanted, allowed)
-        # Scaling a stored vector back to unit length rounds it, which must not cost it its neighbours.
-        lowered = wanted._replace(threshold=threshold - _RESCALING_ERROR)
-        rows, scores = self.answer(questions, lowered, allowed)
-        return Hits(rows, np.maximum(scores, threshold))
+        questions = Questions(np.ones(len(asked), np.bool_), batch)
+        # Unit vectors and their lengths hold a vector only to rounding, which must not cost it its neighbours.
+        if metric is COSINE and threshold is not None and threshold < 1:
+            rows, scores = self.answer(
+                questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed
+            )
+            return Hits(rows, np.maximum(scores, threshold))
+        if metric is L2 and is_unit:
+            radius = (
+                threshold
+                if threshold is None
+                else threshold + _RESCALING_ERROR * float(self.store.norms.max())
+            )
+            rows, scores = self.answer(questions, wanted._replace(threshold=radius), allowed)
+            scores[scores <= _RESCALING_ERROR * self.store.norms[rows.values]] = 0
+            return Hits(rows, scores).only(scores <= (np.inf if threshold is None else threshold))
+        return self.answer(questions, wanted, allowed)
 
     def stored(self, rows: Ints, metric: Metric) -> Questions:
         """Rows as questions. Each leaves itself out, and one without a direction is not asked."""
@@ -98,14 +109,6 @@ class RowIndex(NamedTuple):
             return Queries(vectors(rows[places])), Ragged.from_matrix(rows[places, None])
 
         return Questions((self.store.norms[rows] > 0) | (not self.store.is_unit), batch)
-
-    def graph(self, rows: Ints, wanted: Wanted, allowed: Filter) -> "csr_matrix":
-        """The neighbours of `rows` among themselves, which are in order and hold all that is allowed."""
-        from scipy.sparse import csr_matrix
-
-        (offsets, found), scores = self.answer(self.stored(rows, wanted.metric), wanted, allowed)
-        columns = found if not len(rows) or rows[-1] == len(rows) - 1 else rows.searchsorted(found)
-        return csr_matrix((scores, columns, offsets), shape=(len(rows), len(rows)))
 
     def earlier(self, asked: Mask, wanted: Wanted) -> Iterator[tuple[slice, Hits]]:
         """For runs of rows, the neighbours of each that is `asked` among the rows before it. That halves the work."""
@@ -127,8 +130,13 @@ class RowIndex(NamedTuple):
         threads = self.how(threads=threads).threads
         return proposals.build(self.store.first, one_of("kind", kind, KINDS), recall, k, threads, progress)
 
-    def build_codes(self, metric: Metric) -> None:
-        """Build what a saved index should carry so that its first large search starts at once."""
+    def ready_to_save(self, metric: Metric, before: Store) -> None:
+        """Build what a saved index should carry so that its first large search starts at once.
+
+        These vectors are those of `before`, brought into one segment.
+        """
+        for kind in before.first.attachments.keys() - self.store.first.attachments.keys():
+            log.warning("The %s index is not saved, as the vectors have changed. Build it again first.", kind)
         if len(self.store.first) * self.store.dimensions > MOST_FLOATS and active_kernel().multiplies:
             row_codes(self.store.first, metric, active_kernel(), FINE, self.how().threads)
 

@@ -1,14 +1,14 @@
 """`Index`: a vocabulary over rows. It checks input, and turns words into rows and back."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.errors import InputError, one_of, whole_number
+from vecsearch.errors import InputError, UnknownWordError, one_of, whole_number
 from vecsearch.index.asking import ANALOGY_METHODS, Asking
+from vecsearch.index.changes import Ledger, empty_items
 from vecsearch.index.gensim_calls import GensimCalls
 from vecsearch.index.inputs import as_matrix, as_words
 from vecsearch.index.keywords import SearchOptions, Wanted
@@ -22,8 +22,6 @@ from vecsearch.search.approximate.tuning import Tuning
 from vecsearch.search.metrics import COSINE
 from vecsearch.search.request import Filter, Formula
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import Segment
-from vecsearch.store.snapshot import Store
 from vecsearch.store.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -41,21 +39,20 @@ class Index(GensimCalls):
     earliest case variant.
     """
 
-    def __init__(self, words: Iterable[str], vectors: npt.ArrayLike, *, threads: int | None = None) -> None:
+    def __init__(
+        self, words: Iterable[str], vectors: npt.ArrayLike | None = None, *, threads: int | None = None
+    ) -> None:
         """Index a copy of `vectors`, one row a word. `threads` is the default for every call."""
-        listed, matrix = as_words("words", words), as_matrix("vectors", vectors)
-        if len(listed) != len(matrix):
-            raise InputError(f"There are {len(listed):,} words but {len(matrix):,} vectors")
-        if not listed:
+        if vectors is None:
+            raise InputError(
+                "An Index takes words and their vectors. For a matrix alone, use vecsearch.VectorIndex."
+            )
+        ledger = Ledger(empty_items(1, is_unit=True))
+        _add(ledger, as_words("words", words), as_matrix("vectors", vectors), thread_count(threads))
+        items = ledger.now()
+        if not isinstance(vocabulary := items.keys[0], Vocabulary):
             raise InputError("An index needs at least one word")
-        if len(set(listed)) < len(listed):
-            word, times = Counter(listed).most_common(1)[0]
-            raise InputError(f"Each word may have one vector, but {word!r} occurs {times} times")
-        store = Store(Segment.from_vectors(matrix, thread_count(threads)))
-        if not np.isfinite(store.norms).all():
-            row = int(np.isfinite(store.norms).argmin())
-            raise InputError(f"The vector of {listed[row]!r} (row {row}) holds NaN or infinity as float32")
-        self.__setstate__((Embeddings(Vocabulary(listed), store), threads))
+        self.__setstate__((Embeddings(vocabulary, items.store), threads))
 
     def __getstate__(self) -> tuple[Embeddings, int | None]:
         return self._embeddings, self._threads
@@ -83,6 +80,26 @@ class Index(GensimCalls):
         vector: Floats = lookup.vectors(np.array([0]), as_units=False)[0]
         return vector
 
+    def add(self, words: str | Iterable[str], vectors: npt.ArrayLike) -> None:
+        """Add new words after the others. A refused change changes nothing."""
+        listed = as_words("words", words)
+        with self._held.lock:
+            ledger = self._held.ledger()
+            _add(
+                ledger, listed, as_matrix("vectors", vectors, ledger.dimensions), thread_count(self._threads)
+            )
+
+    def remove(self, words: str | Iterable[str]) -> None:
+        """Remove exactly these spellings. Later words move up, so their `ids` change."""
+        listed = np.array(as_words("words", words), object)
+        with self._held.lock:
+            ledger = self._held.ledger()
+            for word in listed[ledger.rows(listed) < 0][:1]:
+                raise UnknownWordError(f"{word[:200]!r} is not in the vocabulary.")
+            if len(set(listed)) >= ledger.size:
+                raise InputError("An index needs at least one word")
+            ledger.remove(listed)
+
     def nearest(
         self, words: str | Iterable[str], k: int | None = None, **options: Unpack[SearchOptions]
     ) -> Neighbours:
@@ -95,7 +112,8 @@ class Index(GensimCalls):
     ) -> Neighbours:
         """The `k` (10) nearest words to each row of a matrix, or to one vector."""
         (embeddings, rows), wanted = self._state(), Wanted.of(k, 10, options, SearchOptions)
-        hits = rows.search(vectors, wanted, _filter(embeddings.names, options))
+        matrix = as_matrix("the queries", vectors, rows.store.dimensions)
+        hits = rows.search(matrix, wanted, _filter(embeddings.names, options))
         return Neighbours(hits, embeddings.names.take)
 
     def analogy(
@@ -137,7 +155,8 @@ class Index(GensimCalls):
         """
         (embeddings, rows), wanted = self._state(), Wanted.of(k, 10, options, SearchOptions)
         allowed, size = _filter(embeddings.names, options), len(rows.store)
-        return rows.graph(np.arange(min(allowed.stop or size, size)), wanted, allowed)
+        asking = np.arange(min(allowed.stop or size, size))
+        return rows.answer(rows.stored(asking, wanted.metric), wanted, allowed).graph(asking)
 
     def build_approximate(
         self,
@@ -149,14 +168,18 @@ class Index(GensimCalls):
         progress: Progress | None = None,
     ) -> Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
-        return row_index(self).build_approximate(kind, recall, k, threads, progress)
+        return RowIndex(self._held.whole().store, self._threads).build_approximate(
+            kind, recall, k, threads, progress
+        )
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Write one file that `vecsearch.load` maps in milliseconds. An old file stays whole until the new one is."""
         from vecsearch import formats
 
-        row_index(self).build_codes(COSINE)
-        formats.save(self._embeddings, path, progress=progress)
+        embeddings = self._embeddings
+        whole = embeddings.whole()
+        RowIndex(whole.store, self._threads).ready_to_save(COSINE, embeddings.store)
+        formats.save(whole, path, progress=progress)
 
     def export(self, path: PathLike, format: str | None = None) -> None:
         """Write the vectors for other programs, in the format that `format` or the file's suffix names."""
@@ -172,6 +195,12 @@ class Index(GensimCalls):
         hits = rows.answer(questions, wanted, _filter(embeddings.names, options))
         skipped = tuple((~questions.usable).nonzero()[0].tolist())
         return Neighbours(hits, embeddings.names.take, questions.spell, skipped)
+
+
+def _add(ledger: Ledger, words: list[str], matrix: npt.NDArray[Any], threads: int) -> None:
+    if len(words) != len(matrix):
+        raise InputError(f"There are {len(words):,} words but {len(matrix):,} vectors")
+    ledger.add(matrix, np.array(words, object), threads)
 
 
 def _skips_unknown(options: SearchOptions) -> bool:

@@ -61,6 +61,10 @@ class Ragged(NamedTuple):
         both = Ragged.from_lengths(lengths, np.append(self.values, other.values))
         return both.take(np.arange(len(lengths)).reshape(2, -1).T)
 
+    def between(self, first: int, last: int) -> "Ragged":
+        """The same lists with just the values from `first` to `last`, counted from 0."""
+        return Ragged(self.offsets, self.values - first).only((self.values >= first) & (self.values < last))
+
     def only(self, keep: Mask) -> "Ragged":
         """The same lists with just the values for which `keep` is true."""
         return Ragged(np.concatenate(([0], keep.cumsum()))[self.offsets], self.values[keep])

@@ -23,7 +23,7 @@ class Job:
     def __init__(self, segment: Segment, request: Request, threads: int = 1) -> None:
         """`request` comes from `Request.for_segment`."""
         self.segment, self.threads = segment, threads
-        self.queries, self.k, (stop, self.banned, self.excluded, self.before), self.metric, floor = request
+        self.queries, self.k, (stop, self.banned, self.excluded, self.before, _), self.metric, floor = request
         self.stop, self.linear = stop or 0, self.queries.formula is Formula.SUM
         self.floor: Floats = np.empty(len(self.queries), np.float32)
         self.floor[:] = LOWEST if floor is None else np.clip(floor, LOWEST, -LOWEST)

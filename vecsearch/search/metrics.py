@@ -10,10 +10,11 @@ from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.openmp import on_this_thread
 from vecsearch.search.rounding import nearly_one
-from vecsearch.store.segment import Segment, normalize
+from vecsearch.store.segment import Segment, by_blocks, normalize
 
 _LARGEST_SCORE = 1e37
 """A little under float32's limit, which leaves room for the arithmetic on bounds."""
+_ROWS_FOR_A_CENTRE = 1024
 _PAIR_PRODUCT = faiss.pairwise_indexed_inner_product
 
 
@@ -99,12 +100,17 @@ class Metric(ABC):
     name: str
     takes_directions = False
     """Whether lengths play no part, so that queries and new segments are brought to unit length."""
+    is_distance = False
+    """Whether users get the smallest score first."""
     codes_tag = ""
     """Metrics with one tag give the rows the same directions, and so share their codes."""
 
     def prepared(self, segment: Segment, vectors: Floats) -> Segment:
         """The segment to search for these queries, which are refused if their scores could overflow."""
         return segment
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
 
     @abstractmethod
     def pairs(self, vectors: Floats, queries: Ints, segment: Segment, places: Ints) -> Floats:
@@ -173,5 +179,73 @@ class Dot(Metric):
         return Probes(vectors, normalize(vectors, None))
 
 
-COSINE, DOT = Cosine(), Dot()
-METRICS = {metric.name: metric for metric in (COSINE, DOT)}
+class SquaredL2(Metric):
+    """-|q - x|^2 = 2 q.x - |x|^2 - |q|^2, from the rows' centre, so that data far from the origin loses no digits."""
+
+    name, is_distance, codes_tag = "squared_l2", True, "centred.1/"
+
+    def prepared(self, segment: Segment, vectors: Floats) -> Segment:
+        self._refuse_beyond_range(
+            4 * max(float(normalize(vectors, None).max(initial=0)), segment.longest) ** 2
+        )
+        return segment.unscaled
+
+    def pairs(self, vectors: Floats, queries: Ints, segment: Segment, places: Ints) -> Floats:
+        rows = segment.row_numbers(places)
+        return self._scores(
+            pair_products(vectors, queries, segment.floats, rows, faiss.pairwise_indexed_L2sqr)
+        )
+
+    def table(self, vectors: Floats, segment: Segment, places: slice) -> Floats:
+        return self._scores(all_products(segment.rows(places), vectors, faiss.fvec_L2sqr_by_idx))
+
+    def _scores(self, squares: Floats) -> Floats:
+        return -squares
+
+    def frame(self, segment: Segment, threads: int) -> Frame:
+        """It is kept with the codes, which are only right for this very centre."""
+        tag, width = f"{self.codes_tag}frame", segment.dimensions
+        if tag not in segment.cache:
+            sample = segment.rows(np.arange(0, len(segment), -(-len(segment) // _ROWS_FOR_A_CENTRE)))
+            centre, lengths = (
+                sample.mean(axis=0, dtype=np.float64).astype(np.float32),
+                np.empty(len(segment), np.float32),
+            )
+            by_blocks(
+                lambda some: np.copyto(lengths[some], normalize(segment.rows(some) - centre, None)),
+                len(segment),
+                width,
+                threads,
+            )
+            segment.cache.setdefault(tag, np.concatenate((centre, lengths, -(lengths**2))).view(np.uint8))
+        kept = segment.cache[tag].view(np.float32)
+        lengths, biases = kept[width:].reshape(2, len(segment))
+        return Frame(lengths, None, kept[:width], biases)
+
+    def probes(self, vectors: Floats, frame: Frame) -> Probes:
+        lengths = normalize(centred := vectors - frame.centre, None)  # type: ignore[operator]
+        return Probes(2 * centred, 2 * lengths, -(lengths**2))
+
+    def floor(self, threshold: float) -> float:
+        return -threshold
+
+    def shown(self, scores: Floats) -> Floats:
+        return 0 - scores
+
+
+class Euclidean(SquaredL2):
+    name = "l2"
+
+    def _scores(self, squares: Floats) -> Floats:
+        return -np.square(np.sqrt(squares))  # Distances that come out equal then tie.
+
+    def floor(self, threshold: float) -> float:
+        radius = np.float32(min(abs(threshold), _LARGEST_SCORE**0.5))
+        return -float(radius * radius) if threshold >= 0 else 1
+
+    def shown(self, scores: Floats) -> Floats:
+        return np.sqrt(0 - scores)
+
+
+COSINE, DOT, L2, SQUARED_L2 = Cosine(), Dot(), Euclidean(), SquaredL2()
+METRICS = {metric.name: metric for metric in (COSINE, DOT, L2)}

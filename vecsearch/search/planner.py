@@ -22,6 +22,8 @@ def search_segment(segment: Segment, request: Request, how: How) -> Hits:
     if not len(request.queries) or not request.filter.stop:
         return Hits.none(len(request.queries))
     segment = request.metric.prepared(segment, request.queries.basis)
+    if request.filter.listed is not None:
+        return shortcuts.from_lists(segment, request, request.filter.listed)
     if (few := shortcuts.few_allowed(request)) is not None:
         among = request.filter.among(few) if len(few) else Filter()
         return search_segment(segment.view(few), request._replace(filter=among), how)

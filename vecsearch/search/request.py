@@ -123,12 +123,16 @@ class Filter(NamedTuple):
     """For each query, the rows that it may not return."""
     before: Ints | None = None
     """For each query, a `stop` of its own."""
+    listed: Ragged | None = None
+    """For each query, the only rows that it may return."""
 
     def take(self, queries: Ints | slice) -> "Filter":
         """The filter of some of the queries."""
-        stop, banned, excluded, before = self
+        stop, banned, excluded, before, listed = self
         before = None if before is None else before[queries]
-        return Filter(stop, banned, excluded and excluded.take(queries), before)
+        return Filter(
+            stop, banned, excluded and excluded.take(queries), before, listed and listed.take(queries)
+        )
 
     def banning(self, rows: Mask | None) -> "Filter":
         if rows is None or rows is self.banned:
@@ -138,17 +142,15 @@ class Filter(NamedTuple):
     def leaving_out(self, rows: Ragged | None) -> "Filter":
         """The same with more rows excluded for each query."""
         excluded = self.excluded.beside(rows) if self.excluded and rows else self.excluded or rows
-        return Filter(self.stop, self.banned, excluded, self.before)
+        return Filter(self.stop, self.banned, excluded, self.before, self.listed)
 
     def between(self, first: int, last: int) -> "Filter":
         """The same for rows `first` to `last`, counted from 0."""
-        stop, banned, excluded, before = self
-        if excluded is not None:
-            inside = (excluded.values >= first) & (excluded.values < last)
-            excluded = Ragged(excluded.offsets, excluded.values - first).only(inside)
+        stop, banned, excluded, before, listed = self
+        excluded, listed = (lists and lists.between(first, last) for lists in (excluded, listed))
         banned = banned[first:last] if banned is not None and banned[first:last].any() else None
         before = None if before is None else before - first
-        return Filter(stop and max(stop - first, 0), banned, excluded, before)
+        return Filter(stop and max(stop - first, 0), banned, excluded, before, listed)
 
     def among(self, rows: Ints) -> "Filter":
         """The same for a view of these rows, which are in order, and neither banned nor past `stop`."""
@@ -176,9 +178,9 @@ class Request(NamedTuple):
 
     def for_segment(self, segment: Segment) -> "Request":
         """The same with `stop` and `k` within the segment's size, and its zero rows banned."""
-        queries, k, (stop, banned, excluded, before), metric, floor = self
+        queries, k, (stop, banned, excluded, before, listed), metric, floor = self
         stop = len(segment) if stop is None else min(stop, len(segment))
-        allowed = Filter(stop, banned, excluded, before).banning(segment.zero_rows)
+        allowed = Filter(stop, banned, excluded, before, listed).banning(segment.zero_rows)
         return Request(queries, k and min(k, stop), allowed, metric, floor)
 
 

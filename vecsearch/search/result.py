@@ -1,11 +1,14 @@
 """What a search finds, in terms of rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class Hits(NamedTuple):
@@ -58,3 +61,17 @@ class Hits(NamedTuple):
         with np.errstate(over="ignore"):
             floors = np.broadcast_to(np.float32(floor), len(self.rows.lengths))
         return self.only(self.scores >= floors[self.rows.owners])
+
+    def graph(self, rows: Ints) -> "csr_matrix":
+        """These hits of `rows` among themselves, which are in order, as a square matrix."""
+        from scipy.sparse import csr_matrix
+
+        has_gaps = len(rows) and rows[-1] >= len(rows)
+        columns = rows.searchsorted(self.rows.values) if has_gaps else self.rows.values
+        return csr_matrix((self.scores, columns, self.rows.offsets), shape=(len(rows), len(rows)))
+
+    def as_pairs(self, rising: bool = False) -> tuple[Ints, Floats]:
+        """Where query i is row i: 2 x pairs of (found row, query), and their scores, in the order of those."""
+        rows = np.stack((self.rows.values, self.rows.owners))
+        order = np.lexsort((rows[1], rows[0], self.scores if rising else -self.scores))
+        return rows[:, order], self.scores[order]

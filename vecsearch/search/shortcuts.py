@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vecsearch.runtime.arrays import Ints
-from vecsearch.search.job import LOWEST
+from vecsearch.runtime.arrays import Ints, Ragged
+from vecsearch.search.job import LOWEST, Job
+from vecsearch.search.ranking import Finalists, rank
 from vecsearch.search.request import Filter, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.store.segment import SAMPLE_STRIDE, Segment
@@ -29,6 +30,17 @@ def few_allowed(request: Request) -> Ints | None:
     return np.flatnonzero(~banned[:stop])
 
 
+def from_lists(segment: Segment, request: Request, listed: Ragged) -> Hits:
+    """Where each query lists its own rows, just those pairs are scored."""
+    job = Job(segment, request)
+    keys = np.sort(listed.owners << 32 | listed.values)
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    queries, places = keys >> 32, keys & 0xFFFFFFFF
+    finalists, allowed = Finalists(job), job.allowed(queries, places)
+    finalists.add(queries[allowed], places[allowed])
+    return rank(finalists.parts, len(job), job.k)
+
+
 def is_worth_guessing(request: Request) -> bool:
     k = request.k or 0
     is_large = _GUESSING_K <= k <= (request.filter.stop or 0) // _ROWS_A_NEIGHBOUR
@@ -43,12 +55,12 @@ def from_guessed_floors(
 
     A query that finds k rows above its guess has its exact result. The rare others are searched again.
     """
-    k, (stop, banned, excluded, _), quietly = request.k or 0, request.filter, how._replace(progress=None)
+    k, (stop, banned, excluded, *_), quietly = request.k or 0, request.filter, how._replace(progress=None)
     expected = (k + (0 if excluded is None else int(excluded.lengths.max()))) / SAMPLE_STRIDE
-    rank = int(expected + _STANDARD_DEVIATIONS * expected**0.5 + 2)
+    place = int(expected + _STANDARD_DEVIATIONS * expected**0.5 + 2)
     banned = None if banned is None or banned is segment.zero_rows else banned[::SAMPLE_STRIDE].copy()
-    sampled = request._replace(k=rank, filter=Filter(-(-(stop or 0) // SAMPLE_STRIDE), banned))
-    floor = search(segment.sample, sampled, quietly).kth(rank, LOWEST)
+    sampled = request._replace(k=place, filter=Filter(-(-(stop or 0) // SAMPLE_STRIDE), banned))
+    floor = search(segment.sample, sampled, quietly).kth(place, LOWEST)
     hits = search(segment, request._replace(floor=floor), how)
     missed = np.flatnonzero((floor > LOWEST) & (hits.rows.lengths < k))
     return hits.replacing(missed, search(segment, request.take(missed), quietly)) if len(missed) else hits

@@ -1,7 +1,10 @@
 """What a file of vectors holds, and what an index is made of."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from itertools import pairwise
 from typing import Any, Protocol
+
+import numpy as np
 
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.caching import cached_property
@@ -47,6 +50,21 @@ class Embeddings:
     def names(self) -> Vocabulary:
         """The words as queries and results name them. Only in a table of tokens is that not `vocabulary`."""
         return as_asked(self.vocabulary, self.tokenizer is not None or self.format == "token table")
+
+    @property
+    def segment_words(self) -> list[Vocabulary]:
+        """The vocabulary, cut as the store is."""
+        if len(self.store.segments) == 1:
+            return [self.vocabulary]
+        return [Vocabulary(self.vocabulary.words[start:stop]) for start, stop in pairwise(self.store.starts)]
+
+    def whole(self) -> "Embeddings":
+        """The same in one segment."""
+        return (
+            replace(self, store=self.store.take(np.arange(len(self.store))))
+            if self.store.segments[1:]
+            else self
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         by_path = None if self.origin is None else self.origin.pickled(self)

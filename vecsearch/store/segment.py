@@ -194,6 +194,16 @@ class Segment:
         index.referenced_objects = [self.image, reader]
         return index
 
+    @property
+    def unscaled(self) -> "Segment":
+        """The vectors at their original lengths. For unit vectors that is a copy, which is kept."""
+        if self.is_unit and "unscaled" not in self.notes:
+            image, floats = allocate(len(self), self.dimensions)
+            np.multiply(self.rows(ALL), self.norms[:, None], out=floats)
+            self.notes["unscaled"] = Segment.adopt(image, self.norms, self.dimensions, is_unit=False)
+        unscaled: Segment = self.notes.get("unscaled", self)
+        return unscaled
+
     @cached_property
     def sample(self) -> "Segment":
         """A copy of every `SAMPLE_STRIDE`-th place."""

@@ -136,14 +136,20 @@ def _search(
 ) -> Hits:
     """The index takes the queries a chunk at a time. Then the exact engine takes the doubtful ones together."""
     size, count, k = len(segment), len(request.queries), request.k or 0
-    stop, banned, excluded, _ = request.filter
+    stop, banned, excluded, _, listed = request.filter
     allowed = size if stop is None else min(stop, size)
     allowed -= 0 if banned is None else int(np.count_nonzero(banned[:allowed]))
     # So many of the best rows of all that enough of them should be allowed.
     thinning = 1 if allowed == size else _SPARE_UNDER_A_FILTER * size / max(allowed, 1)
     wanted = ceil(max(k, tuned_k) * thinning)
     spare = 0 if excluded is None else len(excluded.values) if count <= 1 else int(excluded.lengths.max())
-    if setting is None or wanted + spare > min(allowed, _MOST_WANTED) or 2 * allowed < size or not count:
+    if (
+        setting is None
+        or wanted + spare > min(allowed, _MOST_WANTED)
+        or 2 * allowed < size
+        or not count
+        or listed
+    ):
         return search_segment(segment, request, how)
     probing = proposer.probing(ceil(setting.breadth * sqrt(wanted / tuned_k)), wanted + spare)
     request, doubtful, finished = request.for_segment(segment), [], []

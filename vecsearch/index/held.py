@@ -1,0 +1,59 @@
+"""The embeddings of an `Index`, as words are added and removed."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from vecsearch.errors import InputError
+from vecsearch.index.changes import Ledger
+from vecsearch.runtime.locks import new_lock
+from vecsearch.store.embeddings import Embeddings
+from vecsearch.store.items import Items
+from vecsearch.store.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class Held:
+    """Changes wait in a ledger, so a run of them costs one new vocabulary. Rows stay the words' places."""
+
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings, self.lock = embeddings, new_lock()
+        self._ledger: Ledger | None = None
+
+    def ledger(self) -> Ledger:
+        """Hold `lock` while using it."""
+        embeddings = self._embeddings
+        if self._ledger is None:
+            if embeddings.names is not embeddings.vocabulary or embeddings.tokenizer is not None:
+                raise InputError("The rows of a token table are its tokenizer's ids, so it cannot be changed")
+            self._ledger = Ledger(Items(embeddings.store, *embeddings.segment_words))
+        return self._ledger
+
+    def whole(self) -> Embeddings:
+        """Hold the vectors in one segment from now on."""
+        with self.lock:
+            self._embeddings = self.now().whole()
+            return self._embeddings
+
+    def now(self) -> Embeddings:
+        if self._ledger is not None:
+            with self.lock:
+                if self._ledger is not None:
+                    self._embeddings, self._ledger = _changed(self._embeddings, self._ledger), None
+        return self._embeddings
+
+
+def _changed(old: Embeddings, ledger: Ledger) -> Embeddings:
+    items = ledger.now()
+    if items.store is old.store:
+        return old
+    if items.store.removed is not None:
+        items = items.whole()
+    for kind in old.store.first.attachments.keys() - items.store.first.attachments.keys():
+        log.warning("The %s index is dropped, as words were removed. Build it again.", kind)
+    words, counts = items.live_ids.tolist(), old.counts
+    if counts is not None:  # The corpus never had a new word.
+        counts = np.append(counts, 0)[old.vocabulary.rows(words)]
+    return replace(old, vocabulary=Vocabulary(words), store=items.store, counts=counts, is_sample=False)
