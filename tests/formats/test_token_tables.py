@@ -97,7 +97,7 @@ def test_a_hub_name_fetches_only_the_shard_with_the_table(model, write, monkeypa
     shards = {"layer.weight": "part-1.safetensors", "embeddings.word_embeddings.weight": "part-2.safetensors"}
     write(json.dumps({"weight_map": shards}), "model.safetensors.index.json")
 
-    def download(name, file):
+    def download(name, file, local_files_only):
         if name != "owner/name":
             raise hub.errors.HFValidationError("no such model")
         if not (model / file).exists():

@@ -4,11 +4,11 @@ import codecs
 import io
 import sys
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.formats.assembly import assemble_blocks, block_slices, check_shape, decode_words, read_blocks
@@ -20,6 +20,7 @@ from vecsearch.text.lines import SAVE_AS_UTF8, STRAY_NULS, text_pieces
 from vecsearch.text.streams import Stream
 
 MAGIC = b"\x93NUMPY"
+NAME_THE_LIST = "Name the list of its words, one a line, with --word-list (word_list= in Python)."
 
 _MAX_HEADER = 2**16
 
@@ -34,13 +35,11 @@ def read(stream: Stream, request: Request) -> Embeddings:
     (rows, dimensions), by_column, dtype = _read_header(stream)
     wanted = request.wanted(rows)
     check_shape(request.name, wanted, dimensions)
-    vocabulary = WordList(request.word_list or word_list_of(stream.name), request).vocabulary(rows)
+    vocabulary = listed_words(request.word_list or word_list_of(stream.name), rows, request)
+    blocks = read_blocks(stream, wanted, dimensions, dtype)
     if by_column:
         columns = [block[:, :wanted].copy() for block in read_blocks(stream, dimensions, rows, dtype)]
-        matrix = np.concatenate(columns).T
-        blocks: Iterator[Any] = (matrix[part] for part in block_slices(wanted, dimensions))
-    else:
-        blocks = read_blocks(stream, wanted, dimensions, dtype)
+        blocks = map(np.concatenate(columns).T.__getitem__, block_slices(wanted, dimensions))
     believed = wanted * dimensions * dtype.itemsize <= stream.plausible_size
     embeddings = assemble_blocks(request, vocabulary, blocks, dimensions, believed, format="NumPy matrix")
     if wanted == rows:
@@ -53,11 +52,8 @@ def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     head = io.BytesIO(stream.peek(_MAX_HEADER))
     try:
         with warnings.catch_warnings(action="ignore"):
-            first_version = np.lib.format.read_magic(head) == (1, 0)
-            reader = (
-                np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-            )
-            shape, by_column, dtype = reader(head)
+            is_first = read_magic(head) == (1, 0)
+            shape, by_column, dtype = (read_array_header_1_0 if is_first else read_array_header_2_0)(head)
     except Exception as error:  # The header is Python source, and its parsers have many errors.
         raise InputError(f"{stream.name} has a damaged .npy header: {str(error)[:200]}") from None
     if len(shape) != 2 or dtype.kind not in "fiu":
@@ -66,28 +62,16 @@ def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, by_column, dtype
 
 
-class WordList:
-    """The words of a matrix, one a line."""
-
-    def __init__(self, path: PathLike, request: Request) -> None:
-        try:  # Latin-1 gives the bytes back, so that `decode_words` treats them as it does all words.
-            text = "".join(text_pieces(path, "latin-1", nuls=STRAY_NULS, remedy=SAVE_AS_UTF8)).encode(
-                "latin-1"
-            )
-        except MissingFileError as error:
-            raise MissingFileError(
-                f"{request.name} needs its words, one a line. {error}. "
-                "Name the list with --word-list (word_list= in Python)."
-            ) from None
-        self._path, self._request = path, request
-        self._lines = [line for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip(b" \t")]
-
-    def vocabulary(self, rows: int) -> Vocabulary:
-        """The wanted words of a matrix that has `rows` in all."""
-        lines, request = self._lines, self._request
-        if len(lines) == rows + 1 and b"\t" in lines[0].strip():  # TensorBoard's columns, under their names.
-            lines = [line.partition(b"\t")[0] for line in lines[1:]]
-        if len(lines) != rows:
-            raise InputError(f"{self._path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
-        words = [line.strip(b" \t") for line in lines[: request.wanted(rows)]]
-        return decode_words(b"\n".join([*words, b""]), request, cut_from=sys.maxsize)
+def listed_words(path: PathLike, rows: int, request: Request) -> Vocabulary:
+    """The wanted words of a matrix that has `rows` in all, from a list of one a line."""
+    try:  # Latin-1 gives the bytes back, so that `decode_words` treats them as it does all words.
+        text = "".join(text_pieces(path, "latin-1", nuls=STRAY_NULS, remedy=SAVE_AS_UTF8)).encode("latin-1")
+    except MissingFileError as error:
+        raise MissingFileError(f"{request.name} needs its words. {error}. {NAME_THE_LIST}") from None
+    lines = [line for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip(b" \t")]
+    if len(lines) == rows + 1 and b"\t" in lines[0].strip():  # TensorBoard's columns, under their names.
+        lines = [line.partition(b"\t")[0] for line in lines[1:]]
+    if len(lines) != rows:
+        raise InputError(f"{path} has {len(lines):,} words, but {request.name} has {rows:,} rows")
+    words = [line.strip(b" \t") for line in lines[: request.limit]]
+    return decode_words(b"\n".join([*words, b""]), request, cut_from=sys.maxsize)

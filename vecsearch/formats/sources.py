@@ -28,36 +28,31 @@ def read(source: str | None, request: Request) -> Embeddings:
         from vecsearch.formats import token_tables
 
         _refuse_foreign_options(request)
-        if source.startswith("hf:"):
-            return token_tables.read(token_tables.on_hub(source.removeprefix("hf:")), request)
-        return token_tables.read(token_tables.in_folder(Path(source)), request)
+        return token_tables.read(source, request)
     return _read_file(source, request)
 
 
 def _read_file(path: str | Path, request: Request) -> Embeddings:
     with open_stream(path, request.progress) as stream:
         magic = stream.peek(32)
-        is_matrix, is_pickle = magic.startswith(npy.MAGIC), magic.startswith(gensim_models.PICKLE_MAGIC)
-        is_saved, is_model = magic.startswith(container.MAGIC), fasttext.is_model(magic)
-        _refuse_foreign_options(request, not (is_saved or is_pickle or is_model), is_pickle)
-        if is_saved:
-            return saved.read(stream, request)
-        if is_matrix:
-            return npy.read(stream, request)
-        if is_pickle:
+        if magic.startswith(gensim_models.PICKLE_MAGIC):
+            _refuse_foreign_options(replace(request, documents=False))
             return gensim_models.read_pickle(stream, request)
-        if is_model:
-            return fasttext.read(stream, request)
+        if (is_saved := magic.startswith(container.MAGIC)) or fasttext.is_model(magic):
+            _refuse_foreign_options(request)
+            return (saved.read if is_saved else fasttext.read)(stream, request)
+        _refuse_foreign_options(replace(request, word_list=None))
+        if magic.startswith(npy.MAGIC):
+            return npy.read(stream, request)
         return read_records(stream, choose_layout(stream, request), request)
 
 
-def _refuse_foreign_options(request: Request, may_be_matrix: bool = False, is_pickle: bool = False) -> None:
-    if request.word_list is not None and not may_be_matrix:
+def _refuse_foreign_options(request: Request) -> None:
+    """A reader that takes one of these clears it for this call."""
+    if request.word_list is not None:
         raise InputError(f"{request.name} {OWN_WORDS}")
-    if request.documents and not is_pickle:
-        raise InputError(
-            f"{request.name} is not a Doc2Vec model, so --documents (documents=True) does not apply."
-        )
+    if request.documents:
+        raise InputError(f"{request.name} is not a Doc2Vec model, which --documents (documents=True) is for.")
 
 
 def files_behind(source: str | Path | None) -> list[Path]:
@@ -70,9 +65,6 @@ def files_behind(source: str | Path | None) -> list[Path]:
         kinds = ("*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
         return [path, *(file for kind in kinds for depth in ("", "0_*/") for file in path.glob(depth + kind))]
     words = [npy.word_list_of(path)] if ".npy" in path.name else []
-    arrays = [
-        file
-        for kind in ("vectors*", "syn*")
-        for file in path.parent.glob(f"{glob.escape(path.name)}.*{kind}.np[yz]")
-    ]
+    stem = glob.escape(path.name)
+    arrays = [file for kind in ("vectors", "syn") for file in path.parent.glob(f"{stem}.*{kind}*.np[yz]")]
     return [path, *words, *arrays]

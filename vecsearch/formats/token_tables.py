@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,11 +16,8 @@ from vecsearch.formats.request import Request
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
 from vecsearch.text.lines import SAVE_AS_UTF8, STRAY_NULS, text_pieces
-from vecsearch.text.signatures import HEAD_BYTES, describe
 
 Tensor: TypeAlias = npt.NDArray[Any]
-Finder: TypeAlias = Callable[[Iterable[str]], tuple[str, Path] | None]
-"""The first of these names that the model has a file of, and that file."""
 
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|wte|embed_tokens|shared|embed_in|tok_embeddings|token_embedding)\.weight"
@@ -36,51 +33,40 @@ _WEIGHTS = [
     for folder in ("", "0_StaticEmbedding/", "0_Transformer/")
     for listing in ("", ".index.json")
 ]
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+_TOKEN_LISTS = ("tokenizer.json", "vocab.txt", "vocab.json")
 
 
-def in_folder(folder: Path) -> Finder:
-    return lambda names: next(((name, folder / name) for name in names if (folder / name).is_file()), None)
-
-
-def on_hub(model: str) -> Finder:
-    """Downloads each file when it is asked for, so a sharded model costs one shard."""
+def _find(source: str, names: list[str]) -> tuple[str, Path]:
+    """The first of these names that a model has, and that file. Of a model on the Hub, only it is downloaded."""
+    missing = MissingFileError(f"{source} has no {names[0]}. Name a file of vectors, or a whole model.")
+    if not source.startswith("hf:"):
+        for name in names:
+            if Path(source, name).is_file():
+                return name, Path(source, name)
+        raise missing
     try:
         from huggingface_hub import errors, hf_hub_download
     except ImportError:
         raise MissingPackageError("Loading a model by its hf: name", "hf") from None
-
-    download = hf_hub_download
-
-    def find(names: Iterable[str]) -> tuple[str, Path] | None:
-        nonlocal download
-        for name in names:
-            try:
-                return name, Path(download(model, name))
-            except errors.LocalEntryNotFoundError:  # Offline, so the model may well have no such file.
-                download = partial(hf_hub_download, local_files_only=True)
-            except errors.EntryNotFoundError:
-                continue
-            except Exception as error:  # The errors of its HTTP client have no base in common with its own.
-                raise FileError(f"Cannot download hf:{model}: {error}") from None
-        if download is not hf_hub_download:
-            raise FileError(
-                f"Cannot download hf:{model}: the Hub is out of reach, and there is no whole copy here"
-            )
-        return None
-
-    return find
+    offline = False
+    for name in names:
+        try:
+            return name, Path(hf_hub_download(source.removeprefix("hf:"), name, local_files_only=offline))
+        except errors.EntryNotFoundError as error:
+            offline |= isinstance(error, errors.LocalEntryNotFoundError)
+        except Exception as error:  # The errors of its HTTP client have no base in common with its own.
+            raise FileError(f"Cannot download {source}: {error}") from None
+    if offline:
+        raise FileError(f"Cannot download {source}: the Hub is out of reach, and there is no whole copy here")
+    raise missing
 
 
-def read(find: Finder, request: Request) -> Embeddings:
-    if (found := find(_WEIGHTS)) is None:
-        raise MissingFileError(
-            f"{request.name} has no model.safetensors. Name a file of vectors, or a model's folder."
-        )
-    (prefix, _, is_listing), path = found[0].partition("model.safetensors"), found[1]
+def read(source: str, request: Request) -> Embeddings:
+    name, path = _find(source, _WEIGHTS)
+    folder, _, is_listing = name.partition("model.safetensors")
     if is_listing:
-        path = _shard_with_table(find, prefix, path)
-    ids, tokenizer = _read_tokens(find, prefix, request.name)
+        path = _find(source, [folder + _shard_with_table(path)])[1]
+    ids, tokenizer = _read_tokens(_find(source, [folder + name for name in _TOKEN_LISTS])[1])
     table, mapping, weights = _map_tensors(path)
     words = _words_by_row(ids, len(table if mapping is None else mapping), request.name)[: request.limit]
 
@@ -102,64 +88,50 @@ def _widened(block: Tensor) -> Tensor:
     return (block.astype(np.uint32) << 16).view(np.float32) if block.dtype == _NUMBER_TYPES["BF16"] else block
 
 
-def _read_text(path: Path) -> str:
-    return "".join(text_pieces(path, nuls=STRAY_NULS, remedy=SAVE_AS_UTF8))
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    """Whatever goes wrong with a model's JSON, or with the tensors that it describes, the file is at fault."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise file_error(error, path) from None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
+        raise InputError(f"{path} is cut short, damaged or a Git LFS pointer. Download it again.") from None
 
 
 def _table_name(tensors: Iterable[str], path: Path) -> str:
     names = [name for name in tensors if _TABLE.fullmatch(name)]
     if not names:
-        raise InputError(
-            f"{path} has no table of token embeddings under any usual name. Is it a model of text?"
-        )
+        raise InputError(f"{path} has no table of token embeddings by a usual name. Is it a model of text?")
     return min(names, key=lambda name: ("decoder" in name, len(name), name))
 
 
-def _shard_with_table(find: Finder, prefix: str, listing: Path) -> Path:
-    text = _read_text(listing)
-    try:
-        shards = {str(name): Path(shard).name for name, shard in json.loads(text)["weight_map"].items()}
-    except _MALFORMED:
-        raise InputError(f"{listing} is damaged: it does not list the model's shards") from None
-    shard = shards[_table_name(shards, listing)]
-    found = find([prefix + shard[:200]])
-    if found is None:
-        raise MissingFileError(f"{listing} names the file {shard}, which is missing")
-    return found[1]
+def _shard_with_table(listing: Path) -> str:
+    with _parsing(listing):
+        shards = json.loads(listing.read_bytes())["weight_map"]
+        return Path(shards[_table_name(shards, listing)]).name[:200]
 
 
 def _map_tensors(path: Path) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The table, and model2vec's mapping and weights as single columns."""
-    damaged = InputError(f"{path} is cut short or damaged. Download it again.")
-    try:
-        file = np.asarray(np.memmap(path, mode="r"))
-        head = file[:HEAD_BYTES].tobytes()
-        if b"\0" not in head and (kind := describe(head, text_too=True)):
-            damaged = InputError(f"{path} {kind}.")
-        length = min(int.from_bytes(head[:_LENGTH_BYTES], "little"), _MAX_HEADER)
-        header, data = np.split(file[_LENGTH_BYTES:], [length])
-        tensors = dict(json.loads(header.tobytes()).items())
-    except OSError as error:
-        raise file_error(error, path) from None
-    except _MALFORMED:
-        raise damaged from None
 
-    def locate(name: str, role: str, types: dict[str, str]) -> Tensor:
-        try:
-            tensor = tensors[name]
-            kind, (start, stop) = str(tensor["dtype"]), tensor["data_offsets"]
-            rows, dimensions = tensor["shape"] if role == "table" else (*tensor["shape"], 1)
-            if kind in types:
-                array = data[start:stop].view(types[kind]).reshape(rows, dimensions)
-                check_shape(str(path), rows, dimensions)
-                return array
-        except (*_MALFORMED, OverflowError):
-            raise damaged from None
-        raise InputError(f"{path} stores its {role} as {kind[:20]}. These can be read: {', '.join(types)}")
+    def locate(name: str, types: dict[str, str]) -> Tensor:
+        kind, (start, stop), shape = (tensors[name][key] for key in ("dtype", "data_offsets", "shape"))
+        if kind not in types:
+            raise InputError(f"{path} stores {name} as {kind[:20]}. These can be read: {', '.join(types)}")
+        rows, dimensions = (*shape, 1) if name in ("mapping", "weights") else shape
+        check_shape(str(path), rows, dimensions)
+        return data[start:stop].view(types[kind]).reshape(rows, dimensions)
 
-    table = locate(_table_name(tensors, path), "table", _NUMBER_TYPES)
-    mapping = locate("mapping", "mapping", _ROW_TYPES) if "mapping" in tensors else None
-    weights = locate("weights", "weights", _NUMBER_TYPES) if "weights" in tensors else None
+    with _parsing(path):
+        length, rest = np.split(np.asarray(np.memmap(path, mode="r")), [_LENGTH_BYTES])
+        header, data = np.split(rest, [min(int.from_bytes(length.data, "little"), _MAX_HEADER)])
+        tensors = json.loads(header.tobytes())
+        table = locate(_table_name(tensors, path), _NUMBER_TYPES)
+        mapping = locate("mapping", _ROW_TYPES) if "mapping" in tensors else None
+        weights = locate("weights", _NUMBER_TYPES) if "weights" in tensors else None
     if weights is not None and len(weights) != (tokens := len(table if mapping is None else mapping)):
         raise InputError(f"{path} is damaged: it has {len(weights):,} weights for {tokens:,} tokens")
     if mapping is not None and not 0 <= mapping.min() <= mapping.max() < len(table):
@@ -167,18 +139,12 @@ def _map_tensors(path: Path) -> tuple[Tensor, Tensor | None, Tensor | None]:
     return table, mapping, weights
 
 
-def _read_tokens(find: Finder, prefix: str, name: str) -> tuple[dict[int, str], str | None]:
+def _read_tokens(path: Path) -> tuple[dict[int, str], str | None]:
     """Id -> token, and the tokenizer's JSON if the model has that."""
-    found = find(prefix + file for file in ("tokenizer.json", "vocab.txt", "vocab.json"))
-    if found is None:
-        raise MissingFileError(
-            f"{name} has no tokenizer.json, vocab.txt or vocab.json to name the table's rows"
-        )
-    path = found[1]
-    text = _read_text(path)
-    if path.name == "vocab.txt":
-        return dict(enumerate(text.rstrip("\n").split("\n"))), None
-    try:
+    with _parsing(path):
+        text = "".join(text_pieces(path, nuls=STRAY_NULS, remedy=SAVE_AS_UTF8))
+        if path.name == "vocab.txt":
+            return dict(enumerate(text.rstrip("\n").split("\n"))), None
         parsed, whole = json.loads(text), path.name == "tokenizer.json"
         vocab = parsed["model"]["vocab"] if whole else parsed
         if isinstance(vocab, list):
@@ -187,13 +153,9 @@ def _read_tokens(find: Finder, prefix: str, name: str) -> tuple[dict[int, str], 
             ids = {number: token for token, number in vocab.items()}
         if whole:
             ids |= {added["id"]: added["content"] for added in parsed.get("added_tokens") or ()}
-        if ids and all(
-            type(number) is int and number >= 0 and type(token) is str for number, token in ids.items()
-        ):
-            return ids, text if whole else None
-    except _MALFORMED:
-        pass
-    raise InputError(f"{path} is damaged: it does not list tokens with their ids")
+        if {*map(type, ids)} != {int} or {*map(type, ids.values())} != {str} or min(ids) < 0:
+            raise InputError(f"{path} is damaged: it does not list tokens with their ids")
+        return ids, text if whole else None
 
 
 def _words_by_row(ids: dict[int, str], rows: int, name: str) -> list[str]:

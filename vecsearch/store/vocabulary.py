@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any, Self, TypeAlias
 from zlib import crc32
@@ -25,6 +24,9 @@ _ROW_MASK = 2**32 - 1
 _BLOCK = 2**16
 _CALL_COST = 20
 """What a search of the table costs apart from its words, in words."""
+_SUGGESTED_WORDS = 2**20
+_COMPARED_WORDS = 400
+_LEAST_LIKENESS = 0.7
 _NEWLINE = ord("\n")
 _TAG = rb"(?:[_|/-](?:[A-Z]+|[a-z])|\.[a-z]\.\d+)"
 _DAMAGED = "The word list of this saved index is damaged. Build it again from its source."
@@ -45,22 +47,8 @@ def _line_offsets(lines: bytes) -> Ints:
     return np.concatenate(([0], np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1))
 
 
-def _search_table(table: Table, keys: Table) -> tuple[list[int], list[int]]:
-    """The place in `keys` and the row of each entry that has one of these hashes."""
-    places = keys.argsort()  # Neighbouring searches share their way through memory.
-    keys = keys[places]
-    starts = table.searchsorted(keys)
-    counts = table.searchsorted(keys | _ROW_MASK, "right") - starts
-    if counts.min(initial=0) < 0:
-        raise InputError(_DAMAGED)
-    entries = (starts - counts.cumsum() + counts).repeat(counts)
-    return places.repeat(counts).tolist(), (table[entries + np.arange(len(entries))] & _ROW_MASK).tolist()
-
-
 def _refuse(*arguments: Any, **keywords: Any) -> Any:
-    raise TypeError(
-        "An index's words cannot be changed here, which would part them from their vectors. Work on a copy."
-    )
+    raise TypeError("An index's words cannot be changed, as they belong to its vectors. Work on a copy.")
 
 
 class WordList(list[str]):
@@ -90,8 +78,8 @@ class Vocabulary:
     they have cost as much as a dictionary would, one is built.
     """
 
-    is_piece: Callable[[str], object] | None = None
-    """Set for BERT's kind of tokens: see `tokens.py`."""
+    pieces: Mask | None = None
+    """In a table of tokens, the rows that are no words."""
 
     def __init__(self, words: list[str]) -> None:
         self._start(len(words))
@@ -161,9 +149,7 @@ class Vocabulary:
         """For each word, the CRC-32 of its folded UTF-8 times 2**32, plus its row. Sorted."""
         table = np.arange(len(self), dtype=np.uint64)
         for start, stop in spans(len(self), _BLOCK):
-            table[start:stop] |= (
-                np.fromiter(map(crc32, self._folded(start, stop)), np.uint64, stop - start) << 32
-            )
+            table[start:stop] |= np.fromiter(map(crc32, self._folded(start, stop)), np.uint64) << 32
         table.sort()
         return table
 
@@ -195,17 +181,13 @@ class Vocabulary:
 
     def _candidates(self, folded: list[str]) -> Iterator[tuple[int, int, str]]:
         """(place in `folded`, row, word) for each word here that has the same hash, earliest first."""
-        table = self._table_for(folded)
-        hashes = [crc32(_encode(word)) << 32 for word in folded]
-        if len(hashes) == 1:  # Several times faster than NumPy's calls for one word.
-            keys, first = table.data, hashes[0]
-            start = stop = bisect_left(keys, first)
-            while stop < self._size and 0 <= keys[stop] - first <= _ROW_MASK:
-                stop += 1
-            rows = [key - first for key in keys[start:stop]]
-            places = [0] * len(rows)
-        else:
-            places, rows = _search_table(table, np.array(hashes, np.uint64))
+        table, hashes = self._table_for(folded), [crc32(_encode(word)) << 32 for word in folded]
+        entries, places, rows = table.data, [], []
+        for place, at in enumerate(table.searchsorted(np.array(hashes, np.uint64)).tolist()):
+            while at < self._size and (row := entries[at] ^ hashes[place]) <= _ROW_MASK:
+                places.append(place)
+                rows.append(row)
+                at += 1
         if max(rows, default=0) >= self._size:
             raise InputError(_DAMAGED)
         return zip(places, rows, self._read(rows), strict=True)
@@ -256,11 +238,6 @@ class Vocabulary:
         """The same as they read in a text, without a tokenizer's marks."""
         return self.take(rows)
 
-    @cached_property
-    def pieces(self) -> Mask | None:
-        """In a table of tokens, the rows that are no words."""
-        return None if self.is_piece is None else np.array([*map(self.is_piece, self.words)], np.bool_)
-
     def head(self, size: int) -> "Vocabulary":
         """The first `size` words."""
         blob, offsets = self._packed
@@ -274,23 +251,15 @@ class Vocabulary:
         rows = np.flatnonzero(suspects)
         lines = Ragged(self.offsets, self.blob).take(rows).values.tobytes().split(b"\n")[:-1]  # type: ignore[arg-type]
         words: Sequence[bytes | str] = lines if len(lines) == len(rows) else self.take(rows)
-        if len(set(words)) == len(words):
-            return rows[:0]
-        first: dict[bytes | str, int] = {}
-        later = [
-            row for row, word in zip(rows.tolist(), words, strict=True) if first.setdefault(word, row) != row
-        ]
-        return np.array(later, np.int64)
+        seen: dict[bytes | str, int] = {}
+        firsts = np.fromiter(map(seen.setdefault, words, rows.tolist()), np.int64)
+        return rows[firsts != rows]
 
     @cached_property
     def _letter_sets(self) -> npt.NDArray[np.uint32]:
-        """For each word, a bit for each letter in it. Only the first million words are ever suggested."""
-        sets = np.empty(min(len(self), 16 * _BLOCK), np.uint32)
-        for start, stop in spans(len(sets), _BLOCK):
-            offsets = self.offsets[start : stop + 1]
-            bits = _letter_bits(self.blob[offsets[0] : offsets[-1]])
-            sets[start:stop] = np.bitwise_or.reduceat(bits, offsets[:-1] - offsets[0])
-        return sets
+        """For each word that may be suggested, a bit for each letter in it."""
+        offsets = self.offsets[: _SUGGESTED_WORDS + 1]
+        return np.bitwise_or.reduceat(_letter_bits(self.blob[: offsets[-1]]), offsets[:-1])
 
     def _tagged(self, word: str) -> list[str]:
         """The first keys that are `word` with a tag: cat_NOUN, cat|NOUN, cat-n, cat.n.01, /c/en/cat, en:cat."""
@@ -311,16 +280,14 @@ class Vocabulary:
         distance = np.bitwise_count(self._letter_sets ^ np.bitwise_or.reduce(_letter_bits(line)))
         near = np.flatnonzero(distance <= 2)
         gaps = np.abs(self.offsets[near + 1] - self.offsets[near] - len(line)) + distance[near]
-        rows = sorted(
-            {*near[np.argsort(gaps, kind="stable")[:400]].tolist(), *self.spellings([word]).values.tolist()}
-        )
+        rows = np.union1d(near[gaps.argsort(kind="stable")[:_COMPARED_WORDS]], self.spellings([word]).values)
         matcher, likeness = SequenceMatcher(b=fold(word)), {}
-        for candidate in self._read(rows):
+        for candidate in self.take(rows):
             matcher.set_seq1(fold(candidate))
-            if matcher.real_quick_ratio() >= 0.7 and matcher.quick_ratio() >= 0.7:
-                likeness[candidate] = matcher.ratio()
+            if matcher.quick_ratio() >= _LEAST_LIKENESS and (ratio := matcher.ratio()) >= _LEAST_LIKENESS:
+                likeness[candidate] = ratio
         likeness |= dict.fromkeys(self._tagged(word), 0.99)  # Only another case of the word is closer.
-        return [one for one in sorted(likeness, key=lambda one: -likeness[one]) if likeness[one] >= 0.7][:3]
+        return sorted(likeness, key=lambda one: -likeness[one])[:3]
 
 
 def _letter_bits(lines: Bytes) -> npt.NDArray[np.uint32]:

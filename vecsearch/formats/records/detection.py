@@ -6,31 +6,22 @@ from collections.abc import Iterable
 
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import quoted
+from vecsearch.formats.npy import NAME_THE_LIST
+from vecsearch.formats.records import text_rows
 from vecsearch.formats.records.binary_rows import BinaryLayout
 from vecsearch.formats.records.reader import Layout
-from vecsearch.formats.records.text_rows import (
-    MAX_LINE_BYTES,
-    NUMBER_LIKE,
-    Opening,
-    TextLayout,
-    count_dimensions,
-    fields_of,
-    is_decimal,
-    is_tabbed,
-    untabled,
-)
+from vecsearch.formats.records.text_rows import NUMBER_LIKE, TextLayout, count_dimensions, fields_of, untabled
 from vecsearch.formats.request import Request
 from vecsearch.text.signatures import HOLDS_VECTORS, describe
 from vecsearch.text.streams import Stream
 
 OWN_WORDS = "has its own words. --word-list (word_list= in Python) is for a matrix without them."
 
-_LIST = "Name the list of its words with --word-list (word_list= in Python)."
-_HEAD_BYTES = 2**16
+_SETTLE = "Remove the row if it is a header. If not, put another row first."
+_HEAD_BYTES = (2**16, 2**20, 2 * text_rows.MAX_LINE_BYTES)
 _LEAST_LINES = 4
 _SAMPLE_LINES = 20
-_BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
-_HEADER = re.compile(rb"[ \t]*+(\d{1,30})[ \t]++(\d{1,30})[ \t]*+(?:\r\n?|\n|\Z)")
+_HEADER = re.compile(rb"[ \t\r\n]*+(\d{1,30})[ \t]++(\d{1,30})[ \t]*+(?:\r\n?|\n|\Z)")
 _SPARSE = re.compile(rb"[^ \t]++(?:[ \t]++\d++:[-+]?[\d.]++(?:[eE][-+]?\d++)?)++[ \t]*+")
 _NAME = re.compile(rb"[^-+.\d]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -40,52 +31,43 @@ def choose_layout(stream: Stream, request: Request) -> Layout:
     """The layout of a word2vec, fastText .vec or GloVe file or a table, with the stream moved to its first row."""
     if stream.peek(3) == codecs.BOM_UTF8:
         stream.read(3)
-    size = _HEAD_BYTES
-    while (
-        len(head := stream.peek(size)) == size
-        and len(head.strip().splitlines()) < _LEAST_LINES
-        and size < MAX_LINE_BYTES
-    ):
-        size *= 4
-    start = next(_BLANK_LINES.finditer(head)).end()
-    header = _HEADER.match(head, start) if request.word_list is None else None
-    body = head[header.end() if header else start :]
+    for size in _HEAD_BYTES:
+        if len(head := stream.peek(size)) < size or len(head.strip().splitlines()) >= _LEAST_LINES:
+            break
+    header = _HEADER.match(head) if request.word_list is None else None
+    body = head[header.end() if header else 0 :]
     lines = [line for line in body.splitlines() if line.strip(b" \t")]
     if len(head) == size and len(lines) > 1:
         lines.pop()
     lines = lines[:_SAMPLE_LINES]
     numeric = 2 * sum(map(_ends_in_number, lines))
     if numeric < len(lines) and (sparse := next(filter(_SPARSE.fullmatch, lines), None)):
-        raise InputError(
-            f"{request.name} has sparse index:value rows, such as {quoted(sparse)}. "
-            "Write every number of each vector, zeros too."
-        )
+        raise InputError(f"{request.name} has sparse index:value rows: {quoted(sparse)}. Write zeros too.")
     if header is None:
-        return TextLayout(stream, request, _headerless(stream, request, head, start, lines))
+        return _headerless(stream, request, head, lines)
     rows, dimensions = map(int, header.groups())
     first = len(stream.read(header.end()).splitlines()) + 1
     if numeric <= len(lines) and _is_binary(body, lines, rows, dimensions):
         return BinaryLayout(rows, dimensions)
     if len(lines) > 1 and all(len(fields_of(line)) == dimensions for line in lines) and _is_matrix(lines):
-        raise InputError(f"{request.name} seems to be a matrix without words. Remove its first line. {_LIST}")
-    return TextLayout(stream, request, Opening(rows, dimensions, lines, first))
+        raise InputError(f"{request.name} is a matrix without words. Remove its first line. {NAME_THE_LIST}")
+    layout = TextLayout(stream, request, lines, dimensions)
+    layout.format, layout.promised, layout.first_place = "word2vec text", rows, first
+    return layout
 
 
-def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: list[bytes]) -> Opening:
-    """Text without a line of counts. `raw` are its first lines, which begin at `head[start]`."""
+def _headerless(stream: Stream, request: Request, head: bytes, raw: list[bytes]) -> Layout:
+    """Text without a line of counts. `raw` are the first lines of `head` that are not blank."""
     delimiter = _delimiter(raw)
     lines = [untabled(line, delimiter) for line in raw] if delimiter else raw
     wordless, first = request.word_list is not None, 1
     dimensions = count_dimensions(lines[1:])
-    if dimensions and _names_columns(lines, dimensions, bool(delimiter) or is_tabbed(lines[1:], dimensions)):
-        first = len(stream.read(start + len(raw[0])).splitlines())
+    if dimensions and _has_header_row(request.name, lines, dimensions):
+        first = len(stream.read(head.index(raw[0]) + len(raw[0])).splitlines())
         delimiter = delimiter or ("\t" if b"\t" in raw[0] else " ")
         names, *lines = (untabled(line, delimiter) for line in raw)
         if delimiter != " " and names.rstrip().count(b"\t") > dimensions:
-            raise InputError(
-                f"{request.name} has two columns before its numbers. Keep only the one with the words, "
-                "as index=False does in pandas."
-            )
+            raise InputError(f"{request.name} has two columns before its numbers. Keep only the words.")
     lines = [line for line in lines if fields_of(line)]
     dimensions = count_dimensions(lines)
     known = describe(head, text_too=not count_dimensions(lines[:1]))
@@ -99,10 +81,12 @@ def _headerless(stream: Stream, request: Request, head: bytes, start: int, raw: 
             raise InputError(f"{request.name} {OWN_WORDS}")
     elif not wordless:
         raise InputError(
-            f"{request.name} seems to be a matrix without words. {_LIST} "
+            f"{request.name} seems to be a matrix without words. {NAME_THE_LIST} "
             "If the first numbers are the words, add a header line: ROWS DIMENSIONS."
         )
-    return Opening(None, dimensions + wordless, lines, first, delimiter)
+    layout = TextLayout(stream, request, lines, dimensions + wordless, delimiter)
+    layout.first_place = first
+    return layout
 
 
 def _most(votes: Iterable[object]) -> bool:
@@ -114,7 +98,7 @@ def _ends_in_number(line: bytes) -> bool:
     return len(fields) > 1 and bool(NUMBER_LIKE.fullmatch(fields[-1]))
 
 
-def _delimiter(lines: list[bytes]) -> str | None:
+def _delimiter(lines: list[bytes]) -> str:
     """The one that leaves numbers in the last two cells, or else that follows a quoted word on every line."""
     for delimiter in ";,":
         rows = (line.rstrip(b" \t;,").rsplit(delimiter.encode(), 2)[1:] for line in lines)
@@ -124,20 +108,27 @@ def _delimiter(lines: list[bytes]) -> str | None:
             return delimiter
     if len(lines) > 1 and all(re.match(rb'".*"[ \t]', line) for line in lines):
         return "\t" if b"\t" in lines[-1] else " "
-    return None
+    return ""
 
 
-def _names_columns(lines: list[bytes], dimensions: int, is_table: bool) -> bool:
+def _has_header_row(name: str, lines: list[bytes], dimensions: int) -> bool:
     """Whether the first line names each column, or numbers them from 0 or 1 and is unlikely to be a vector."""
     cells = list(map(bytes.strip, lines[0].strip().split(b"\t" if b"\t" in lines[0] else None)))
-    names = cells[-dimensions:]
+    names, has_word = cells[-dimensions:], len(cells) > dimensions
     if not 2 <= dimensions == len(set(names)) or len(cells) > dimensions + 2:
         return False
     if all(_NAME.match(name) and not NUMBER_LIKE.fullmatch(name) for name in names):
         return True
-    counting = any(names == [b"%d" % (start + n) for n in range(dimensions)] for start in (0, 1))
-    decimals = any(is_decimal(field) for line in lines[1:] for field in fields_of(line))
-    return counting and is_table + decimals + (dimensions > 4) + (len(cells) == dimensions) > 1
+    whole = [re.sub(rb"\.0*$", b"", name) for name in names]
+    if not any(whole == [b"%d" % (start + n) for n in range(dimensions)] for start in (0, 1)):
+        return False
+    is_table = text_rows.is_tabbed(lines[1:], dimensions)
+    if whole != names and has_word:
+        if is_table and dimensions > 2:
+            raise InputError(f"{name} may start with a header row or a vector: {quoted(lines[0])}. {_SETTLE}")
+        return False
+    decimals = any(text_rows.is_decimal(field) for line in lines[1:] for field in fields_of(line))
+    return is_table + decimals + (dimensions > 4) + (not has_word) > 1
 
 
 def _is_matrix(lines: list[bytes]) -> bool:
@@ -166,6 +157,4 @@ def _is_binary(body: bytes, lines: list[bytes], rows: int, dimensions: int) -> b
 def _why_not_vectors(head: bytes, lines: list[bytes]) -> str:
     if _CONTROL.search(head) or not lines:
         return "holds binary data in no known format of vectors"
-    if re.search(rb"\d[,;][-+.\d].*[,;]", lines[-1]):
-        return f"has rows such as {quoted(lines[-1])}. A table needs the word first, and then only numbers"
-    return f"seems to be text without vectors. Lines need a word and its numbers, unlike {quoted(lines[0])}"
+    return f"seems to be text without vectors. A row needs the word first, then numbers: {quoted(lines[-1])}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import GrowingMatrix, assemble, check_shape, decode_words
-from vecsearch.formats.npy import WordList
+from vecsearch.formats.npy import listed_words
 from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.parallel import run_tasks
@@ -52,7 +52,7 @@ class Layout(ABC):
     """What messages count in: "line" or "row"."""
     first_place = 1
     dimensions: int
-    promised: int | None
+    promised: int | None = None
     """The rows that the header gives."""
     least_row_bytes: int
     typical_row_bytes: float
@@ -114,12 +114,11 @@ class _Rows:
         self.place, self.found, self.rest, self.ends_in_unk = layout.first_place, 0, bytearray(), False
         self.words: list[bytes] = []
         self.norms: list[Floats] = []
-        self.listed = None if request.word_list is None else WordList(request.word_list, request)
         check_shape(request.name, 1 if promised is None else request.wanted(promised), layout.dimensions)
         # GloVe's header does not count the <unk> at the end.
         self.most = request.wanted(sys.maxsize if promised is None else promised + 1)
         # Only the count of all rows shows that a list of words belongs to them.
-        self.limited = self.listed is None and self.most < (promised or sys.maxsize)
+        self.limited = request.word_list is None and self.most < (promised or sys.maxsize)
         if promised is None:
             expected = min(self.most, int(_SPARE_ROOM * (stream.size or 0) / layout.typical_row_bytes))
         else:
@@ -160,46 +159,33 @@ class _Rows:
         return InputError(f"{self.request.name}, {self.layout.place} {self.place:,}: {fault}")
 
     def finish(self) -> Embeddings:
-        layout = self.layout
+        layout, request = self.layout, self.request
         if not self.enough:
-            self._add_end()
+            if len(self.rest) > layout.most_row_bytes:
+                raise self._error(layout.too_long)
+            # In a file that is cut short, the end is no fault and no row: its last number may have lost digits.
+            end = layout.parse_end(self.rest)
+            if not self.stream.failure and self.found + len(end.norms) >= (layout.promised or 0):
+                room = self.add(end)
+                room[:] = end.unit[: len(room)]
         if not self.enough:
             self._check_count()
-        if self.listed is None:
-            vocabulary = decode_words(b"".join(self.words), self.request, layout.cut_from)
+        if request.word_list is None:
+            vocabulary = decode_words(b"".join(self.words), request, layout.cut_from)
         else:
-            vocabulary = self.listed.vocabulary(self.found)
+            vocabulary = listed_words(request.word_list, self.found, request)
         image, norms = self.matrix.finish(), np.concatenate(self.norms)
-        return assemble(self.request, vocabulary, image, norms, layout.dimensions, format=layout.format)
-
-    def _add_end(self) -> None:
-        """In a file that is cut short, the end is no fault and no row: its last number may have lost digits."""
-        if len(self.rest) > self.layout.most_row_bytes:
-            raise self._error(self.layout.too_long)
-        batch = self.layout.parse_end(self.rest)
-        is_whole = self.rest.endswith(b"\r") and batch.fault is None
-        is_cut = self.stream.failure or self.found + len(batch.norms) < (self.layout.promised or 0)
-        if is_whole or not is_cut:
-            room = self.add(batch)
-            room[:] = batch.unit[: len(room)]
+        return assemble(request, vocabulary, image, norms, layout.dimensions, format=layout.format)
 
     def _check_count(self) -> None:
-        name, failure, found, promised = (
-            self.request.name,
-            self.stream.failure,
-            self.found,
-            self.layout.promised,
-        )
-        if self.ends_in_unk and found - 1 == promised:
-            promised = found
-        if promised is not None and found > promised:
-            raise InputError(
-                f"{name} has {found:,} rows, but its header says {promised:,}. Correct the header."
-            )
+        name, failure, found = self.request.name, self.stream.failure, self.found
+        promised = found if self.ends_in_unk and found - 1 == self.layout.promised else self.layout.promised
         if found == promised or not found or failure not in (None, CUT_SHORT):
             self.stream.check()
+        header = "" if promised is None else f", but its header says {promised:,}"
+        if promised is not None and found > promised:
+            raise InputError(f"{name} has {found:,} rows{header}. Correct the header.")
         if failure is not None or found < (promised or 1):
-            header = "" if promised is None else f", but its header says {promised:,}"
-            cause = f": {failure}" if failure else ". It may be a cut download"
+            cause = failure or "it may be a cut download"
             remedy = f" --limit {found} (limit= in Python) reads the rows that are there." * (found > 0)
-            raise InputError(f"{name} has {found:,} whole rows{header}{cause}.{remedy}")
+            raise InputError(f"{name} has {found:,} whole rows{header}: {cause}.{remedy}")

@@ -72,7 +72,7 @@ def _number(text: Bytes, start: int) -> tuple[float, int]:
     if digits == 0 or at - start > _MAX_NUMBER_BYTES or not _ends_field(_byte(text, at)):
         return 0.0, -1
     value *= sign * _POWERS[_MAX_POWER + power]
-    if np.float32(value * (1 - _DOUBT)) != np.float32(value * (1 + _DOUBT)):
+    if np.float32(value * (1 - _DOUBT)) - np.float32(value * (1 + _DOUBT)) != 0:  # Also if both overflow.
         return 0.0, -1
     return value, at
 

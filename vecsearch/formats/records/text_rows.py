@@ -4,13 +4,13 @@
 """
 
 import csv
+import math
 import re
 import sys
 from collections import Counter
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,12 +29,11 @@ NUMBER_LIKE = re.compile(rb"[-+]?(?:[.,]?\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf|infini
 """A number, or what its writer meant for one."""
 
 _NUMBER = re.compile(rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
-_INTEGER = re.compile(rb"[-+]?\d+")
+_NUMERALS = b"0123456789+-.eE"
+_OVERFLOW = 2.0**128 - 2.0**103  # The least that float32 rounds to infinity.
 _NO_WORD = re.compile(rb"[ \t][-+.\d]")
-_LINE_END = re.compile(rb"\r\n?|\n")
+_LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n)")
 _TYPICAL_COMPRESSION = 3
-_NEAR_BYTES = 2**14  # How far to look for a line feed in a file that may have none.
-_REMEDY = "Correct or remove the line."
 
 
 class LineError(ValueError):
@@ -42,8 +41,7 @@ class LineError(ValueError):
 
 
 def fields_of(line: bytes) -> list[bytes]:
-    fields = line.strip(b" \t").replace(b"\t", b" ").split(b" ")
-    return fields if all(fields) else [field for field in fields if field]
+    return list(filter(None, line.replace(b"\t", b" ").split(b" ")))
 
 
 def untabled(line: bytes, delimiter: str) -> bytes:
@@ -74,22 +72,20 @@ def parse_line(line: bytes, vector: Floats, tabbed: bool = False, wordless: bool
     if wordless or (len(fields) == dimensions and _NO_WORD.match(line)):
         fields.insert(0, b"")
     parts, numbers = fields[:-dimensions], fields[-dimensions:]
-    if parts and not b"".join(numbers).translate(None, b"0123456789+-.eE"):
-        with suppress(ValueError):
-            vector[:] = list(map(float, numbers))
+    with suppress(ValueError):
+        values = list(map(float, numbers))
+        if parts and not b"".join(numbers).translate(None, _NUMERALS) and math.hypot(*values) < _OVERFLOW:
+            vector[:] = values
             if len(parts) == 1:
                 return parts[0]
             if not (wordless or (tabbed and b"\t" in line.strip()) or _runs_into_numbers(parts, numbers)):
-                stop = 0
-                for part in parts:
-                    stop = line.index(part, stop) + len(part)
-                return line[:stop].lstrip(b" \t")
+                return b"".join(re.split(rb"([ \t]+)", line.lstrip(b" \t"))[: 2 * len(parts) - 1])
     raise LineError(_diagnose(fields, dimensions))
 
 
 def is_decimal(field: bytes) -> bool:
     """Whether this is a number with a point or an exponent."""
-    return bool(_NUMBER.fullmatch(field)) and not _INTEGER.fullmatch(field)
+    return bool(_NUMBER.fullmatch(field)) and not field.lstrip(b"+-").isdigit()
 
 
 def _trailing_numbers(fields: list[bytes]) -> list[bytes]:
@@ -110,10 +106,10 @@ def _diagnose(fields: list[bytes], dimensions: int) -> str:
     word = b" ".join(fields[: len(fields) - len(numbers)])
     whole, first = named(word), named(fields[0])
     for field in numbers[-dimensions:]:
-        if b"," in field:
+        if not (_NUMBER.fullmatch(field) or field[-1:].isalpha()):
             return f"{whole} has {quoted(field)} for a number. Use decimal points and no commas."
-        if not _NUMBER.fullmatch(field):
-            return not_finite(word) if field[-1:].isalpha() else f"{whole} has {quoted(field)} for a number."
+    if not math.hypot(*map(float, numbers[-dimensions:])) < _OVERFLOW:
+        return not_finite(word)
     if len(numbers) == dimensions:
         return f"{first} has {len(fields) - 1:,} fields after it where {dimensions:,} are expected."
     if len(numbers) < dimensions < len(fields) and (numbers or _NUMBER.fullmatch(fields[1])):
@@ -132,13 +128,7 @@ def _count_numbers(line: bytes) -> int:
 def count_dimensions(lines: list[bytes]) -> int:
     """The numbers on most of these lines. A few may differ, because a word is empty or ends in a number."""
     counts = Counter(filter(None, map(_count_numbers, lines)))
-    tied = [count for count in counts if counts[count] == max(counts.values())]
-    for count in sorted(tied) * (len(tied) > 1):
-        with suppress(LineError), np.errstate(over="ignore"):
-            for line in lines:
-                parse_line(line, np.empty(count, np.float32), is_tabbed(lines, count))
-            return count
-    return tied[0] if tied else 0
+    return max(sorted(counts), key=counts.__getitem__, default=0)
 
 
 def is_tabbed(lines: list[bytes], dimensions: int) -> bool:
@@ -150,18 +140,6 @@ def _kernel_is_loaded() -> bool:
     return "vecsearch.formats.records.text_kernel" in sys.modules
 
 
-class Opening(NamedTuple):
-    """What the start of a file says about the rest."""
-
-    promised: int | None
-    dimensions: int
-    lines: list[bytes]
-    """The first few with vectors, `untabled` if there is a `delimiter`."""
-    first: int
-    """The number of the line that the stream has been moved to."""
-    delimiter: str | None = None
-
-
 class TextLayout(Layout):
     """Lines with or without a header."""
 
@@ -170,22 +148,23 @@ class TextLayout(Layout):
     most_row_bytes = MAX_LINE_BYTES
     too_long = f"the line is longer than the limit, {MAX_LINE_BYTES:,} bytes."
 
-    def __init__(self, stream: Stream, request: Request, opening: Opening) -> None:
-        self.promised, self.dimensions, lines, self.first_place, self._delimiter = opening
+    def __init__(
+        self, stream: Stream, request: Request, lines: list[bytes], dimensions: int, delimiter: str = ""
+    ) -> None:
+        """`lines` are the first few with vectors, `untabled` if there is a `delimiter`."""
+        self.dimensions, self._delimiter = dimensions, delimiter
         self._stream, self._wordless = stream, request.word_list is not None
         self._tabbed = not self._wordless and is_tabbed(lines, self.dimensions)
-        self.format = "GloVe text" if self.promised is None else "word2vec text"
-        if self._delimiter or self._wordless:
-            self.format = "text table"
+        self.format = "text table" if delimiter or self._wordless else "GloVe text"
         self.least_row_bytes = 2 * self.dimensions
         self.typical_row_bytes = max(sum(map(len, lines)) / max(len(lines), 1), self.least_row_bytes) + 1.0
         size = stream.size or _TYPICAL_COMPRESSION * (stream.source.size or 0)
         self._expected_bytes = min(size, request.wanted(size) * self.typical_row_bytes)
 
     def cut(self, data: bytearray, filled: int) -> tuple[int, Parse]:
-        # A final CR waits for the next chunk, which may begin with its LF.
+        undecided = filled == len(data) - PADDING  # A final CR waits for the LF that may follow it.
         end = data.rfind(b"\n", 0, filled) + 1
-        end = max(end, data.rfind(b"\r", end, max(filled - 1, 0)) + 1)
+        end = max(end, data.rfind(b"\r", end, filled - undecided) + 1)
         return end, partial(self._parse, data, end)
 
     def parse_end(self, rest: bytearray) -> Batch:
@@ -194,50 +173,32 @@ class TextLayout(Layout):
     def _parse(self, data: bytearray, end: int) -> Batch:
         """`data[:end]` is whole lines, and padding follows."""
         if self._delimiter:
-            text = b"".join(
-                untabled(bytes(line), self._delimiter) + b"\n" for line in data[:end].splitlines()
-            )
-            data, end = bytearray(text + bytes(PADDING)), len(text)
-        batch = self._until_bad_line(data, end)
-        if np.isfinite(batch.norms).all():
-            return batch
-        row = int(np.isfinite(batch.norms).argmin())
-        line = [place for place, line in enumerate(data.splitlines()) if line.strip(b" \t")][row]
-        word = batch.words.split(b"\n")[row]
-        return batch.first(row)._replace(places=line, fault=f"{not_finite(word)} {_REMEDY}")
-
-    def _until_bad_line(self, data: bytearray, end: int) -> Batch:
+            cells = (untabled(line, self._delimiter) for line in bytes(data[:end]).splitlines())
+            data = bytearray(b"\n".join([*cells, bytes(PADDING)]))
+            end = len(data) - PADDING
         vectors = np.empty((end // self.least_row_bytes + 1, self.dimensions), np.float32)
         pieces, at, rows, lines, fault = [], 0, 0, 0, None
-        compiled = (
-            max(self._expected_bytes, self._stream.position) >= KERNEL_FROM_BYTES or _kernel_is_loaded()
-        )
-        if compiled:
+        is_large = max(self._expected_bytes, self._stream.position) >= KERNEL_FROM_BYTES
+        if compiled := is_large or _kernel_is_loaded():
             from vecsearch.formats.records.text_kernel import parse_plain_lines
 
             text, spelled = np.frombuffer(data, np.uint8), np.empty(end, np.uint8)
-        with np.errstate(over="ignore"):
-            while at < end:
-                if compiled:
-                    at, rows, lines, size = parse_plain_lines(
-                        text, at, end, vectors, rows, lines, spelled, self._tabbed, self._wordless
-                    )
-                    pieces.append(spelled[:size].tobytes())
-                    if at == end:
-                        break
-                stop = data.find(b"\n", at, min(end, at + _NEAR_BYTES))
-                if stop < 0 or data.find(b"\r", at, stop) >= 0:
-                    stop, after = next(_LINE_END.finditer(data, at, end)).span()
-                else:
-                    after = stop + 1
-                try:
-                    word = parse_line(bytes(data[at:stop]), vectors[rows], self._tabbed, self._wordless)
-                except LineError as error:
-                    fault = f"{error} {_REMEDY}"
-                    break
-                if word is not None:
-                    pieces.append(word + b"\n")
-                    rows += 1
-                at, lines = after, lines + 1
+        while at < end:
+            if compiled:
+                at, rows, lines, size = parse_plain_lines(
+                    text, at, end, vectors, rows, lines, spelled, self._tabbed, self._wordless
+                )
+                pieces.append(spelled[:size].tobytes())
+            if (line := _LINE.match(data, at, end)) is None:
+                break
+            try:
+                word = parse_line(line[1], vectors[rows], self._tabbed, self._wordless)
+            except LineError as error:
+                fault = f"{error} Correct or remove the line."
+                break
+            if word is not None:
+                pieces.append(word + b"\n")
+                rows += 1
+            at, lines = line.end(), lines + 1
         unit = vectors[:rows]
         return Batch(b"".join(pieces), unit, normalize(unit, unit), lines, fault)
