@@ -72,6 +72,15 @@ def test_column_numbers_or_a_vector(read):
     assert read(",0,1\nb,1,0\n").words == ["b"]
 
 
+@pytest.mark.parametrize("delimiter", "\t,;")
+@pytest.mark.parametrize("columns", [["0.0", "1.0", "2.0"], ["1.", "2.00", "3.0"]])
+def test_column_numbers_with_decimal_points(read, assert_holds, delimiter, columns):
+    assert_holds(read(table([["", *columns], *rows_of("abcd")], delimiter)), "abcd", VECTORS)
+    with pytest.raises(VecsearchError, match="a header row or a vector"):
+        read(table([["word", *columns], *rows_of("abcd")], delimiter))
+    assert read(table([["word", *columns], *rows_of("abcd")], " ")).words == ["word", *"abcd"]
+
+
 @pytest.mark.parametrize(
     ("file", "message"),
     [

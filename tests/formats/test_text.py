@@ -64,6 +64,10 @@ def test_a_first_word_that_ends_in_a_whole_number_does_not_set_the_dimension(rea
     assert_holds(read("apollo 11 0.1 0.2\nb 0.3 0.4\n"), ["apollo 11", "b"], [[0.1, 0.2], [0.3, 0.4]])
 
 
+def test_an_empty_word_does_not_set_the_dimension(read, assert_holds):
+    assert_holds(read(" 0.1 0.2\nb 0.3 0.4\n"), ["", "b"], [[0.1, 0.2], [0.3, 0.4]])
+
+
 def test_one_dimension_and_whole_numbers(read, assert_holds):
     assert_holds(read("7 0.5\n8 -2\n"), ["7", "8"], [[0.5], [-2]])
     assert_holds(read("2 1\n7 5\n8 -2\n"), ["7", "8"], [[5], [-2]])

@@ -11,7 +11,8 @@ import numpy.typing as npt
 
 from vecsearch.errors import InputError
 from vecsearch.formats.request import Request
-from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.arrays import Bytes, Floats
+from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.parallel import spans
 from vecsearch.store import segment as store
 from vecsearch.store.embeddings import Embeddings
@@ -38,9 +39,7 @@ def check_shape(name: str, rows: int, dimensions: int) -> None:
     if rows <= 0:
         raise InputError(f"{name} holds no vectors: its header gives {rows:,} rows")
     if not 1 <= dimensions <= store.MAX_DIMENSIONS:
-        raise InputError(
-            f"{name} has {dimensions:,} dimensions: the limits are 1 and {store.MAX_DIMENSIONS:,}"
-        )
+        raise InputError(f"{name} has {dimensions:,} dimensions, but must have 1 to {store.MAX_DIMENSIONS:,}")
     if rows > store.MAX_ROWS or rows * dimensions * 4 > MAX_BYTES:
         raise InputError(
             f"{name} promises {rows:,} vectors of {dimensions:,} dimensions. "
@@ -68,17 +67,18 @@ class GrowingMatrix:
         self.rows += count
         return unit[used : used + count]
 
-    def finish(self) -> Bytes:
-        """The image, as from `store.allocate`, that holds all the rows."""
+    @cached_property
+    def whole(self) -> tuple[Bytes, Floats]:
+        """Once all rows are there, an image and its matrix, as from `store.allocate`, that begin with them."""
         if len(self._segments) == 1 and (self._expected or self.rows * self.dimensions * 8 > _SEGMENT_BYTES):
-            return self._segments.pop()[0]
+            return self._segments.pop()[:2]
         image, whole = store.allocate(self.rows, self.dimensions)
         start = 0
         while self._segments:
             _, unit, used = self._segments.pop(0)
             whole[start : start + used] = unit[:used]
             start += used
-        return image
+        return image, whole
 
 
 def decode_words(lines: bytes, request: Request, cut_from: int = 0) -> Vocabulary:
@@ -122,33 +122,26 @@ def _is_cut(word: bytes, encoding: str, cut_from: int) -> bool:
 
 
 def assemble(
-    request: Request,
-    vocabulary: Vocabulary,
-    image: Bytes,
-    norms: Floats,
-    dimensions: int,
-    counts: Ints | None = None,
-    **more: Any,
+    request: Request, vocabulary: Vocabulary, matrix: GrowingMatrix, norms: Floats, **more: Any
 ) -> Embeddings:
-    """Embeddings from unit rows in an image from `store.allocate`. `more` are their other fields."""
+    """Embeddings from unit rows and their lengths. `more` are their other fields."""
     if not np.isfinite(norms).all():
-        row = np.flatnonzero(~np.isfinite(norms))[:1]
-        raise InputError(f"{request.name}, row {row[0] + 1:,}: {not_finite(vocabulary.take(row)[0])}")
-    repeats = vocabulary.repeats()
-    if len(repeats):
+        row = np.isfinite(norms).argmin()
+        raise InputError(f"{request.name}, row {row + 1:,}: {not_finite(vocabulary.words[row])}")
+    image, unit = matrix.whole
+    if len(repeats := vocabulary.repeats()):
         log.warning(
             "%s: dropped %s row(s) whose word was already there. The first is %s.",
             *(request.name, f"{len(repeats):,}", quoted(vocabulary.take(repeats[:1])[0])),
         )
         kept = np.delete(np.arange(len(norms)), repeats)
-        unit = image[store.HEADER_SIZE :].view(np.float32).reshape(-1, dimensions)
-        for start, stop in spans(len(kept), block_rows(dimensions), int(repeats[0])):
+        for start, stop in spans(len(kept), block_rows(matrix.dimensions), int(repeats[0])):
             unit[start:stop] = unit[kept[start:stop]]
         vocabulary, norms = Vocabulary(vocabulary.take(kept)), norms[kept]
-        counts = None if counts is None else counts[kept]
-    return Embeddings(
-        vocabulary, Store(store.Segment.adopt(image, norms, dimensions)), request.name, counts=counts, **more
-    )
+        if more.get("counts") is not None:
+            more["counts"] = more["counts"][kept]
+    vectors = Store(store.Segment.adopt(image, norms, matrix.dimensions))
+    return Embeddings(vocabulary, vectors, request.name, **more)
 
 
 def assemble_blocks(
@@ -163,7 +156,7 @@ def assemble_blocks(
     check_shape(request.name, len(vocabulary), dimensions)
     matrix = GrowingMatrix(dimensions, len(vocabulary) if believed else 0)
     norms = np.concatenate([store.normalize(block, matrix.reserve(len(block))) for block in blocks])
-    return assemble(request, vocabulary, matrix.finish(), norms, dimensions, **more)
+    return assemble(request, vocabulary, matrix, norms, **more)
 
 
 def read_blocks(

@@ -7,12 +7,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import numpy.typing as npt
 
 from vecsearch.errors import InputError, file_error, one_of
 from vecsearch.formats.assembly import block_slices, quoted
@@ -27,17 +25,15 @@ from vecsearch.text.streams import open_stream
 
 FORMATS = ("text", "binary", "glove", "npy", "faiss")
 
-_BY_SUFFIX = {
-    ".txt": "text",
-    ".vec": "text",
-    ".bin": "binary",
-    ".npy": "npy",
-    ".faiss": "faiss",
-    ".index": "faiss",
-}
+_SUFFIXES = {"text": (".txt", ".vec"), "binary": (".bin",), "npy": (".npy",), "faiss": (".faiss", ".index")}
+_BY_SUFFIX = {suffix: format for format, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _WITH_WORD_LIST = ("npy", "faiss")
 _TEXT_GROWTH = 8  # Times the memory of its numbers that a row needs while it becomes text.
-_LEAST_POWER = -45
+_POWERS = range(-45, 39)  # Those of ten that a float32 can have.
+# The four-byte parts of " -1.23456789e-05", by value, padded with zero bytes.
+_LEADS = np.array([f" {sign}{digit}." for sign in ("", "-") for digit in range(10)], "S4").view(np.uint32)
+_DIGITS = np.array([f"{digits:04}" for digits in range(10_000)], "S4").view(np.uint32)
+_EXPONENTS = np.array([f"e{power:03}" if power else "" for power in _POWERS], "S4").view(np.uint32)
 _MILLISECOND = 10**6
 _MARK = 731_900
 """The nanoseconds past the millisecond in the modification time that an exported matrix and its list share.
@@ -76,9 +72,7 @@ def export(
             other = "text or npy" if _reads_back(word, "text") else "a saved index (vecsearch index)"
             raise InputError(f"The {format} format cannot hold the word {quoted(word)}. Use {other}.")
     if words[0].startswith("\ufeff") and format not in ("text", "binary"):
-        raise InputError(
-            f"The first word, {quoted(words[0])}, would be read back as a byte order mark. Use text."
-        )
+        raise InputError(f"The first word, {quoted(words[0])}, starts with a byte order mark. Use text.")
     listed = format in _WITH_WORD_LIST
     output = _replacing_pair(Path(path), embeddings.vocabulary.blob.tobytes()) if listed else replacing(path)
     with output as plain, _compressor(plain, path) as file:
@@ -118,19 +112,14 @@ def _replacing_pair(path: Path, words: bytes) -> Iterator[BinaryIO]:
     own = _is_marked(path, listing)
     try:
         same = listing.is_file() and listing.stat().st_size == len(words) and listing.read_bytes() == words
-        claimant = None if same else next(_other_matrices(path), None)
-        foreign = not (same or own) and listing.exists()
+        if not same and (other := next(_other_matrices(path, listing), None)):
+            raise InputError(f"{other} takes its words from {listing}, as {path} would. Choose another name.")
+        if not (same or own) and listing.exists():
+            raise InputError(
+                f"Exporting would replace the words in {listing}. Remove it, or use another name."
+            )
     except OSError as error:
         raise file_error(error, listing, "write") from None
-    if claimant:
-        raise InputError(
-            f"{claimant} takes its words from {listing}, as {path} would. Choose another output name."
-        )
-    if foreign:
-        raise InputError(
-            f"The words of {path} would replace {listing}, which holds others. "
-            "Remove that file, or choose another output name."
-        )
     with nullcontext() if same else replacing(listing) as list_file, replacing(path) as file:
         if list_file:
             list_file.write(words)
@@ -155,15 +144,11 @@ def _is_marked(matrix: Path, listing: Path) -> bool:
     return False
 
 
-def _other_matrices(path: Path) -> Iterator[Path]:
+def _other_matrices(path: Path, listing: Path) -> Iterator[Path]:
     """Those that read the same word list as `path`."""
-    listing = word_list_of(path)
     for other in path.parent.glob(glob.escape(listing.name.removesuffix(".words.txt")) + "*"):
-        if (
-            word_list_of(other) == listing
-            and other.is_file()
-            and not (path.exists() and other.samefile(path))
-        ):
+        is_same = other.is_file() and path.exists() and other.samefile(path)
+        if other.is_file() and not is_same and word_list_of(other) == listing:
             with suppress(InputError), open_stream(other) as stream:
                 if stream.peek(len(MAGIC)) == MAGIC:
                     yield other
@@ -184,37 +169,17 @@ def _reads_back(word: str, format: str) -> bool:
 def _rows(words: list[str], vectors: Floats, format: str) -> bytes:
     if format in _WITH_WORD_LIST:
         return vectors.tobytes()
-    if format == "binary":
-        return b"".join(
-            b"%s %s\n" % (word.encode(), row.data) for word, row in zip(words, vectors, strict=True)
-        )
-    lines = zip(words, _as_text(vectors), strict=True)
-    return b"".join(b"%s%s\n" % (word.encode(), numbers) for word, numbers in lines)
-
-
-@cache
-def _pieces() -> tuple[npt.NDArray[np.uint32], ...]:
-    """The four-byte parts of " -1.23456789e-05", by value, padded with zero bytes."""
-    parts = (
-        [f" {sign}{digit}." for sign in ("", "-") for digit in range(10)],
-        [f"{digits:04}" for digits in range(10_000)],
-        [f"e{power:03}" if power else "" for power in range(_LEAST_POWER, 39)],
-    )
-    return tuple(np.array(part, "S4").view(np.uint32) for part in parts)
+    numbers = [b" " + row.tobytes() for row in vectors] if format == "binary" else _as_text(vectors)
+    return b"".join(b"%s%s\n" % (word.encode(), row) for word, row in zip(words, numbers, strict=True))
 
 
 def _as_text(vectors: Floats) -> list[bytes]:
     """Each row's numbers, a space before each, with the nine digits that bring any float32 back exactly."""
-    leads, digits, exponents = _pieces()
     sizes = np.abs(vectors, dtype=np.float64)
-    powers = np.floor(np.log10(np.where(sizes > 0, sizes, 1))).astype(np.intp) - _LEAST_POWER
-    scales = 10.0 ** (8 - np.arange(_LEAST_POWER, 39))
+    powers = np.floor(np.log10(np.where(sizes > 0, sizes, 1))).astype(np.intp) - _POWERS.start
+    scales = 10.0 ** (8 - np.array(_POWERS))
     nine = np.minimum(sizes * scales[powers] + 0.5, 999_999_999).astype(np.uint32)
     five, one = nine // 10**4, nine // 10**8
-    parts = (
-        leads[one + 10 * (vectors < 0)],
-        digits[five - one * 10**4],
-        digits[nine - five * 10**4],
-        exponents[powers],
-    )
+    lead = _LEADS[one + 10 * (vectors < 0)]
+    parts = lead, _DIGITS[five - one * 10**4], _DIGITS[nine - five * 10**4], _EXPONENTS[powers]
     return [row.tobytes().translate(None, b"\0") for row in np.stack(parts, axis=2)]

@@ -6,19 +6,12 @@ import struct
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.formats.assembly import (
-    GrowingMatrix,
-    assemble,
-    block_rows,
-    check_shape,
-    decode_words,
-    read_blocks,
-)
+from vecsearch.formats.assembly import GrowingMatrix, assemble, check_shape, decode_words, read_blocks
 from vecsearch.formats.request import Request
-from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.store.segment import HEADER_SIZE, normalize
+from vecsearch.store.segment import normalize
 from vecsearch.store.subwords import MAX_NGRAM, Subwords
 from vecsearch.text.streams import Stream
 
@@ -28,7 +21,10 @@ _UNMARKED = re.compile(rb"..\0\0.{20}(?:[\1-\3]\0\0\0){2}", re.DOTALL)
 
 _SETTINGS = "<i24xiiii12xii12x"
 _ENTRY = re.compile(rb"([^\0]*+)\0(.{8}).|.+", re.DOTALL)
+_FORMAT = "fastText model"
 _SUPERVISED = 3
+_NEWEST_VERSION = 12
+_TASK_WORDS = 4096
 
 
 def is_model(head: bytes) -> bool:
@@ -39,11 +35,9 @@ def read(stream: Stream, request: Request) -> Embeddings:
     marked = stream.peek(4) == _MAGIC
     version = _unpack(stream, "<4xi")[0] if marked else 0
     dimensions, model, buckets, shortest, longest, entries, rows = _unpack(stream, _SETTINGS)
-    if version > 12:
-        raise InputError(
-            f"{request.name} is a fastText model of version {version}. The newest that can be read is 12."
-        )
-    if version < 12 and model == _SUPERVISED:
+    if version > _NEWEST_VERSION:
+        raise InputError(f"{request.name} is a fastText model of version {version}, which is too new.")
+    if version < _NEWEST_VERSION and model == _SUPERVISED:
         longest = 0
     check_shape(request.name, rows, dimensions)
     check_shape(request.name, rows + max(buckets, 0), dimensions)
@@ -52,23 +46,19 @@ def read(stream: Stream, request: Request) -> Embeddings:
     pruned = marked and _unpack(stream, "<q")[0] >= 0
     words, counts = _read_dictionary(stream, entries)
     if pruned or (marked and _unpack(stream, "?")[0]):
-        raise InputError(
-            f"{request.name} is a quantized fastText model (.ftz). Use the .bin or .vec it came from."
-        )
+        raise InputError(f"{request.name} is a quantized fastText model (.ftz). Use its .bin or .vec.")
     wanted = request.wanted(rows)
     lines = b"\n".join([*words[:wanted], b""])
     if _unpack(stream, "<qq") != (rows + buckets, dimensions) or lines.count(b"\n") != wanted:
         raise _damaged(stream)
     vocabulary = decode_words(lines, request)
 
-    image, vectors = _read_matrix(stream, rows, wanted, dimensions)
-    subwords = None
+    matrix = _read_matrix(stream, rows, wanted, dimensions)
+    vectors, subwords = matrix.whole[1], None
     if buckets and longest >= max(shortest, 1):
-        table = _read_matrix(stream, buckets, buckets, dimensions)[1]
+        table = _read_matrix(stream, buckets, buckets, dimensions).whole[1][:buckets]
         if not np.isfinite([table.min(), table.max()]).all():
-            raise InputError(
-                f"{request.name} has NaN or infinity in its subword vectors. Its training diverged."
-            )
+            raise InputError(f"{request.name} has NaN or infinity in its subwords. Its training diverged.")
         subwords = Subwords(table, shortest, longest, request.encoding.partition(":")[0].removesuffix("-sig"))
     norms = np.empty(wanted, np.float32)
 
@@ -84,11 +74,9 @@ def read(stream: Stream, request: Request) -> Embeddings:
         if request.progress is not None:
             request.progress(span[1], wanted)
 
-    run_tasks(compose, spans(wanted, min(8 * block_rows(dimensions), 4096)), request.threads)
-    counted = counts[:wanted] if counts[:wanted].min() > 0 else None
-    return assemble(
-        request, vocabulary, image, norms, dimensions, counted, subwords=subwords, format="fastText model"
-    )
+    run_tasks(compose, spans(wanted, _TASK_WORDS), request.threads)
+    real = counts[:wanted] if counts[:wanted].min() > 0 else None
+    return assemble(request, vocabulary, matrix, norms, counts=real, subwords=subwords, format=_FORMAT)
 
 
 def _damaged(stream: Stream) -> InputError:
@@ -117,11 +105,10 @@ def _read_dictionary(stream: Stream, entries: int) -> tuple[list[bytes], Ints]:
     return words, np.frombuffer(b"".join(counts), np.int64)
 
 
-def _read_matrix(stream: Stream, rows: int, kept: int, dimensions: int) -> tuple[Bytes, Floats]:
-    """Pass over `rows` rows, and keep the first of them, as they are, in an image."""
+def _read_matrix(stream: Stream, rows: int, kept: int, dimensions: int) -> GrowingMatrix:
+    """Pass over `rows` rows, and keep the first of them, as they are."""
     matrix = GrowingMatrix(dimensions, kept if kept * dimensions * 4 <= stream.plausible_size else 0)
     for block in read_blocks(stream, rows, dimensions, np.float32):
         room = matrix.reserve(min(len(block), kept - matrix.rows))
         room[:] = block[: len(room)]
-    image = matrix.finish()
-    return image, image[HEADER_SIZE:].view(np.float32).reshape(-1, dimensions)[:kept]
+    return matrix

@@ -21,9 +21,9 @@ from vecsearch.text.streams import Stream
 PICKLE_MAGIC = tuple(bytes((0x80, protocol)) for protocol in (2, 3, 4, 5))
 
 
-def convert(model: Any, limit: int | None = None, threads: int = 1, documents: bool = False) -> Embeddings:
+def convert(model: Any, threads: int = 1) -> Embeddings:
     """A copy of the vectors in a KeyedVectors, Word2Vec, FastText or Doc2Vec object."""
-    return _convert(model, Request(type(model).__name__, limit, threads, documents=documents))
+    return _convert(model, Request(type(model).__name__, threads=threads))
 
 
 def _convert(model: Any, request: Request) -> Embeddings:
@@ -37,9 +37,7 @@ def _convert(model: Any, request: Request) -> Embeddings:
         )
     keyed = model.dv if request.documents else getattr(model, "wv", model)
     if not hasattr(keyed, "index_to_key") or not hasattr(keyed, "vectors"):
-        raise InputError(
-            f"{request.name} is a {kind}, not gensim's KeyedVectors, Word2Vec, FastText or Doc2Vec"
-        )
+        raise InputError(f"{request.name} is a {kind}, not gensim's KeyedVectors or a model that has them")
     # Room that was never filled, and the row of a repeated word, have None for a key.
     rows = np.flatnonzero([key is not None for key in keyed.index_to_key])[: request.limit]
     if not len(rows) or len(keyed.vectors) <= rows[-1]:
@@ -49,9 +47,8 @@ def _convert(model: Any, request: Request) -> Embeddings:
     blocks = (keyed.vectors[rows[part]] for part in block_slices(len(rows), dimensions))
     subwords = None
     if getattr(keyed, "bucket", 0) and keyed.max_n >= max(keyed.min_n, 1):
-        subwords = Subwords(
-            np.array(keyed.vectors_ngrams, np.float32, order="C"), int(keyed.min_n), int(keyed.max_n)
-        )
+        buckets = np.array(keyed.vectors_ngrams, np.float32, order="C")
+        subwords = Subwords(buckets, int(keyed.min_n), int(keyed.max_n))
     return assemble_blocks(
         request,
         vocabulary,
@@ -74,11 +71,11 @@ def _real_counts(keyed: Any, rows: Ints) -> Ints | None:
     return None if invented or known[rows].min() <= 0 else known[rows]
 
 
-def _require_gensim(feature: str) -> None:
+def _gensim(module: str) -> Any:
     try:
-        import gensim  # noqa: F401
+        return getattr(__import__("gensim", fromlist=[module]), module)
     except ImportError:
-        raise MissingPackageError(feature, "gensim") from None
+        raise MissingPackageError("Reading gensim's own files and models", "gensim") from None
 
 
 def read_pickle(stream: Stream, request: Request) -> Embeddings:
@@ -87,13 +84,11 @@ def read_pickle(stream: Stream, request: Request) -> Embeddings:
             f"{request.name} is a pickle, as gensim saves them. Loading one runs any code in it. "
             "If you trust its source, pass --allow-pickle (allow_pickle=True in Python)."
         )
-    _require_gensim("Reading gensim's own files")
-    from gensim.utils import SaveLoad
-
+    load = _gensim("utils").SaveLoad.load
     try:
         # An absolute path cannot be taken for a URL. Large arrays lie in files beside it.
         path = str(Path(stream.name).absolute())
-        model = SaveLoad.load(path, mmap=None if path.endswith((".gz", ".bz2")) else "c")
+        model = load(path, mmap=None if path.endswith((".gz", ".bz2")) else "c")
     except MemoryError:
         raise
     except FileNotFoundError as error:
@@ -117,9 +112,7 @@ def fetch(name: str) -> Path:
         raise MissingFileError(f"{name!r} is not the name of a model, such as gensim:glove-wiki-gigaword-100")
     if local_copy(name).is_file():
         return local_copy(name)
-    _require_gensim("Downloading gensim's models")
-    from gensim import downloader
-
+    downloader = _gensim("downloader")
     try:
         with redirect_stdout(sys.stderr):  # Its progress must not mix with results.
             models = downloader.info()["models"]

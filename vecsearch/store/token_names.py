@@ -77,8 +77,8 @@ class _MarkedWords(Vocabulary):
         return Ragged(alike.offsets, rows[order]).only(wanted[order])
 
     def suggest(self, word: str) -> list[str]:
-        near = self.spellings(self._texts.suggest(word))
-        return list(dict.fromkeys(self.take(near.values[near.offsets[:-1]])))
+        rows = self.rows(self._texts.suggest(word))
+        return self.take(rows[rows >= 0])
 
 
 def _from_bytes(text: str) -> str:

@@ -253,7 +253,7 @@ class Vocabulary:
         words: Sequence[bytes | str] = lines if len(lines) == len(rows) else self.take(rows)
         seen: dict[bytes | str, int] = {}
         firsts = np.fromiter(map(seen.setdefault, words, rows.tolist()), np.int64)
-        return rows[firsts != rows]
+        return rows[np.flatnonzero(firsts != rows)]
 
     @cached_property
     def _letter_sets(self) -> npt.NDArray[np.uint32]:

@@ -1,12 +1,13 @@
 """A file's bytes, whether it is plain, compressed or inside a zip."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, Self
 
 from vecsearch.errors import InputError, MissingFileError, file_error
 from vecsearch.runtime.files import PathLike
@@ -19,25 +20,21 @@ _PIECE = 2**18
 _SMALL_GZIP = 2**20
 _BEST_COMPRESSION = 16
 _MOST_LISTED = 30
+_CLUTTER = re.compile(r"^__MACOSX/|/$|\.DS_Store$")
 
 
 class Stream:
     """Bytes in order. An error ends the stream and is kept in `failure`, so what came before is usable."""
 
     def __init__(
-        self,
-        file: Any,
-        name: str,
-        size: int | None,
-        progress: Progress | None = None,
-        source: "Stream | None" = None,
+        self, file: Any, name: str, size: int | None, progress: Progress | None, source: Self | None = None
     ) -> None:
         self.name, self.progress = name, progress
         self.size = size
         """The bytes in all, if the file is plain and no pipe."""
         self.failure: str | None = None
         self.position = 0
-        self.source = source or self
+        self.source: Stream = source or self
         """The stream that is on disk: this one, or the one that it decompresses."""
         self._file, self._ahead = file, b""
 
@@ -58,9 +55,7 @@ class Stream:
 
     def _fill(self, room: memoryview) -> int:
         filled = 0
-        while (rest := room[filled : filled + _PIECE]) and (
-            count := self._attempt(self._file.readinto1, rest)
-        ):
+        while filled < len(room) and (count := self._attempt(self._file.readinto1, room[filled:][:_PIECE])):
             filled += count
         return filled
 
@@ -150,7 +145,7 @@ def decompressed(plain: Stream) -> Stream:
         opener = import_module("lzma").open
     else:
         return plain
-    return Stream(opener(plain), plain.name, None, source=plain)
+    return Stream(opener(plain), plain.name, None, None, plain)
 
 
 def _zip_member(file: BinaryIO, name: str, member: str | None) -> IO[bytes]:
@@ -158,7 +153,7 @@ def _zip_member(file: BinaryIO, name: str, member: str | None) -> IO[bytes]:
 
     try:
         archive = zipfile.ZipFile(file)
-        members = [one for one in archive.namelist() if not _is_clutter(one)]
+        members = [one for one in archive.namelist() if not _CLUTTER.search(one)]
         if member in members or (member is None and len(members) == 1):
             return archive.open(member or members[0])
     except Exception as error:  # zipfile has no one error for damage, passwords and unknown methods.
@@ -172,7 +167,3 @@ def _zip_member(file: BinaryIO, name: str, member: str | None) -> IO[bytes]:
     if member is None:
         raise InputError(f"{name} holds {len(members):,} files. Pick one by its path:{listing}")
     raise MissingFileError(f"{file.name} holds no {member}. Pick one of these:{listing}")
-
-
-def _is_clutter(member: str) -> bool:
-    return member.endswith(("/", ".DS_Store")) or member.startswith("__MACOSX/")

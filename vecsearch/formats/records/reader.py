@@ -174,8 +174,7 @@ class _Rows:
             vocabulary = decode_words(b"".join(self.words), request, layout.cut_from)
         else:
             vocabulary = listed_words(request.word_list, self.found, request)
-        image, norms = self.matrix.finish(), np.concatenate(self.norms)
-        return assemble(request, vocabulary, image, norms, layout.dimensions, format=layout.format)
+        return assemble(request, vocabulary, self.matrix, np.concatenate(self.norms), format=layout.format)
 
     def _check_count(self) -> None:
         name, failure, found = self.request.name, self.stream.failure, self.found

@@ -6,6 +6,7 @@
 import csv
 import math
 import re
+import struct
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -75,7 +76,7 @@ def parse_line(line: bytes, vector: Floats, tabbed: bool = False, wordless: bool
     with suppress(ValueError):
         values = list(map(float, numbers))
         if parts and not b"".join(numbers).translate(None, _NUMERALS) and math.hypot(*values) < _OVERFLOW:
-            vector[:] = values
+            struct.pack_into(f"{dimensions}f", vector.data, 0, *values)
             if len(parts) == 1:
                 return parts[0]
             if not (wordless or (tabbed and b"\t" in line.strip()) or _runs_into_numbers(parts, numbers)):
@@ -126,8 +127,9 @@ def _count_numbers(line: bytes) -> int:
 
 
 def count_dimensions(lines: list[bytes]) -> int:
-    """The numbers on most of these lines. A few may differ, because a word is empty or ends in a number."""
-    counts = Counter(filter(None, map(_count_numbers, lines)))
+    """The numbers on most of these lines. A few may seem to have more, because a word ends in a number."""
+    worded = [line for line in lines if not _NO_WORD.match(line)]
+    counts = Counter(filter(None, map(_count_numbers, worded or lines)))
     return max(sorted(counts), key=counts.__getitem__, default=0)
 
 
