@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vecsearch.evaluation.matching import DEFAULT_VOCABULARY
+from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matches
 
 
 def candidates(index):
@@ -12,7 +12,7 @@ def candidates(index):
 def triples(index, report):
     """The rows of a, b and c for each question that the report answered."""
     questions = report.predictions.questions
-    rows, _ = report.protocol.match(index, questions.words)
+    rows = Matches(index._embeddings, report.protocol, questions.words).rows
     return rows[questions.inputs[report.predictions.answered]]
 
 

@@ -160,7 +160,7 @@ def test_a_report_does_not_keep_the_vectors():
 )
 def test_near_misses(pair):
     one, other = pair.split("/")
-    assert is_near_miss(one, ["x", other]) and is_near_miss(other, [one])
+    assert is_near_miss(one, ("x", other)) and is_near_miss(other, (one,))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_near_misses(pair):
 )
 def test_other_words_are_no_near_misses(pair):
     one, other = pair.split("/")
-    assert not is_near_miss(one, [other])
+    assert not is_near_miss(one, (other,))
 
 
 # Correct / answered. A near-tie can move a count by one or two.

@@ -125,11 +125,11 @@ def test_odd_words_are_words(read):
         (joined(",") + "p,q,r\n", "line 4: .* has 3"),
         (joined(",") + "p,,r,s\n", "line 4: .* has 3"),
         (joined(",", ",x\n"), "line 1: .* header row"),
-        ("a,b,c,d\n" + joined(",") + "p,q,r,s,t\n", "line 5: 5 cells"),
-        ("a,b,c,d\n" + joined(",") + "p,q,r\n", "line 5: nothing in the column 'd'"),
+        ("a,b,c,d\n" + joined(",") + "p,q,r,s,t\n", "line 5: expected 4 cells as in the header"),
+        ("a,b,c,d\n" + joined(",") + "p,q,r\n", "line 5: expected 4 cells as in the header"),
         (joined(",") + '"p,q,r,s\n', "line 4: not valid CSV"),
-        (joined(" ") + "p\xa0q r s\n", "line 4: .* no-break"),
-        ("question\xa0questions\xa0car\xa0cars\n" + joined(" "), "line 1: .* no-break"),
+        (joined(" ") + "p\xa0q r s\n", r"line 4: .*p\\xa0q.* has 3"),
+        ("question\xa0questions\xa0car\xa0cars\n" + joined(" "), r"line 1: .*question\\xa0.* has 1"),
         (joined(" ") + "p\0 q r s\n", "line 4: a NUL"),
         ("section,b,c,d\n" + joined(","), "line 1: .* no column 'a'"),
         ("", "no analogy questions"),
@@ -166,7 +166,7 @@ def test_names_and_lists():
 
 def test_msr(tmp_path):
     (tmp_path / "x.questions").write_text("good better rough\n\ncat cats dog\ngo went see\n")
-    with pytest.raises(VecsearchError, match=r"x\.answers is missing"):
+    with pytest.raises(VecsearchError, match=r"Cannot read .*x\.answers"):
         read_analogies(tmp_path / "x.questions")
     (tmp_path / "x.answers").write_text("The three answers\nJJ_JJR rougher\nNN_NNS dogs\nVB_VBD saw\n")
     for path in (tmp_path, tmp_path / "x.questions", tmp_path / "x.answers"):

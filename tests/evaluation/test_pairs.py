@@ -6,7 +6,7 @@ from scipy import stats
 
 import vecsearch
 from vecsearch import Index, VecsearchError, score_pairs
-from vecsearch.evaluation.correlation import pearson, spearman, weighted_pearson, weighted_ranks
+from vecsearch.evaluation.correlation import correlations, weighted_pearson, weighted_ranks
 from vecsearch.evaluation.readers import word_pairs
 from vecsearch.evaluation.readers.word_pairs import BUILT_IN, built_in_folder, read_pairs
 
@@ -59,9 +59,9 @@ def test_a_blank_score_is_counted(read, text):
         (CLEAN + "sun,moon,nan\n", "line 4: the score 'nan'"),
         ("sun,moon,n/a\n" + CLEAN, "line 1: the score 'n/a'"),
         (CLEAN + "sun,moon,7,35\n", "line 4: expected two words"),
-        (CLEAN + "sun,7.35\n", "line 4: a word or the score is missing"),
+        (CLEAN + "sun,7.35\n", "line 4: expected two words and a score"),
         (CLEAN + "Total,,12.85\n", "line 4: expected two words"),
-        ("cat,dog,7,35\nold,new,1,5\n", "line 1: .* more than three columns"),
+        ("cat,dog,7,35\nold,new,1,5\n", "line 1: expected three columns, or a header"),
         ("word1,word2,x,y\ncat,dog,1,2\n", "line 1: which column"),
         ("word1,word2,score\n", "no scored pairs"),
         ("", "no scored pairs"),
@@ -109,8 +109,8 @@ def test_case_and_refusals(monkeypatch):
 def test_correlations_agree_with_scipy(triples):
     x, y, weights = np.array(triples, np.float64).T
     assume(np.ptp(x) and np.ptp(y))
-    assert pearson(x * 1e200, y) == pytest.approx(stats.pearsonr(x, y)[0], abs=1e-9)
-    assert spearman(x, y) == pytest.approx(stats.spearmanr(x, y)[0], abs=1e-9)
+    expected = stats.pearsonr(x, y)[0], stats.spearmanr(x, y)[0]
+    assert correlations(x * 1e200, y, "set") == pytest.approx(expected, abs=1e-9)
     repeated = stats.spearmanr(x.repeat(weights.astype(int)), y.repeat(weights.astype(int)))[0]
     weighted = weighted_pearson(weighted_ranks(x, weights), weighted_ranks(y, weights), weights)
     assert weighted == pytest.approx(repeated, abs=1e-9)

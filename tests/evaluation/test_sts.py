@@ -88,7 +88,7 @@ def test_two_files():
 @pytest.mark.parametrize(
     ("gold", "message"),
     [
-        (None, "there is no STS.gs.x.txt"),
+        (None, "0 columns of numbers.*STS.gs.*beside"),
         ("1\n2\n3\n", "4 pairs, but STS.gs.x.txt has 3 lines"),
         ("1\n2\n3\n4\n5\n", "has 5 lines"),
         ("1\n2\nthree\n4\n", "STS.gs.x.txt, line 3"),
@@ -106,8 +106,8 @@ def test_bad_gold_files(gold, message):
     ("name", "text", "message"),
     [
         ("set", "\n", "is empty"),
-        ("STS.gs.x.txt", "1\n2\n", "Give the file of sentences, STS.input.x.txt"),
-        ("set", lines("{a}\t{b}"), "no column of scores"),
+        ("STS.gs.x.txt", "1\n2\n", "0 of text.*give the sentences .STS.input"),
+        ("set", lines("{a}\t{b}"), "0 columns of numbers.*--gold"),
         ("set", lines("{s}\t{s}\t{a}\t{b}"), "Add a header"),
         ("set", lines("{s}\t{a}\t{b}") + "3\talone\n", "line 5: expected a score and two sentences"),
         ("set", lines("{s}\t{a}\t{b}") + "high\ta\tb\n", "line 5: the score 'high'"),
@@ -141,6 +141,13 @@ def test_a_worked_example():
     assert (report.within, score_sts(encoder, "set", tolerance=0.5).within) == (0.5, 0.75)
     with pytest.raises(VecsearchError, match="tolerance"):
         score_sts(encoder, "set", tolerance=np.nan)
+
+
+def test_the_report_names_the_vectors_that_the_encoder_holds(monkeypatch):
+    encoder = SentenceEncoder(Index(["x", "y"], [[1, 0], [0.6, 0.8]]), "mean")
+    monkeypatch.setattr(encoder.index, "_embeddings", vecsearch.load()._embeddings)
+    report = score_sts(encoder, [(5, "x", "x"), (3, "x", "y")])
+    assert (report.vectors, report.cosines.tolist()) == ("vectors", pytest.approx([1, 0.6]))
 
 
 def test_no_known_word_is_an_error_that_names_some(encoder):

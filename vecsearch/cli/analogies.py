@@ -2,31 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from vecsearch.cli.options import Command, Source, engine_option, json_option, many_vectors_option
+from vecsearch.cli.options import Source, engine_option, json_option, many_vectors_option, stacked
 from vecsearch.cli.output import progress_bar, say
-from vecsearch.cli.scoring import (
-    finish,
-    matching_options,
-    print_conclusions,
-    print_grid,
-    print_records,
-    protect_inputs,
-    run_contests,
-)
-from vecsearch.evaluation.report.contests import Contest, without_repeats
-from vecsearch.evaluation.report.summaries import analogy_figures, sections_grid, summary_grid
+from vecsearch.cli.scoring import Run, matching_options, print_grid
+from vecsearch.evaluation.report.summaries import Contest, analogy_figures, sections_grid, summary_grid
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.analogies.results import AnalogyReport
     from vecsearch.evaluation.readers.questions import AnalogySet
     from vecsearch.index.words import Index
 
-_OPTIONS = (
+protocol_options = stacked(
     click.option(
         "--method",
         default="3cosadd",
@@ -34,31 +24,16 @@ _OPTIONS = (
         metavar="NAME",
         help="3cosadd, 3cosmul, pair-direction, 3cosavg, lrcos, or a baseline: only-c, reversed.",
     ),
-    click.option(
-        "-k",
-        "--k",
-        default=1,
-        type=click.IntRange(1),
-        metavar="N",
-        help="Count an answer among the best N words.",
-    ),
+    click.option("-k", "--k", default=1, type=click.IntRange(1), metavar="N", help="The best N words count."),
     click.option("--keep-inputs", is_flag=True, help="Let a, b and c be answers."),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="The seed of lrcos.  [default: 0]"),
     engine_option(),
+    matching_options,
 )
+"""The keywords of `score_analogies`."""
 
 
-def protocol_options(command: Command) -> Command:
-    """The keywords of `score_analogies`."""
-    command = matching_options(command)
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-def analogy_contests(
-    sets: Sequence[str], encoding: str, engine: str, **protocol: Any
-) -> "list[Contest[AnalogyReport]]":
+def analogy_contests(sets: Sequence[str], encoding: str, engine: str, **protocol: Any) -> list[Contest]:
     """Read the sets and check the options, so that a mistake shows before any model is loaded."""
     from vecsearch.evaluation.analogies.protocol import Protocol
     from vecsearch.evaluation.analogies.scoring import score_analogies
@@ -67,21 +42,16 @@ def analogy_contests(
 
     Protocol(**protocol).check_engine(engine)
 
-    def score(questions: "AnalogySet", index: "Index") -> "AnalogyReport":
+    def score(index: "Index", questions: "AnalogySet") -> "AnalogyReport":
         with progress_bar(f"Answering {questions.name}") as progress:
             return score_analogies(index, questions, engine=engine, progress=progress, **protocol)
 
-    read = (read_analogies(source, encoding) for source in sets)
-    return without_repeats(
-        Contest(one.name, one.files, partial(score, one), compare_analogies) for one in read
-    )
+    return Contest.of([read_analogies(source, encoding) for source in sets], score, compare_analogies)
 
 
 def _print_sections(model: str, report: "AnalogyReport") -> None:
-    say(
-        f"{report.name} on {model}"
-        + " (a sample: scores do not compare with published ones)" * report.is_sample
-    )
+    caution = " (a sample: scores do not compare with published ones)" * report.is_sample
+    say(f"{report.name} on {model}{caution}")
     print_grid(sections_grid(report))
     if report.unknown:
         examples = ", ".join(word[:30] for word in report.missing_words[:5])
@@ -93,9 +63,7 @@ def _print_sections(model: str, report: "AnalogyReport") -> None:
 @click.command()
 @click.argument("sets", nargs=-1, metavar="[SET]...")
 @protocol_options
-@click.option(
-    "--sections", is_flag=True, help="Show the sections also when there are several models or sets."
-)
+@click.option("--sections", is_flag=True, help="Show the sections also for several models or sets.")
 @click.option("--predictions", metavar="FILE", help="Write every question's answer: .csv, .tsv or .jsonl.")
 @json_option
 @many_vectors_option
@@ -118,14 +86,15 @@ def analogies(
     if predictions == "-":
         raise click.UsageError("--predictions takes a file: standard output holds the scores.")
     contests = analogy_contests(sets or ["google"], **options)
+    run = Run(sources, contests)
     if predictions:
-        protect_inputs(predictions, sources, contests)
+        run.protect_inputs(predictions)
     with replacing(predictions) if predictions else nullcontext() as file:
-        failures = run_contests(sources, contests)
+        run.hold()
         if file and predictions:
             write_predictions(file, predictions, contests, options["k"])
     if as_json:
-        print_records(contests)
+        run.print_records()
     else:
         reports = [item for contest in contests for item in contest.reports.items()]
         many = len(sources) * len(contests) > 1
@@ -136,5 +105,5 @@ def analogies(
         if many:
             print_grid(summary_grid(contests, analogy_figures))
         seconds, answered = sum(one.seconds for _, one in reports), sum(one.answered for _, one in reports)
-        print_conclusions(contests, f"Time: {seconds:.3g} s, {answered / seconds:,.0f} questions a second.")
-    finish(failures)
+        run.print_conclusions(f"Time: {seconds:.3g} s, {answered / seconds:,.0f} questions a second.")
+    run.finish()

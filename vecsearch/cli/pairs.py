@@ -2,37 +2,23 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
-from vecsearch.cli.scoring import (
-    finish,
-    matching_options,
-    print_conclusions,
-    print_grid,
-    print_records,
-    run_contests,
-)
-from vecsearch.evaluation.report.contests import Contest, without_repeats
-from vecsearch.evaluation.report.summaries import pair_figures, summary_grid
-
-if TYPE_CHECKING:
-    from vecsearch.evaluation.pairs import PairReport
+from vecsearch.cli.scoring import Run, matching_options, print_grid
+from vecsearch.evaluation.report.summaries import Contest, pair_figures, summary_grid
 
 
-def pair_contests(sets: Sequence[str], encoding: str, **protocol: Any) -> "list[Contest[PairReport]]":
+def pair_contests(sets: Sequence[str], encoding: str, **protocol: Any) -> list[Contest]:
     """With no `sets`, the built-in ones."""
     from vecsearch.evaluation.comparison import compare_pairs
     from vecsearch.evaluation.pairs import score_pairs
     from vecsearch.evaluation.readers.word_pairs import BUILT_IN, read_pairs
 
     read = (read_pairs(source, encoding) for source in sets or BUILT_IN)
-    return without_repeats(
-        Contest(one.name, one.files, partial(score_pairs, pairs=one, **protocol), compare_pairs)
-        for one in read
-    )
+    return Contest.of(read, partial(score_pairs, **protocol), compare_pairs)
 
 
 @click.command()
@@ -46,15 +32,12 @@ def pairs(sets: tuple[str, ...], sources: list[Source], as_json: bool, **options
     A SET is simlex999 (similarity), wordsim353 (relatedness), or a table of two words and a score.
     The default is both built-in sets.
     """
-    contests = pair_contests(sets, **options)
-    failures = run_contests(sources, contests)
+    run = Run(sources, pair_contests(sets, **options))
+    run.hold()
     if as_json:
-        print_records(contests)
+        run.print_records()
     else:
-        print_grid(summary_grid(contests, pair_figures))
-        unscored = {one.name: one.unscored for contest in contests for one in contest.reports.values()}
-        remarks = (
-            f"{name}: {count:,} left out for a blank score." for name, count in unscored.items() if count
-        )
-        print_conclusions(contests, *remarks)
-    finish(failures)
+        print_grid(summary_grid(run.contests, pair_figures))
+        gaps = (contest.test_set for contest in run.contests if contest.test_set.unscored)
+        run.print_conclusions(*(f"{one.name}: {one.unscored:,} left out for a blank score." for one in gaps))
+    run.finish()

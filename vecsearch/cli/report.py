@@ -1,6 +1,6 @@
 """`vecsearch report`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -8,21 +8,18 @@ from vecsearch.cli.analogies import analogy_contests, protocol_options
 from vecsearch.cli.options import Source, many_vectors_option
 from vecsearch.cli.output import note, say
 from vecsearch.cli.pairs import pair_contests
-from vecsearch.cli.scoring import finish, protect_inputs, run_contests
+from vecsearch.cli.scoring import Run
 from vecsearch.evaluation.names import without_folders
-from vecsearch.evaluation.report.contests import Contest
-
-if TYPE_CHECKING:
-    from vecsearch.evaluation.sts import StsReport
+from vecsearch.evaluation.report.summaries import Contest
 
 
-def _sts_contest(path: str, encoding: str) -> "Contest[StsReport]":
+def _sts_contests(paths: tuple[str, ...], encoding: str) -> list[Contest]:
     from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
     from vecsearch.evaluation.sts import score_sentence_pairs
     from vecsearch.sentences.encoder import SentenceEncoder
 
-    pairs = read_sentence_pairs(path, encoding)
-    return Contest(path, pairs.files, lambda index: score_sentence_pairs(SentenceEncoder(index), pairs))
+    read = (read_sentence_pairs(path, encoding) for path in paths)
+    return Contest.of(read, lambda index, pairs: score_sentence_pairs(SentenceEncoder(index), pairs))
 
 
 @click.command()
@@ -59,19 +56,16 @@ def report(
         word_pairs = pair_contests(pairs, **matching)
     else:
         note("The built-in word pairs are left out: they come with gensim, which is not installed.")
-    sentences = [_sts_contest(path, options["encoding"]) for path in sts]
-    contests: list[Contest[Any]] = [*analogies, *word_pairs, *sentences]
-    for defaults in ([] if sets else analogies, [] if pairs else word_pairs):
-        for contest in defaults:
-            contest.is_default = True
-    paths = [*(one.name for one in contests), *(source.path for source in sources if source.path)]
-    paths += filter(None, [sources[0].keywords["word_list"]])
-    protect_inputs(output, sources, contests)
+    sentences = _sts_contests(sts, options["encoding"]) if sts else []
+    for contest in ([] if sets else analogies) + ([] if pairs else word_pairs):
+        contest.is_default = True
+    run = Run(sources, [*analogies, *word_pairs, *sentences])
+    paths = [*sets, *pairs, *sts, *(source.path for source in sources), sources[0].keywords["word_list"]]
+    run.protect_inputs(output)
     with replacing(output) as file:
-        failures = run_contests(sources, contests)
-        notes = [f"Not scored: {failure}" for failure in failures]
-        notes += [line for contest in contests for line in contest.skipped]
-        notes = [without_folders(line, paths) for line in notes]
+        run.hold()
+        notes = [f"Not scored: {failure}" for failure in run.failures] + run.skipped
+        notes = [without_folders(line, filter(None, paths)) for line in notes]
         file.write(render_page(analogies, word_pairs, sentences, notes).encode("utf-8", "replace"))
     say(f"Wrote {output}")
-    finish(failures)
+    run.finish()

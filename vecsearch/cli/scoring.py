@@ -1,65 +1,100 @@
 """What the commands that score many models on many sets share."""
 
-from collections.abc import Sequence
-from typing import Any
+import gc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
-from vecsearch.cli.options import Command, Source, encoding_option, refuse_overwrite, restrict_vocab_option
+from vecsearch.cli.options import Source, encoding_option, refuse_overwrite, restrict_vocab_option, stacked
 from vecsearch.cli.output import note, print_json, print_table, say
+from vecsearch.errors import VecsearchError
 from vecsearch.evaluation.names import distinct_names
-from vecsearch.evaluation.report.contests import Contest, Run
-from vecsearch.evaluation.report.summaries import Grid, protocols, verdicts
+from vecsearch.evaluation.report.summaries import NAME_COLUMNS, Contest, Grid, protocols, verdicts
 
-FAILED = 2
+if TYPE_CHECKING:
+    from vecsearch.index.words import Index
 
-
-def matching_options(command: Command) -> Command:
-    """`restrict_vocab`, `case_sensitive` and `encoding`."""
-    case = click.option("--case-sensitive", is_flag=True, help="Match words only in the case that they have.")
-    return restrict_vocab_option("300000")(case(encoding_option(command)))
-
-
-def protect_inputs(output: str, sources: Sequence[Source], contests: Sequence[Contest[Any]]) -> None:
-    files = (file for contest in contests for file in contest.files)
-    refuse_overwrite(output, *(source.path for source in sources), *files)
+matching_options = stacked(
+    restrict_vocab_option("300000"),
+    click.option("--case-sensitive", is_flag=True, help="Match words only in the case that they have."),
+    encoding_option,
+)
 
 
-def run_of(sources: Sequence[Source]) -> Run:
-    names = distinct_names(source.path or "sample" for source in sources)
-    return Run({name: source.load for name, source in zip(names, sources, strict=True)}, note)
+class Run:
+    """Scores the models one at a time, and goes on after a failure."""
 
+    def __init__(self, sources: Sequence[Source], contests: Sequence[Contest] = ()) -> None:
+        self.sources, self.contests = sources, contests
+        self.failures: list[str] = []
+        self.skipped: list[str] = []
 
-def run_contests(sources: Sequence[Source], contests: Sequence[Contest[Any]]) -> list[str]:
-    """Returns what went wrong. That ends the command only if nothing at all was scored."""
-    run = run_of(sources)
-    run.hold(contests)
-    if not any(contest.reports for contest in contests):
-        raise click.exceptions.Exit(FAILED)
-    return run.failures
+    def protect_inputs(self, output: str) -> None:
+        files = (file for contest in self.contests for file in contest.test_set.files)
+        refuse_overwrite(output, *(source.path for source in self.sources), *files)
 
+    def fail(self, message: object) -> None:
+        note(f"Error: {message}")
+        self.failures.append(str(message))
 
-def finish(failures: Sequence[str]) -> None:
-    """A script must be able to tell that some results are missing."""
-    if failures:
-        raise click.exceptions.Exit(FAILED)
+    def each_model(self, work: Callable[[str, "Index"], None]) -> None:
+        names = distinct_names(source.path or "sample" for source in self.sources)
+        for model, source in zip(names, self.sources, strict=True):
+            if model != names[0]:
+                gc.collect()
+            try:
+                work(model, source.load())
+            except VecsearchError as error:
+                self.fail(error)
+            except MemoryError:
+                self.fail(f"{model} does not fit in memory. --limit reads only its first words.")
 
+    def hold(self) -> None:
+        """Fill in the reports and comparisons. Failures end the command only if nothing at all was scored."""
+        self.each_model(self._score)
+        if not any(contest.reports for contest in self.contests):
+            if not self.failures:
+                self.fail("no default set can be scored. Name a set in the language of the vectors.")
+            self.finish()
+        for contest in self.contests:
+            if contest.compare is not None and len(contest.reports) > 1:
+                try:
+                    contest.comparison = contest.compare(contest.reports)
+                except VecsearchError as error:
+                    note(f"Warning: no comparison. {error}")
 
-def print_records(contests: Sequence[Contest[Any]]) -> None:
-    print_json(record for contest in contests for record in contest.records())
+    def _score(self, model: str, index: "Index") -> None:
+        for contest in self.contests:
+            try:
+                contest.reports[model] = contest.score(index, contest.test_set)
+            except VecsearchError as error:
+                if contest.is_default:
+                    self.skipped.append(f"The default set {contest.test_set.name} is skipped: {error}")
+                    note(self.skipped[-1])
+                else:
+                    self.fail(error)
+
+    def print_records(self) -> None:
+        print_json(record for contest in self.contests for record in contest.records())
+
+    def print_conclusions(self, *remarks: str) -> None:
+        """What follows the scores: the protocol, `remarks` and the comparisons."""
+        for line in (*(f"Protocol: {protocol}." for protocol in protocols(self.contests)), *remarks):
+            say(line)
+        for title, grid, caveats in verdicts(self.contests):
+            say()
+            say(f"{title}:")
+            print_grid(grid)
+            for caveat in caveats:
+                say(caveat)
+
+    def finish(self) -> None:
+        """A script must be able to tell that some results are missing."""
+        if self.failures:
+            raise click.exceptions.Exit(2)
 
 
 def print_grid(grid: Grid) -> None:
-    print_table(grid.header, *grid.groups, text_columns=grid.text_columns)
-
-
-def print_conclusions(contests: Sequence[Contest[Any]], *remarks: str) -> None:
-    """What follows the scores: the protocol, `remarks` and the comparisons."""
-    for line in (*(f"Protocol: {protocol}." for protocol in protocols(contests)), *remarks):
-        say(line)
-    for title, grid, caveats in verdicts(contests):
-        say()
-        say(f"{title}:")
-        print_grid(grid)
-        for caveat in caveats:
-            say(caveat)
+    header, groups = list(grid[0][0]), ([list(row.values()) for row in group] for group in grid)
+    print_table(header, *groups, text_columns=len(NAME_COLUMNS.intersection(header)))

@@ -1,14 +1,15 @@
 """`vecsearch sts`."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
 from vecsearch.cli.output import print_json, say
-from vecsearch.cli.scoring import finish, print_grid, run_of
+from vecsearch.cli.scoring import Run, print_grid
 from vecsearch.cli.sentences_options import Design, encoder_options
-from vecsearch.evaluation.report.summaries import Grid, sts_figures
+from vecsearch.evaluation.report.summaries import sts_figures
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.sts import StsReport
@@ -63,16 +64,15 @@ def sts(
             for pairs, group in zip(sets, groups, strict=True):
                 group.append(score_sentence_pairs(encoder, pairs, tolerance, training))
 
-    run = run_of(sources)
+    run = Run(sources)
     run.each_model(score)
     if as_json:
         print_json(report.to_dict() for group in groups for report in group)
     elif any(groups):
-        several = len(sources) > 1
-        print_grid(Grid.of([[_row(report, several) for report in group] for group in groups], 2 + several))
+        print_grid([[_row(report, len(sources) > 1) for report in group] for group in groups if group])
         for remark in dict.fromkeys(line for group in groups for one in group for line in _remarks(one)):
             say(remark)
-    finish(run.failures)
+    run.finish()
 
 
 def _row(report: "StsReport", with_vectors: bool) -> dict[str, str]:
@@ -80,15 +80,11 @@ def _row(report: "StsReport", with_vectors: bool) -> dict[str, str]:
     return {**names, **sts_figures(report), f"Within {report.tolerance:g}": f"{report.within:.1%}"}
 
 
-def _remarks(report: "StsReport") -> list[str]:
-    remarks = []
+def _remarks(report: "StsReport") -> Iterator[str]:
     if report.unscored:
-        remarks.append(f"pairs left out for a blank score: {report.unscored:,}.")
+        yield f"{report.name}: pairs left out for a blank score: {report.unscored:,}."
     if report.empty:
-        remarks.append(f"sentences with no word in {report.vectors}, scored as 0: {report.empty:,}.")
-    if (calibration := report.calibration) is not None:
-        remarks.append(
-            f"calibrated on {calibration.pairs:,} pairs of {calibration.name}, "
-            f"leaving out {calibration.shared:,} that the two share."
-        )
-    return [f"{report.name}: {remark}" for remark in remarks]
+        yield f"{report.name}: sentences with no word in {report.vectors}, scored as 0: {report.empty:,}."
+    if fit := report.calibration:
+        used = f"{fit.pairs:,} pairs of {fit.name}, leaving out {fit.shared:,} that the two share"
+        yield f"{report.name}: calibrated on {used}."

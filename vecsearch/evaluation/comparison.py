@@ -10,7 +10,7 @@ import numpy as np
 
 from vecsearch.errors import InputError, whole_number
 from vecsearch.evaluation.analogies.results import AnalogyReport
-from vecsearch.evaluation.correlation import Doubles, spearman, weighted_pearson, weighted_ranks
+from vecsearch.evaluation.correlation import Doubles, correlations, weighted_pearson, weighted_ranks
 from vecsearch.evaluation.names import distinct_names
 from vecsearch.evaluation.pairs import PairReport
 from vecsearch.runtime.arrays import Floats, Ints
@@ -85,11 +85,10 @@ class Comparison:
         most = max(self.answered.values())
         for model, count in self.answered.items():
             if 2 * count < most:
+                remedy = " Leave it out to compare the others on more." * (len(names) > 2)
                 found.append(
                     f"{names[model]} shrinks the shared {self.items}: it can answer {count:,}, where another "
-                    f"model can answer {most:,}."
-                    + " Leave it out to compare the others on more."
-                    * (len(names) > 2)
+                    f"model can answer {most:,}.{remedy}"
                 )
         if self.word_pairs < LEAST_PAIRS:
             found.append(
@@ -113,18 +112,13 @@ class Comparison:
         scores = ", ".join(f"{model} {self.scores[model].value:.4f}" for model in self.ranking)
         return f"<Comparison {self.name!r}, {self.measure} on {self.common:,} in common: {scores}>"
 
-    def for_model(self, model: str) -> dict[str, Any]:
-        """One model's part of `to_dict`."""
-        versus = {other: difference.to_dict() for other, difference in self.differences[model].items()}
-        return {**self.scores[model].to_dict(), "candidates": self.candidates.get(model), "versus": versus}
-
-    def facts(self) -> dict[str, Any]:
-        """The part of `to_dict` that holds for all models."""
-        return {"measure": self.measure, "common": self.common, "caveats": self.caveats()}
-
     def to_dict(self) -> dict[str, Any]:
-        models = {model: self.for_model(model) for model in self.scores}
-        return {"set": self.name, **self.facts(), "word_pairs": self.word_pairs, "models": models}
+        models = {}
+        for model, score in self.scores.items():
+            versus = {other: gap.to_dict() for other, gap in self.differences[model].items()}
+            models[model] = {**score.to_dict(), "candidates": self.candidates.get(model), "versus": versus}
+        facts = {"measure": self.measure, "common": self.common, "caveats": self.caveats()}
+        return {"set": self.name, **facts, "word_pairs": self.word_pairs, "models": models}
 
 
 def compare_analogies(
@@ -161,17 +155,9 @@ def compare_analogies(
     with np.errstate(invalid="ignore"):
         accuracies = totals[:-1] / totals[-1]
     observed = right[:-1].mean(axis=1, dtype=np.float64)
-    scores, differences = _summarize(list(named), observed, accuracies, totals[-1] / len(first), units, 1)
-    return Comparison(
-        name=questions.name,
-        measure="accuracy",
-        common=len(first),
-        word_pairs=units,
-        scores=scores,
-        differences=differences,
-        answered=answered,
-        candidates={model: report.candidates for model, report in named.items()},
-    )
+    candidates = {model: report.candidates for model, report in named.items()}
+    summary = _summarize(list(named), observed, accuracies, totals[-1] / len(first), units, widest=1)
+    return Comparison(questions.name, "accuracy", len(first), units, *summary, answered, candidates)
 
 
 def compare_pairs(
@@ -184,28 +170,25 @@ def compare_pairs(
     common = np.logical_and.reduce([report.known for report in named.values()])
     gold = pairs.gold[common]
     sides = [report.similarities[common[report.known]] for report in named.values()]
-    observed = np.array(
-        [spearman(gold, side, f"{pairs.name}, on the pairs that all models know") for side in sides]
-    )
+    name = f"{pairs.name}, on the pairs that all models know"
+    _, observed = np.transpose([correlations(gold, side, name) for side in sides])
 
     def correlate(draws: Floats) -> Doubles:
         weights = draws.T.astype(np.float64, order="C")
         ranks = weighted_ranks(gold, weights)
         return np.array([weighted_pearson(ranks, weighted_ranks(side, weights), weights) for side in sides])
 
-    correlations = _resample(correlate, len(gold), resamples, seed)
-    scores, differences = _summarize(list(named), observed, correlations, np.ones(resamples), len(gold), 2)
+    resampled = _resample(correlate, len(gold), resamples, seed)
+    summary = _summarize(list(named), observed, resampled, np.ones(resamples), len(gold), widest=2)
     answered = {model: report.answered for model, report in named.items()}
-    return Comparison(pairs.name, "spearman", len(gold), len(gold), scores, differences, answered)
+    return Comparison(pairs.name, "spearman", len(gold), len(gold), *summary, answered)
 
 
 def _named(reports: Iterable[R] | Mapping[str, R], kind: type[R]) -> dict[str, R]:
     given = reports.values() if isinstance(reports, Mapping) else reports
     listed = list(given) if isinstance(given, Iterable) else []
     if not listed or not all(isinstance(report, kind) for report in listed):
-        raise InputError(
-            f"A comparison takes a list or a dictionary of {kind.__name__}s: score each model first"
-        )
+        raise InputError(f"A comparison takes a list or a dict of {kind.__name__}s: score each model first")
     names = map(str, reports) if isinstance(reports, Mapping) else (report.model for report in listed)
     return dict(zip(distinct_names(names), listed, strict=True))
 
@@ -244,11 +227,6 @@ def _resample(statistic: Callable[[Floats], Doubles], units: int, resamples: int
     return np.hstack([single_threaded_blas(statistic)(some) for some in draws])
 
 
-def _score(value: float, draws: Doubles) -> Estimate:
-    low, high = np.nanpercentile(np.append(draws, value), [2.5, 97.5]).tolist()
-    return Estimate(float(value), low, high)
-
-
 def _gap(value: float, draws: Doubles, sizes: Doubles, widest: float) -> Difference:
     """The interval is all gaps that the test does not reject.
 
@@ -270,17 +248,17 @@ def _summarize(
     names: list[str], observed: Doubles, draws: Doubles, sizes: Doubles, units: int, widest: float
 ) -> tuple[dict[str, Estimate], dict[str, dict[str, Difference]]]:
     """`sizes` are the resamples' sizes as shares of the set's. `widest` is the largest gap there can be."""
-    scores = {name: Estimate(float(value)) for name, value in zip(names, observed, strict=True)}
-    gaps = {
-        (a, b): Difference(float(observed[a] - observed[b])) for a, b in permutations(range(len(names)), 2)
-    }
+    scores = {name: Estimate(value) for name, value in zip(names, observed.tolist(), strict=True)}
+    gaps = {(a, b): Difference(scores[a].value - scores[b].value) for a, b in permutations(names, 2)}
     if units >= LEAST_PAIRS:
-        scores = {name: _score(observed[n], draws[n]) for n, name in enumerate(names)}
-        gaps = {(a, b): _gap(gap.value, draws[a] - draws[b], sizes, widest) for (a, b), gap in gaps.items()}
+        drawn = dict(zip(names, draws, strict=True))
+        bounds = np.nanpercentile(np.column_stack((draws, observed)), [2.5, 97.5], axis=1)
+        scores = dict(zip(names, map(Estimate, observed.tolist(), *bounds.tolist()), strict=True))
+        gaps = {(a, b): _gap(gap.value, drawn[a] - drawn[b], sizes, widest) for (a, b), gap in gaps.items()}
     tests = sorted((gap.p_value, a, b) for (a, b), gap in gaps.items() if a < b and gap.p_value is not None)
     adjusted = 0.0
     for place, (p_value, a, b) in enumerate(tests):
         adjusted = min(1.0, max(adjusted, (len(tests) - place) * p_value))
         for both in ((a, b), (b, a)):
             gaps[both] = replace(gaps[both], adjusted_p_value=adjusted)
-    return scores, {one: {names[b]: gap for (a, b), gap in gaps.items() if names[a] == one} for one in names}
+    return scores, {a: {b: gaps[a, b] for b in names if b != a} for a in names}

@@ -25,29 +25,18 @@ def weighted_pearson(first: Doubles, second: Doubles, weights: Doubles) -> Doubl
     with np.errstate(all="ignore"):
         shares = weights / weights.sum(axis=-1, keepdims=True)
         x, y = (side - np.vecdot(shares, side)[..., None] for side in (first, second))
-        result: Doubles = np.vecdot(shares, x * y) / np.sqrt(
-            np.vecdot(shares, x * x) * np.vecdot(shares, y * y)
-        )
-    return result.clip(-1, 1)
+        spread = np.sqrt(np.vecdot(shares, x * x) * np.vecdot(shares, y * y))
+        return np.asarray(np.vecdot(shares, x * y) / spread).clip(-1, 1)
 
 
-def _sides(gold: npt.ArrayLike, predicted: npt.ArrayLike, name: object) -> tuple[Doubles, Doubles]:
-    sides = np.asarray(gold, np.float64), np.asarray(predicted, np.float64)
-    if len(sides[0]) < 2:
-        raise InputError(f"{name}: a correlation needs at least two scored pairs, not {len(sides[0])}")
-    for what, side in zip(("gold score", "similarity"), sides, strict=True):
+def correlations(gold: Doubles, predicted: Doubles, name: str) -> tuple[float, float]:
+    """Pearson's and Spearman's. Never NaN: where no correlation exists, an error that starts with `name`."""
+    if len(gold) < 2:
+        raise InputError(f"{name}: a correlation needs at least two scored pairs, not {len(gold)}")
+    for what, side in (("gold score", gold), ("similarity", predicted)):
         if side.min() == side.max():
             raise InputError(f"{name}: every pair has the {what} {side[0]:g}, so there is no correlation")
-    return sides
-
-
-def pearson(gold: npt.ArrayLike, predicted: npt.ArrayLike, name: object = "The test set") -> float:
-    """Never NaN: where no correlation exists, an error that starts with `name`."""
-    x, y = (side / np.abs(side).max() for side in _sides(gold, predicted, name))
-    return float(weighted_pearson(x, y, np.ones(len(x))))
-
-
-def spearman(gold: npt.ArrayLike, predicted: npt.ArrayLike, name: object = "The test set") -> float:
-    """`pearson` of the ranks."""
-    x, y = (weighted_ranks(side, np.ones(len(side))) for side in _sides(gold, predicted, name))
-    return pearson(x, y)
+    once = np.ones(len(gold))
+    linear = weighted_pearson(gold / np.abs(gold).max(), predicted / np.abs(predicted).max(), once)
+    ranked = weighted_pearson(weighted_ranks(gold, once), weighted_ranks(predicted, once), once)
+    return float(linear), float(ranked)

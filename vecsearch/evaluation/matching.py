@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from vecsearch.errors import InputError, whole_number
-from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Ints, Ragged
+from vecsearch.store.embeddings import Embeddings
 from vecsearch.text.folding import normalized
 
 DEFAULT_VOCABULARY = 300_000
@@ -38,46 +38,47 @@ class Matching:
         """The keywords that ask for this protocol."""
         return {name: value for name, value in asdict(self).items() if name != "candidates"}
 
-    def applied_to(self, index: Index) -> Self:
-        """The protocol with the words that `index` really has."""
-        if not isinstance(index, Index):
-            raise InputError(f"The vectors must be an Index, from vecsearch.load, not {type(index).__name__}")
-        stop, pieces = self.stop(index), contents(index).names.pieces
+    def applied_to(self, embeddings: Embeddings) -> Self:
+        """The protocol with the words that `embeddings` really has."""
+        size, pieces = len(embeddings.store), embeddings.names.pieces
+        stop = min(self.restrict_vocab or size, size)
         words = stop if pieces is None else stop - int(pieces[:stop].sum())
         return replace(self, restrict_vocab=stop, candidates=words)
 
-    def stop(self, index: Index) -> int:
-        return min(self.restrict_vocab or len(index), len(index))
 
-    def match(self, index: Index, words: Sequence[str]) -> tuple[Ints, Ragged]:
-        """Each word's earliest row or -1, and all its rows. A zero vector or a piece of a word is no match."""
-        spellings = contents(index).names.spellings(words)
-        keep = (spellings.values < self.stop(index)) & (contents(index).store.norms[spellings.values] > 0)
-        if (pieces := contents(index).names.pieces) is not None:
-            keep &= ~pieces[spellings.values]
-        if self.case_sensitive:
-            found = zip(spellings.owners.tolist(), contents(index).names.texts(spellings.values), strict=True)
-            keep &= np.array([_composed(words[word]) == _composed(other) for word, other in found], np.bool_)
-        spellings = spellings.only(keep)
-        known = spellings.lengths > 0
-        rows = np.full(len(words), -1)
-        rows[known] = spellings.values[spellings.offsets[:-1][known]]
-        return rows, spellings
+class Matches:
+    """Where `words` are among the first `stop` rows. A zero vector or a piece of a word is no match."""
 
-    def nothing_known(self, index: Index, what: str, missing: Sequence[str]) -> InputError:
-        """The error for a set of which `index` can answer nothing."""
-        return InputError(
-            f"{contents(index).name} can answer no {what} ({self}). "
-            f"Among the missing words: {', '.join(repr(word[:40]) for word in missing[:8])}."
-        )
+    def __init__(self, embeddings: Embeddings, protocol: Matching, words: Sequence[str]) -> None:
+        self.words, self.stop = words, protocol.restrict_vocab or len(embeddings.store)
+        found = embeddings.names.spellings(words)
+        keep = (found.values < self.stop) & (embeddings.store.norms[found.values] > 0)
+        if (pieces := embeddings.names.pieces) is not None:
+            keep &= ~pieces[found.values]
+        if protocol.case_sensitive:
+            both = zip(found.owners.tolist(), embeddings.names.texts(found.values), strict=True)
+            keep &= np.array([normalized("NFC", words[n]) == normalized("NFC", one) for n, one in both], bool)
+        self.spellings = found.only(keep)  # All the rows of each word.
+        self.rows = first_values(self.spellings, -1)  # The earliest of them, which stands for the word.
 
+    def earliest(self, rows: Ints) -> Ints:
+        """For each of `rows`, the earliest row of the word that it spells, or -1 if that is none of `words`."""
+        earliest = np.full(self.stop, -1)
+        earliest[self.spellings.values] = self.rows[self.spellings.owners]
+        return earliest[rows]
 
-def missing_words(words: Sequence[str], used: Ints, rows: Ints) -> tuple[str, ...]:
-    """The words in `used` that have no row, the most used first."""
-    uses = np.bincount(used.ravel(), minlength=len(words)) * (rows < 0)
-    order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
-    return tuple(words[word] for word in order.tolist())
+    def missing(self, used: Ints) -> tuple[str, ...]:
+        """The words in `used` that have no row, the most used first."""
+        uses = np.bincount(used.ravel(), minlength=len(self.words)) * (self.rows < 0)
+        return tuple(self.words[word] for word in np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)])
 
 
-def _composed(word: str) -> str:
-    return normalized("NFC", word)
+def first_values(lists: Ragged, otherwise: int) -> Ints:
+    """The first value of each list that has one."""
+    return np.where(lists.lengths > 0, np.append(lists.values, otherwise)[lists.offsets[:-1]], otherwise)
+
+
+def nothing_known(model: str, what: str, missing: Sequence[str]) -> InputError:
+    """The error for a set of which a model can answer nothing."""
+    examples = ", ".join(repr(word[:40]) for word in missing[:8])
+    return InputError(f"{model} can answer no {what}. Among the missing words: {examples}.")

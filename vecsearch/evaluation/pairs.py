@@ -4,13 +4,12 @@ import logging
 import re
 import time
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from vecsearch.evaluation.correlation import Doubles, pearson, spearman
-from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matching, missing_words
+from vecsearch.evaluation.correlation import Doubles, correlations
+from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matches, Matching, nothing_known
 from vecsearch.evaluation.readers.questions import numbered
 from vecsearch.evaluation.readers.scored_pairs import PairSource, ScoredPairs
 from vecsearch.evaluation.readers.word_pairs import read_pairs
@@ -82,33 +81,31 @@ def score_pairs(
     The defaults are gensim's protocol. Pairs with an unknown word are left out, and lower the coverage.
     """
     started = time.perf_counter()
-    protocol = Matching(restrict_vocab, bool(case_sensitive)).applied_to(index)
+    embeddings = contents(index)
+    protocol = Matching(restrict_vocab, bool(case_sensitive)).applied_to(embeddings)
     pairs = read_pairs(pairs, encoding)
-    words, numbers = numbered(list(chain.from_iterable(zip(pairs.left, pairs.right, strict=True))))
-    both = numbers.reshape(-1, 2)
-    rows, _ = protocol.match(index, words)
-    if rows[both].min(axis=1).max() < 0 and all(map(_TAGGED.fullmatch, words)):
+    words, numbers = numbered([word for pair in zip(pairs.left, pairs.right, strict=True) for word in pair])
+    matches, both = Matches(embeddings, protocol, words), numbers.reshape(-1, 2)
+    if matches.rows[both].min(axis=1).max() < 0 and all(map(_TAGGED.fullmatch, words)):
         log.warning("%s: the vectors lack the tags -n, -v and -j, so words are matched without.", pairs.name)
-        rows, _ = protocol.match(index, [word[:-2] for word in words])
-    missing = missing_words(words, both, rows)
-    known = rows[both].min(axis=1) >= 0
+        matches = Matches(embeddings, protocol, [word[:-2] for word in words])
+    known = matches.rows[both].min(axis=1) >= 0
     if not known.any():
-        raise protocol.nothing_known(index, f"pair of {pairs.name}", missing)
-    first, second = rows[both[known]].T
-    used, places = distinct_rows(np.stack((first, second)), len(index))
-    unit = contents(index).store.rows(used)
-    similarities = pair_cosines(unit, places[0], unit, places[1]).astype(np.float64)
-    name, gold = f"{contents(index).name} on {pairs.name}", pairs.gold[known]
+        raise nothing_known(embeddings.name, f"pair of {pairs.name} ({protocol})", matches.missing(both))
+    used, (first, second) = distinct_rows(matches.rows[both[known]].T.copy(), matches.stop)
+    unit = embeddings.store.rows(used)
+    similarities = pair_cosines(unit, first, unit, second).astype(np.float64)
+    pearson, spearman = correlations(pairs.gold[known], similarities, f"{embeddings.name} on {pairs.name}")
     return PairReport(
         name=pairs.name,
-        model=contents(index).name,
-        is_sample=contents(index).is_sample,
-        spearman=spearman(gold, similarities, name),
-        pearson=pearson(gold, similarities, name),
+        model=embeddings.name,
+        is_sample=embeddings.is_sample,
+        spearman=spearman,
+        pearson=pearson,
         protocol=protocol,
         seconds=time.perf_counter() - started,
         pairs=pairs,
         known=known,
         similarities=similarities,
-        missing_words=missing,
+        missing_words=matches.missing(both),
     )

@@ -3,20 +3,18 @@
 import logging
 import numbers
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.evaluation.correlation import Doubles, pearson, spearman
+from vecsearch.evaluation.correlation import Doubles, correlations
+from vecsearch.evaluation.matching import nothing_known
 from vecsearch.evaluation.readers.scored_pairs import PairSource, ScoredPairs
 from vecsearch.evaluation.readers.sts_sets import read_sentence_pairs
-from vecsearch.index.words import contents
 from vecsearch.runtime.files import PathLike
+from vecsearch.sentences.encoder import SentenceEncoder
 from vecsearch.text.folding import fold
-
-if TYPE_CHECKING:
-    from vecsearch.sentences.encoder import SentenceEncoder
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +70,7 @@ class StsReport:
 
 
 def score_sts(
-    encoder: "SentenceEncoder",
+    encoder: SentenceEncoder,
     path: PairSource,
     *,
     gold: PathLike | None = None,
@@ -105,28 +103,22 @@ def warn_about_scale(pairs: ScoredPairs, training: ScoredPairs | None) -> None:
 
 
 def score_sentence_pairs(
-    encoder: "SentenceEncoder",
+    encoder: SentenceEncoder,
     pairs: ScoredPairs,
     tolerance: float = TOLERANCE,
     training: ScoredPairs | None = None,
 ) -> StsReport:
-    if not hasattr(encoder, "compare"):
+    if not isinstance(encoder, SentenceEncoder):
         raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")
     if not isinstance(tolerance, numbers.Real) or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a number, at least 0, not {tolerance!r}")
     found, coverage = encoder.compare(pairs.left, pairs.right)
-    cosines, vectors = found.astype(np.float64), contents(encoder.index).name
+    cosines, vectors = found.astype(np.float64), encoder._embeddings.name
     if coverage.empty and not cosines.any():
-        sentences = pairs.left[:50] + pairs.right[:50]
-        unknown = (
-            one for one, known in zip(sentences, encoder.known_words(sentences), strict=True) if not known
-        )
-        missing = list(dict.fromkeys(word[:40] for sentence in unknown for word in sentence.split()))[:5]
-        raise InputError(
-            f"{vectors} cannot compare any pair of {pairs.name}. Among the missing words: "
-            f"{', '.join(map(repr, missing))}. Are the vectors for this language?"
-        )
-    linear, ranked = pearson(pairs.gold, cosines, pairs.name), spearman(pairs.gold, cosines, pairs.name)
+        words = list(dict.fromkeys(" ".join(pairs.left[:50] + pairs.right[:50]).split()))
+        missing = [word for word, known in zip(words, encoder.known_words(words), strict=True) if not known]
+        raise nothing_known(vectors, f"pair of {pairs.name}", missing)
+    pearson, spearman = correlations(pairs.gold, cosines, pairs.name)
     predicted, calibration = SCALE * cosines, None
     if training is not None:
         predicted, calibration = _calibrated(encoder, training, pairs, cosines)
@@ -136,8 +128,8 @@ def score_sentence_pairs(
         weighting=encoder.weighting,
         pairs=len(cosines),
         unscored=pairs.unscored,
-        pearson=linear,
-        spearman=ranked,
+        pearson=pearson,
+        spearman=spearman,
         coverage=coverage.found / (coverage.found + coverage.unknown),
         empty=coverage.empty,
         within=float(np.mean(np.abs(predicted - pairs.gold) <= tolerance + _FLOAT32_ERROR)),
@@ -150,7 +142,7 @@ def score_sentence_pairs(
 
 
 def _calibrated(
-    encoder: "SentenceEncoder", training: ScoredPairs, test: ScoredPairs, cosines: Doubles
+    encoder: SentenceEncoder, training: ScoredPairs, test: ScoredPairs, cosines: Doubles
 ) -> tuple[Doubles, Calibration]:
     """Map `cosines` by a rising curve: lines between the steps of an isotonic regression on `training`."""
     from scipy.optimize import isotonic_regression
@@ -165,19 +157,15 @@ def _calibrated(
         )
     found, _ = encoder.compare([training.left[n] for n in kept], [training.right[n] for n in kept])
     # Rounded, or else equal sentences would fall into steps of their own by the last bit of their cosine.
-    levels, groups, sizes = np.unique(
-        found.astype(np.float64).round(_COSINE_DECIMALS), return_inverse=True, return_counts=True
-    )
+    fitted, cosines = found.astype(np.float64).round(_COSINE_DECIMALS), cosines.round(_COSINE_DECIMALS)
+    levels, groups, sizes = np.unique(fitted, return_inverse=True, return_counts=True)
     fit = isotonic_regression(np.bincount(groups, training.gold[kept]) / sizes, weights=sizes)
     starts = fit.blocks[:-1]
     if len(starts) < 2:
-        raise InputError(
-            f"The scores of {training.name} do not rise with the cosines. Calibrate on another set."
-        )
-    predicted = np.interp(
-        cosines.round(_COSINE_DECIMALS), np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts]
-    )
-    return predicted, Calibration(training.name, len(kept), shared, pearson(test.gold, predicted, test.name))
+        raise InputError(f"The scores of {training.name} do not rise with the cosines. Use another set.")
+    predicted = np.interp(cosines, np.add.reduceat(levels * sizes, starts) / fit.weights, fit.x[starts])
+    pearson, _ = correlations(test.gold, predicted, test.name)
+    return predicted, Calibration(training.name, len(kept), shared, pearson)
 
 
 def _identity(left: str, right: str) -> frozenset[str]:

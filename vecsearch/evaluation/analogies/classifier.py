@@ -6,15 +6,14 @@ with scikit-learn's LogisticRegression, besides a second to import that. Both ge
 
 import numpy as np
 
-from vecsearch.evaluation.correlation import Doubles
 from vecsearch.runtime.arrays import Floats, Mask
 
 _TOLERANCE = 1e-7
 _MOST_STEPS = 2000
 
 
-def fit_logistic(samples: Floats, positive: Mask, included: Mask) -> tuple[Doubles, Doubles]:
-    """The normal and the intercept of one classifier for each line of `included` (fits x samples).
+def fit_logistic(samples: Floats, positive: Mask, included: Mask) -> Floats:
+    """The normal and then the intercept of one classifier for each line of `included` (fits x samples).
 
     Each minimizes |normal|^2 / 2 plus the log loss of its samples, with both classes weighted to half of
     their number. The fits differ in a few samples, so one bound on the curvature serves them all: a step
@@ -37,4 +36,4 @@ def fit_logistic(samples: Floats, positive: Mask, included: Mask) -> tuple[Doubl
         solutions -= step
         if np.abs(step).max() < _TOLERANCE:
             break
-    return solutions[:, :-1] @ span.T, solutions[:, -1]
+    return np.column_stack((solutions[:, :-1] @ span.T, solutions[:, -1])).astype(np.float32)

@@ -1,7 +1,6 @@
 """The analogy methods, each as one batch of queries for the search engine."""
 
 import logging
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +8,16 @@ import numpy as np
 from vecsearch.errors import InputError
 from vecsearch.evaluation.analogies.classifier import fit_logistic
 from vecsearch.evaluation.analogies.protocol import Protocol
+from vecsearch.evaluation.matching import Matches
 from vecsearch.evaluation.readers.questions import UNNAMED, AnalogySet
-from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
-from vecsearch.runtime.parallel import run_tasks
+from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.search.request import Filter, Formula, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.searching import search
+from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import normalize
-from vecsearch.store.snapshot import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,184 +28,134 @@ _SIGNS = {"3cosadd": (-1, 1, 1), "3cosmul": (-1, 1, 1), "reversed": (1, -1, 1)}
 
 
 class _Relation(NamedTuple):
-    """A section's distinct known pairs, as rows, and the questions that ask about each of its `cues` (c)."""
+    """A section's distinct known pairs, as rows in order, and the distinct `cues` (c) that it asks about."""
 
     name: str
     sources: Ints
     targets: Ints
     cues: Ints
-    questions: Ints
-    cue_of_question: Ints
-
-    @property
-    def examples(self) -> Mask:
-        """Cues x pairs: what may be learned from. No pair that starts with the cue is among it."""
-        allowed: Mask = self.cues[:, None] != self.sources
-        return allowed
 
 
-@dataclass(frozen=True)
 class Solver:
-    """Finds the best rows for the questions `asked`, whose words all have `rows`."""
+    """Finds the best rows for questions whose words all have `matches`."""
 
-    questions: AnalogySet
-    asked: Ints
-    rows: Ints
-    spellings: Ragged
-    protocol: Protocol
-    store: Store
-    allowed: Filter
-    """Which rows are candidates."""
-    how: How
+    def __init__(self, embeddings: Embeddings, matches: Matches, protocol: Protocol, how: How) -> None:
+        self.store, self.allowed = embeddings.store, Filter(matches.stop, embeddings.names.pieces)
+        self.matches, self.protocol, self.how = matches, protocol, how
 
-    @property
-    def size(self) -> int:
-        return self.allowed.stop or 0
-
-    def solve(self) -> Hits:
-        method = self.protocol.method
-        words = self.questions.inputs[self.asked]
-        abc = self.rows[words]
+    def solve(self, questions: AnalogySet, asked: Ints) -> Hits:
+        method, words = self.protocol.method, questions.inputs[asked]
+        abc = self.matches.rows[words]
         if method in _SIGNS:
             formula = Formula.PRODUCT if method == "3cosmul" else Formula.SUM
-            return self._each(
-                Queries.of_rows(self.store.rows, abc, np.array(_SIGNS[method], np.float32), formula), words
-            )
+            signs = np.array(_SIGNS[method], np.float32)
+            return self._each(Queries.of_rows(self.store.rows, abc, signs, formula), words)
         if method == "pair-direction":
             return self._pair_direction(abc, words)
         if method == "only-c":
             cues, query_of = np.unique(abc[:, 2], return_inverse=True)
             return self._shared(Queries(self.store.rows(cues)), query_of, words)
-        relations = self._relations(abc[:, 2])
-        query_of, first = np.full(len(abc), -1), 0
-        for relation in relations:
-            query_of[relation.questions] = first + relation.cue_of_question
-            first += len(relation.cues)
+        relations, query_of = self._relations(questions, asked)
         if not relations:
             return Hits.none(len(abc))
         queries = self._average_offsets(relations) if method == "3cosavg" else self._classifiers(relations)
-        return self._shared(queries, query_of, words)
+        usable = query_of >= 0
+        return self._shared(queries, query_of[usable], words[usable]).spread(usable)
 
     def _each(self, queries: Queries, words: Ints) -> Hits:
         """Search one query a question."""
-        excluded = None if self.protocol.keep_inputs else self.spellings.take(words)
+        inputs = None if self.protocol.keep_inputs else self.matches.spellings.take(words)
         return search(
-            self.store, Request(queries, self.protocol.k, self.allowed.leaving_out(excluded)), self.how
+            self.store, Request(queries, self.protocol.k, self.allowed.leaving_out(inputs)), self.how
         )
 
     def _shared(self, queries: Queries, query_of: Ints, words: Ints) -> Hits:
         """Search queries that serve many questions, deep enough for each question to drop its own inputs."""
-        k, keep_inputs = self.protocol.k, self.protocol.keep_inputs
-        spare = 0 if keep_inputs else int(self.spellings.lengths[words].sum(axis=1).max())
-        hits = _take(search(self.store, Request(queries, k + spare, self.allowed), self.how), query_of)
-        if keep_inputs:
-            return hits
-        earliest = earliest_rows(self.rows, self.spellings, self.size)[hits.rows.values]
-        a, b, c = (column.repeat(hits.rows.lengths) for column in self.rows[words].T)
-        hits = hits.only((earliest != a) & (earliest != b) & (earliest != c))
+        k, dropped = self.protocol.k, words[:, :0] if self.protocol.keep_inputs else words
+        spare = int(self.matches.spellings.lengths[dropped].sum(axis=1).max())
+        hits = search(self.store, Request(queries, k + spare, self.allowed), self.how).take(query_of)
+        inputs = self.matches.rows[dropped.T].repeat(hits.rows.lengths, axis=1)
+        hits = hits.only((self.matches.earliest(hits.rows.values) != inputs).all(axis=0))
         return hits.only(np.arange(len(hits.scores)) - hits.rows.offsets[hits.rows.owners] < k)
 
-    def _pair_direction(self, abc: Ints, words: Ints) -> Hits:
-        pairs, pair_of = np.unique(abc[:, 0] * self.size + abc[:, 1], return_inverse=True)
-        offsets = self.store.rows(pairs % self.size) - self.store.rows(pairs // self.size)
-        usable = (normalize(offsets, offsets) > 0)[pair_of]  # Equal vectors have no direction between them.
-        cues, cue_of = np.unique(abc[usable, 2], return_inverse=True)
-        basis = np.concatenate((offsets, self.store.rows(cues)))
-        terms = np.column_stack((pair_of[usable], len(offsets) + cue_of))
-        weights = np.zeros(terms.shape, np.float32)
-        for start in range(0, len(terms), _TERMS_AT_ONCE):
-            offset, cue = terms[start : start + _TERMS_AT_ONCE].T
-            weights[start : start + _TERMS_AT_ONCE, 0] = np.vecdot(basis[offset], basis[cue])
-        hits = self._each(Queries(basis, terms, weights, Formula.DIRECTION), words[usable])
-        return _take(hits, np.where(usable, usable.cumsum() - 1, -1))
+    def _distinct_pairs(self, pairs: Ints) -> tuple[Ints, Ints, Ints]:
+        """The first and the second rows of the distinct pairs, in order, and each pair's place among them."""
+        keys, places = np.unique(pairs[:, 0] * self.matches.stop + pairs[:, 1], return_inverse=True)
+        return *np.divmod(keys, self.matches.stop), places
 
-    def _relations(self, cues: Ints) -> list[_Relation]:
-        questions, size = self.questions, self.size
-        if questions.section_names == [UNNAMED]:
-            log.warning(
-                "%s has no sections, so %s takes it as one relation.", questions.name, self.protocol.method
-            )
-        count = len(questions.section_names)
-        relations = []
-        for name, members, asked in zip(
-            questions.section_names,
-            _by_section(questions.sections, count),
-            _by_section(questions.sections[self.asked], count),
-            strict=True,
-        ):
-            pairs = self.rows[questions.quads[members]].reshape(-1, 2)
-            pairs = pairs[(pairs >= 0).all(axis=1)]
-            sources, targets = np.divmod(np.unique(pairs[:, 0] * size + pairs[:, 1]), size)
-            if len(asked) and sources[0] == sources[-1]:
-                asked = asked[cues[asked] != sources[0]]  # These have no other pair to learn from.
-            if len(asked):
-                distinct, cue_of = np.unique(cues[asked], return_inverse=True)
-                relations.append(_Relation(name, sources, targets, distinct, asked, cue_of))
-        return relations
+    def _with_cues(self, directions: Floats, direction_of: Ints, cues: Ints) -> tuple[Floats, Ints]:
+        """The basis and the terms of queries that each combine one of `directions` with a row."""
+        distinct, cue_of = np.unique(cues, return_inverse=True)
+        basis = np.concatenate((directions, self.store.rows(distinct)))
+        return basis, np.column_stack((direction_of, len(directions) + cue_of))
+
+    def _pair_direction(self, abc: Ints, words: Ints) -> Hits:
+        a, b, pair_of = self._distinct_pairs(abc)
+        offsets = self.store.rows(b) - self.store.rows(a)
+        usable = (normalize(offsets, offsets) > 0)[pair_of]  # Equal vectors have no direction between them.
+        basis, terms = self._with_cues(offsets, pair_of[usable], abc[usable, 2])
+        weights = np.zeros(terms.shape, np.float32)
+        for start, stop in spans(len(terms), _TERMS_AT_ONCE):
+            weights[start:stop, 0] = np.vecdot(*basis[terms[start:stop].T])
+        return self._each(Queries(basis, terms, weights, Formula.DIRECTION), words[usable]).spread(usable)
+
+    def _relations(self, questions: AnalogySet, asked: Ints) -> tuple[list[_Relation], Ints]:
+        """Also each asked question's place among all their cues, or -1 if it has no pair to learn from."""
+        names, method = questions.section_names, self.protocol.method
+        if names == [UNNAMED]:
+            log.warning("%s has no sections, so %s takes it as one relation.", questions.name, method)
+        by_section = np.split(questions.sections.argsort(), np.bincount(questions.sections).cumsum()[:-1])
+        is_asked = np.isin(np.arange(len(questions)), asked)
+        relations, query_of, first = [], np.full(len(questions), -1), 0
+        for name, members in zip(names, by_section, strict=True):
+            pairs = self.matches.rows[questions.quads[members]].reshape(-1, 2)
+            sources, targets, _ = self._distinct_pairs(pairs[(pairs >= 0).all(axis=1)])
+            cues = pairs[1::2, 0]
+            has_examples = (sources.min(initial=self.matches.stop) < cues) | (sources.max(initial=-1) > cues)
+            usable = is_asked[members] & has_examples
+            if usable.any():
+                distinct, cue_of = np.unique(cues[usable], return_inverse=True)
+                relations.append(_Relation(f"{name!r} in {questions.name}", sources, targets, distinct))
+                query_of[members[usable]], first = first + cue_of, first + len(distinct)
+        return relations, query_of[asked]
 
     def _average_offsets(self, relations: list[_Relation]) -> Queries:
         """c plus the mean of target - source."""
         parts = []
-        for relation in relations:
-            offsets = self.store.rows(relation.targets).astype(np.float64) - self.store.rows(relation.sources)
+        for _, sources, targets, cues in relations:
+            offsets = self.store.rows(targets).astype(np.float64) - self.store.rows(sources)
             sums = np.concatenate((np.zeros_like(offsets[:1]), offsets.cumsum(axis=0)))
-            # The sources are sorted, so a cue's own pairs lie together.
-            start, stop = (relation.sources.searchsorted(relation.cues, side) for side in ("left", "right"))
+            start, stop = (
+                sources.searchsorted(cues),
+                sources.searchsorted(cues, "right"),
+            )  # A cue's own pairs.
             others = (sums[-1] - sums[stop] + sums[start]) / (len(offsets) - (stop - start))[:, None]
-            parts.append((self.store.rows(relation.cues) + others).astype(np.float32))
-        vectors = np.concatenate(parts)
+            parts.append(self.store.rows(cues) + others)
+        vectors = np.concatenate(parts, dtype=np.float32)
         normalize(vectors, vectors)
         return Queries(vectors)
 
     def _classifiers(self, relations: list[_Relation]) -> Queries:
         """The chance of being a target and not a source or a random word, times the cosine with c."""
-        for relation in relations:
-            if (size := max(len(relation.sources), len(relation.cues))) > MAX_LRCOS_PAIRS:
+        for name, sources, _, cues in relations:
+            if (size := max(len(sources), len(cues))) > MAX_LRCOS_PAIRS:
                 raise InputError(
-                    f"lrcos takes at most {MAX_LRCOS_PAIRS:,} pairs a relation, but {relation.name!r} in "
-                    f"{self.questions.name} has {size:,}. Give each relation its own section."
+                    f"lrcos takes at most {MAX_LRCOS_PAIRS:,} pairs a relation, but {name} has {size:,}. "
+                    "Give each relation its own section."
                 )
-
-        stop = self.size
-        words = (
-            np.arange(stop) if self.allowed.banned is None else np.flatnonzero(~self.allowed.banned[:stop])
-        )
+        stop, pieces = self.matches.stop, self.allowed.banned
+        words = np.arange(stop) if pieces is None else np.flatnonzero(~pieces[:stop])
 
         def fit(relation: _Relation) -> Floats:
-            size, examples = len(relation.sources), relation.examples
-            noise = words[np.random.default_rng(self.protocol.seed).integers(len(words), size=size)]
-            samples = self.store.rows(np.concatenate((relation.targets, relation.sources, noise)))
+            _, sources, targets, cues = relation
+            noise = np.random.default_rng(self.protocol.seed).choice(words, len(sources))
+            samples = self.store.rows(np.concatenate((targets, sources, noise)))
+            examples = cues[:, None] != sources  # No pair that starts with the cue is learned from.
             included = np.hstack((examples, examples, np.ones_like(examples)))
-            return np.column_stack(fit_logistic(samples, np.arange(3 * size) < size, included)).astype(
-                np.float32
-            )
+            return fit_logistic(samples, np.arange(len(samples)) < len(targets), included)
 
         fits = np.concatenate(single_threaded_blas(run_tasks)(fit, relations, self.how.threads))
-        normals = np.empty((len(fits), self.store.dimensions), np.float32)
+        normals = np.empty_like(fits[:, :-1], order="C")
         weights = np.column_stack((normalize(fits[:, :-1], normals), fits[:, -1]))
-        cues, cue_of = np.unique(
-            np.concatenate([relation.cues for relation in relations]), return_inverse=True
-        )
-        terms = np.column_stack((np.arange(len(fits)), len(fits) + cue_of))
-        return Queries(np.concatenate((normals, self.store.rows(cues))), terms, weights, Formula.LOGISTIC)
-
-
-def earliest_rows(rows: Ints, spellings: Ragged, size: int) -> Ints:
-    """For each of `size` rows, the earliest row of the test word that it spells, or -1."""
-    earliest = np.full(size, -1)
-    earliest[spellings.values] = rows[spellings.owners]
-    return earliest
-
-
-def _by_section(sections: Ints, count: int) -> list[Ints]:
-    order = np.argsort(sections, kind="stable")
-    return np.split(order, np.bincount(sections, minlength=count).cumsum()[:-1])
-
-
-def _take(hits: Hits, queries: Ints) -> Hits:
-    """The hits of the given queries. -1 stands for a query without any."""
-    offsets = np.append(hits.rows.offsets, len(hits.scores))
-    places = Ragged(offsets, np.arange(len(hits.scores))).take(
-        np.where(queries < 0, len(offsets) - 2, queries)
-    )
-    return Hits(Ragged(places.offsets, hits.rows.values[places.values]), hits.scores[places.values])
+        cues = np.concatenate([relation.cues for relation in relations])
+        return Queries(*self._with_cues(normals, np.arange(len(fits)), cues), weights, Formula.LOGISTIC)

@@ -1,6 +1,6 @@
 """What scoring an analogy set returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -8,12 +8,10 @@ import numpy as np
 
 from vecsearch.evaluation.analogies.protocol import Protocol
 from vecsearch.evaluation.analogies.word_forms import is_near_miss
-from vecsearch.evaluation.readers.questions import AnalogySet
+from vecsearch.evaluation.readers.questions import AnalogySet, numbered
 from vecsearch.runtime.arrays import Ints, Mask
 from vecsearch.runtime.caching import cached_property
 from vecsearch.search.result import Hits
-
-_PREDICTIONS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +87,7 @@ class Prediction:
     @property
     def near_miss(self) -> bool:
         """The answer is wrong, but only another form of an accepted word."""
-        return (
-            self.rank is None and self.predicted is not None and is_near_miss(self.predicted, self.expected)
-        )
+        return self.status == "wrong" and is_near_miss(self.predicted or "", self.expected)
 
     def to_dict(self) -> dict[str, Any]:
         return {**{name: getattr(self, name) for name in self.__slots__}, "near_miss": self.near_miss}
@@ -122,50 +118,39 @@ class Predictions(Sequence[Prediction]):
     def __getitem__(self, place: slice) -> list[Prediction]: ...
     def __getitem__(self, place: int | slice) -> Prediction | list[Prediction]:
         places = range(len(self))[place]
-        return self.take(places) if isinstance(places, range) else self.take([places])[0]
-
-    def __iter__(self) -> Iterator[Prediction]:
-        for start in range(0, len(self), _PREDICTIONS_AT_ONCE):
-            yield from self[start : start + _PREDICTIONS_AT_ONCE]
+        return self.take(places) if isinstance(places, range) else self._at(places)
 
     @property
     def wrong(self) -> list[Prediction]:
         """The questions that were answered, but not correctly."""
         return self.take(np.flatnonzero(self.answered & (self.ranks == 0)))
 
-    def take(self, chosen: Sequence[int] | Ints) -> list[Prediction]:
-        questions, places = self.questions, np.array(chosen, np.int64)
-        offsets = self.hits.rows.offsets
-        statuses = np.select(
-            [self.ranks[places] > 0, self.answered[places], self.self_answering[places]],
-            ["correct", "wrong", "self-answering"],
-            "unknown",
-        )
-        columns = (questions.sections, questions.inputs, questions.expected, self.ranks, offsets, offsets[1:])
-        predictions = []
-        for status, section, abc, expected, rank, start, stop in zip(
-            statuses.tolist(), *(column[places].tolist() for column in columns), strict=True
-        ):
-            a, b, c = (questions.words[word] for word in abc)
-            best = tuple(self.found[word] for word in self.hits.rows.values[start:stop].tolist())
-            predicted, score = (best[0], float(self.hits.scores[start])) if best else (None, None)
-            asked = questions.section_names[section], a, b, c, questions.answer_words[expected]
-            predictions.append(Prediction(*asked, status, predicted, score, rank or None, best))
-        return predictions
+    def take(self, places: Iterable[int]) -> list[Prediction]:
+        return [self._at(place) for place in places]
 
-    @cached_property
-    def section_counts(self) -> Any:
-        """Sections x the numbers of a `Tally`."""
-        ranks = self.ranks
-        reciprocals = (ranks > 0) / np.maximum(ranks, 1)
-        columns = (ranks > 0, self.answered, None, self.self_answering, ranks == 1, reciprocals)
-        return np.column_stack([np.bincount(self.questions.sections, column) for column in columns])
+    def _at(self, place: int) -> Prediction:
+        questions, rank = self.questions, self.ranks.item(place)
+        if self.answered[place]:
+            status = "correct" if rank else "wrong"
+        else:
+            status = "self-answering" if self.self_answering[place] else "unknown"
+        start, stop = self.hits.rows.offsets[place : place + 2].tolist()
+        best = tuple([self.found[word] for word in self.hits.rows.values[start:stop].tolist()])
+        predicted, score = (best[0], self.hits.scores.item(start)) if best else (None, None)
+        a, b, c = [questions.words[word] for word in questions.inputs[place].tolist()]
+        section = questions.section_names[questions.sections[place]]
+        asked = section, a, b, c, questions.answer_words[questions.expected[place]]
+        return Prediction(*asked, status, predicted, score, rank or None, best)
 
-
-def tally_fields(counts: Any) -> tuple[int, int, int, int, int, float]:
-    """The numbers of a `Tally` for some lines of `Predictions.section_counts` together."""
-    correct, answered, total, self_answering, at_1, reciprocals = counts.sum(axis=0).tolist()
-    return int(correct), int(answered), int(total), int(self_answering), int(at_1), reciprocals
+    def tallies(self, names: Sequence[str | None]) -> dict[str, Tally]:
+        """The counts under each name. `names` has one for each section, or None to leave it out."""
+        distinct, numbers = numbered(names)
+        parts, ranks = numbers[self.questions.sections], self.ranks
+        counted = (ranks > 0, self.answered, None, self.self_answering, ranks == 1)
+        counts = [np.bincount(parts, which).astype(int).tolist() for which in counted]
+        reciprocals = np.bincount(parts, (ranks > 0) / np.maximum(ranks, 1)).tolist()
+        tallies = map(Tally, distinct, *counts, reciprocals)
+        return {tally.name: tally for tally in tallies if tally.name is not None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,32 +179,23 @@ class AnalogyReport(Tally):
     @cached_property
     def sections(self) -> dict[str, Tally]:
         """By name, in the set's order."""
-        counts = self.predictions.section_counts
-        names = enumerate(self.predictions.questions.section_names)
-        return {name: Tally(name, *tally_fields(counts[place : place + 1])) for place, name in names}
+        return self.predictions.tallies(self.predictions.questions.section_names)
 
     @cached_property
     def groups(self) -> dict[str, Tally]:
         """Semantic and syntactic for Google's sections, the folders of BATS, the parts of speech of MSR."""
-        questions, counts = self.predictions.questions, self.predictions.section_counts
-        members: dict[str, list[int]] = {}
-        for place, section in enumerate(questions.section_names):
-            if section in questions.groups:
-                members.setdefault(questions.groups[section], []).append(place)
-        return {name: Tally(name, *tally_fields(counts[places])) for name, places in members.items()}
+        questions = self.predictions.questions
+        return self.predictions.tallies([questions.groups.get(name) for name in questions.section_names])
 
     def to_dict(self) -> dict[str, Any]:
         counts = super().to_dict()
+        facts = ("candidates", "is_sample", "engine", "seconds", "questions_per_second")
         return {
             "model": self.model,
             "set": counts.pop("name"),
             **counts,
             "protocol": self.protocol.to_dict(),
-            "candidates": self.candidates,
-            "is_sample": self.is_sample,
-            "engine": self.engine,
-            "seconds": self.seconds,
-            "questions_per_second": self.questions_per_second,
+            **{name: getattr(self, name) for name in facts},
             "groups": {name: tally.to_dict() for name, tally in self.groups.items()},
             "sections": {name: tally.to_dict() for name, tally in self.sections.items()},
         }

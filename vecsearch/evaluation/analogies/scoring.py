@@ -5,16 +5,16 @@ import time
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.evaluation.analogies.methods import Solver, earliest_rows
+from vecsearch.evaluation.analogies.methods import Solver
 from vecsearch.evaluation.analogies.protocol import Protocol
-from vecsearch.evaluation.analogies.results import AnalogyReport, Predictions, tally_fields
-from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, missing_words
+from vecsearch.evaluation.analogies.results import AnalogyReport, Predictions
+from vecsearch.evaluation.matching import DEFAULT_VOCABULARY, Matches, first_values, nothing_known
 from vecsearch.evaluation.readers.analogy_sets import AnalogySource, read_analogies
 from vecsearch.evaluation.readers.questions import AnalogySet
-from vecsearch.index.words import Index, contents, row_index
+from vecsearch.index.words import Index, contents, threads_for
 from vecsearch.runtime.arrays import Ints, Mask, Ragged, distinct_rows
 from vecsearch.runtime.parallel import Progress
-from vecsearch.search.request import Filter
+from vecsearch.search.request import How
 from vecsearch.search.result import Hits
 
 MAX_CANDIDATES = 100_000_000
@@ -41,43 +41,35 @@ def score_analogies(
     words. Questions with a word beyond the first `restrict_vocab` (None for all) are counted apart.
     """
     started = time.perf_counter()
+    embeddings = contents(index)
     protocol = Protocol(restrict_vocab, bool(case_sensitive), method, k, bool(keep_inputs), seed)
     protocol.check_engine(engine)
+    protocol = protocol.applied_to(embeddings)
     questions = read_analogies(questions, encoding)
-    protocol = protocol.applied_to(index)
-    rows, spellings = protocol.match(index, questions.words)
-    stop = protocol.stop(index)
-    key = _AnswerKey(questions, rows, stop)
+    matches = Matches(embeddings, protocol, questions.words)
+    key, missing = _AnswerKey(questions, matches), matches.missing(questions.quads)
     answered, self_answering = key.askable(apart=questions.is_generated and not keep_inputs)
-    missing = missing_words(questions.words, questions.quads, rows)
     asked = np.flatnonzero(answered)
     if self_answering.all():
         raise InputError(f"Every question of {questions.name} has only its own inputs as answers")
     if not len(asked):
-        raise protocol.nothing_known(index, f"question of {questions.name}", missing)
-    if len(asked) * min(protocol.k, stop) > MAX_CANDIDATES:
+        raise nothing_known(embeddings.name, f"question of {questions.name} ({protocol})", missing)
+    if len(asked) * min(protocol.k, matches.stop) > MAX_CANDIDATES:
         raise InputError(f"With {len(asked):,} questions, k can be at most {MAX_CANDIDATES // len(asked):,}")
 
-    searched, pieces = row_index(index), contents(index).names.pieces
-    how = searched.how(engine, threads, progress)
-    hits = Solver(
-        questions, asked, rows, spellings, protocol, searched.store, Filter(stop, pieces), how
-    ).solve()
-
-    best = hits.spread(answered).rows
-    ranks = key.ranks(Ragged(best.offsets, earliest_rows(rows, spellings, stop)[best.values]))
-    found, places = distinct_rows(best.values, stop)
-    spelled = Hits(Ragged(best.offsets, places), hits.scores)
-    predictions = Predictions(
-        questions, answered, self_answering, ranks, spelled, contents(index).names.texts(found)
-    )
+    how = How(engine, threads_for(index, threads), progress)
+    best, scores = Solver(embeddings, matches, protocol, how).solve(questions, asked).spread(answered)
+    ranks = key.ranks(best, matches.earliest(best.values))
+    rows, places = distinct_rows(best.values, matches.stop)
+    hits, found = Hits(Ragged(best.offsets, places), scores), embeddings.names.texts(rows)
+    predictions = Predictions(questions, answered, self_answering, ranks, hits, found)
+    [overall] = predictions.tallies([questions.name] * len(questions.section_names)).values()
     return AnalogyReport(
-        questions.name,
-        *tally_fields(predictions.section_counts),
-        model=contents(index).name,
-        is_sample=contents(index).is_sample,
+        **vars(overall),
+        model=embeddings.name,
+        is_sample=embeddings.is_sample,
         protocol=protocol,
-        candidates=protocol.candidates or stop,
+        candidates=protocol.candidates or matches.stop,
         engine=engine,
         seconds=time.perf_counter() - started,
         predictions=predictions,
@@ -88,8 +80,9 @@ def score_analogies(
 class _AnswerKey:
     """Which words each question accepts. A word goes by its earliest row, or by a number past the rows."""
 
-    def __init__(self, questions: AnalogySet, rows: Ints, stop: int) -> None:
-        self.questions, self.stop, self.size = questions, stop, stop + len(rows)
+    def __init__(self, questions: AnalogySet, matches: Matches) -> None:
+        rows, stop = matches.rows, matches.stop
+        self.questions, self.stop, self.size = questions, stop, stop + len(rows) + 1  # One spare for -1.
         self.numbers = np.where(rows >= 0, rows, stop + np.arange(len(rows)))
         self.keys = np.unique(questions.answers.owners * self.size + self.numbers[questions.answers.values])
 
@@ -111,13 +104,7 @@ class _AnswerKey:
         has_answer = np.bincount(lists, words < self.stop)[expected] > own
         return has_answer & (np.maximum(np.maximum(a, b), c) < self.stop), np.bincount(lists)[expected] == own
 
-    def ranks(self, best: Ragged) -> Ints:
-        """For each question's list of words (-1 for one that is not in the set), the first accepted place."""
-        places = np.flatnonzero(best.values >= 0)
-        owners = best.owners[places]
-        accepted = self.accepts(self.questions.expected[owners], best.values[places])
-        places, owners = places[accepted], owners[accepted]
-        first = np.diff(owners, prepend=-1) > 0
-        ranks = np.zeros(len(self.questions), np.int64)
-        ranks[owners[first]] = places[first] - best.offsets[owners[first]] + 1
-        return ranks
+    def ranks(self, best: Ragged, words: Ints) -> Ints:
+        """The first accepted place in each list of `best`, from 1, or 0. `words` are those of its values."""
+        places = Ragged(best.offsets, np.arange(len(words)) - best.offsets[best.owners] + 1)
+        return first_values(places.only(self.accepts(self.questions.expected[best.owners], words)), 0)

@@ -1,8 +1,7 @@
 """Tells whether two English words are forms of one word: another number, tense, person or degree."""
 
 import re
-from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from vecsearch.text.folding import fold
 
@@ -31,14 +30,11 @@ calf calves, half halves, knife knives, leaf leaves, life lives, loaf loaves, se
 thief thieves, wife wives, wolf wolves, analysis analyses, basis bases, crisis crises, thesis theses,
 criterion criteria, datum data, medium media, phenomenon phenomena, index indices, matrix matrices
 """
+_IRREGULAR_BASES = {form: base for base, *forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
+_PLURALS = {"ies$": "y", "(s|x|z|ch|sh|o)es$": r"\1", "(?<!s)s$": "", "men$": "man"}
 _ENDING = re.compile(r"(.{2,}?)(ing|ed|est|er)")
 _SHORT_SYLLABLE = re.compile(r"[^aeiou]*[aeiou][^aeiouwxy]")
 _VOWEL = re.compile("[aeiouy]")
-
-
-@cache
-def _irregular_bases() -> dict[str, str]:
-    return {form: family.split()[0] for family in _IRREGULAR.split(",") for form in family.split()[1:]}
 
 
 @lru_cache(maxsize=2**17)
@@ -46,15 +42,7 @@ def _bases(spelling: str) -> frozenset[str]:
     """The word, and all that it could be a form of. Those need not be real words."""
     word = fold(spelling)
     bare = re.sub("['’]s?$", "", word)
-    bases = []
-    if bare.endswith("ies"):
-        bases.append(bare[:-3] + "y")
-    if bare.endswith(("ses", "xes", "zes", "ches", "shes", "oes")):
-        bases.append(bare[:-2])
-    if bare.endswith("s") and not bare.endswith("ss"):
-        bases.append(bare[:-1])
-    if bare.endswith("men"):
-        bases.append(bare[:-3] + "man")
+    bases = [re.sub(ending, singular, bare) for ending, singular in _PLURALS.items()]
     if (match := _ENDING.fullmatch(bare)) and _VOWEL.search(stem := match[1]):
         bases.append(stem + "e")
         if not _SHORT_SYLLABLE.fullmatch(stem):  # car would give carring, so caring is not its form.
@@ -63,16 +51,10 @@ def _bases(spelling: str) -> frozenset[str]:
             bases.append(stem[:-1])
         if stem[-1] == "i":
             bases.append(stem[:-1] + "y")
-    return frozenset(
-        [word, bare, _irregular_bases().get(bare, bare), *(base for base in bases if len(base) > 2)]
-    )
+    return frozenset([word, bare, _IRREGULAR_BASES.get(bare, bare), *(one for one in bases if len(one) > 2)])
 
 
-def is_near_miss(predicted: str, expected: Iterable[str]) -> bool:
+@lru_cache(maxsize=2**17)
+def is_near_miss(predicted: str, expected: tuple[str, ...]) -> bool:
     """Whether `predicted` is a form of one of the `expected` words."""
-    return not _bases(predicted).isdisjoint(_bases_of_any(tuple(expected)))
-
-
-@lru_cache(maxsize=2**14)
-def _bases_of_any(words: tuple[str, ...]) -> frozenset[str]:
-    return frozenset().union(*map(_bases, words))
+    return not all(map(_bases(predicted).isdisjoint, map(_bases, expected)))

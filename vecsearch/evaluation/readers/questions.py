@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,9 +31,7 @@ def check_size(name: object, questions: int) -> None:
     if not questions:
         raise InputError(f"{name} holds no analogy questions. Each is a line of four words: a b c d.")
     if questions > MAX_QUESTIONS:
-        raise InputError(
-            f"{name} makes at least {questions:,} questions, and the limit is {MAX_QUESTIONS:,}. Split it."
-        )
+        raise InputError(f"{name} has at least {questions:,} questions, and the limit is {MAX_QUESTIONS:,}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,15 +52,12 @@ class AnalogySet:
     """The questions were made from pairs, so some may accept nothing but their own inputs."""
 
     @classmethod
-    def of_words(cls, name: str, cells: list[str], section_names: list[str], sections: Ints) -> "AnalogySet":
-        """`cells` has each question's a, b, c and d in turn. Sections that have no question are dropped."""
-        check_size(name, len(sections))
-        words, numbers = numbered(cells)
-        quads = numbers.reshape(-1, 4)
-        used = np.bincount(sections, minlength=len(section_names)) > 0
-        names = [section for section, is_used in zip(section_names, used, strict=True) if is_used]
+    def of_words(cls, name: str, quads: Sequence[Sequence[str]], sections: list[str]) -> "AnalogySet":
+        """The set of these (a, b, c, d), each in the section of the given name."""
+        check_size(name, len(quads))
+        words, numbers = numbered(list(chain.from_iterable(quads)))
         answers = Ragged.from_matrix(np.arange(len(words))[:, None])
-        return cls(name, words, quads[:, :3], answers, quads[:, 3], names, (used.cumsum() - 1)[sections])
+        return cls(name, words, numbers.reshape(-1, 4)[:, :3], answers, numbers[3::4], *numbered(sections))
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -3,33 +3,29 @@
 import math
 import re
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.evaluation.readers.limits import read_text
 from vecsearch.evaluation.readers.questions import MAX_QUESTIONS, AnalogySet, check_size, numbered
-from vecsearch.evaluation.readers.tables import Table, cell_at, filled, find_separator, is_comment
+from vecsearch.evaluation.readers.tables import Table, cell_at, filled, find_separator, is_comment, read_text
 from vecsearch.evaluation.readers.titles import MAX_TITLE_ROWS, take_titles
 from vecsearch.runtime.arrays import Ragged
 from vecsearch.runtime.files import PathLike
 
 _ROLES = {"word": "word(1|a)? source", "answers": "word(2|b) targets? answers"}
 _NOT_RELATIONS = ("readme", "license", "licence", "notice", ".")
-_MAX_PAIRS = math.isqrt(MAX_QUESTIONS) + 1
+_TOO_MANY_PAIRS = math.isqrt(MAX_QUESTIONS) + 2
 _LINE_WITH_A_WORD = re.compile(r"^[^\w\n]*+\w.*", re.MULTILINE)
 
 
 def parse_relation(path: PathLike, text: str, separator: str) -> list[list[str]]:
     """For each line, its word and then its answers."""
     unsplit = (line for line in _LINE_WITH_A_WORD.finditer(text) if not is_comment(line[0]))
-    if any(islice(unsplit, _MAX_PAIRS + MAX_TITLE_ROWS + 1, None)):
-        raise InputError(
-            f"{path} has over {_MAX_PAIRS:,} pairs. Each two make a question, and the limit is "
-            f"{MAX_QUESTIONS:,} questions. Split it."
-        )
+    if any(islice(unsplit, _TOO_MANY_PAIRS + MAX_TITLE_ROWS, None)):
+        check_size(path, _TOO_MANY_PAIRS * (_TOO_MANY_PAIRS - 1))
     table = Table.parse(path, text, separator)
     header = take_titles(table, _ROLES)
     pairs = []
@@ -53,9 +49,7 @@ def read_relations(name: str, folder: Path, encoding: str) -> AnalogySet:
         if not any(part.lower().startswith(_NOT_RELATIONS) for part in file.relative_to(folder).parts)
     )
     if not files:
-        raise InputError(
-            f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files to score."
-        )
+        raise InputError(f"{name} holds neither BATS relations (.txt) nor MSR's two files. Name the files.")
     names = [file.stem for file in files]
     if len(set(names)) < len(names):
         names = [file.relative_to(folder).as_posix() for file in files]
@@ -79,11 +73,8 @@ def questions_of(name: str, relations: dict[str, list[list[str]]]) -> AnalogySet
     lines = Ragged.from_lengths([len(pair) for pair in pairs], values)
     starts = lines.offsets[:-1]
     answers = Ragged.from_lengths(lines.lengths - 1, np.delete(values, starts))
-    blocks, first = [], 0
-    for size in map(len, relations.values()):
-        blocks.append(np.argwhere(~np.eye(size, dtype=np.bool_)) + first)
-        first += size
-    given, asked = np.concatenate(blocks).T
+    ends = pairwise(accumulate(map(len, relations.values()), initial=0))
+    given, asked = np.concatenate([np.argwhere(~np.eye(b - a, dtype=np.bool_)) + a for a, b in ends]).T
     inputs = np.column_stack((values[starts[given]], values[starts[given] + 1], values[starts[asked]]))
     sections = np.arange(len(counts)).repeat(counts)
     return AnalogySet(name, words, inputs, answers, asked, list(relations), sections, is_generated=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.evaluation.correlation import Doubles
-from vecsearch.evaluation.readers.limits import within_limit
+from vecsearch.evaluation.readers.tables import items_of
 from vecsearch.runtime.files import PathLike
 
 Entry: TypeAlias = tuple[str, str, float | None]
@@ -44,9 +44,7 @@ class ScoredPairs:
         """Each row is two texts, with their score before or after them."""
         if isinstance(rows, ScoredPairs):
             return rows
-        if not isinstance(rows, Iterable):
-            raise InputError(f"The pairs must be a path or a list of (text, text, score), not {rows!r:.80}")
-        return cls.of_entries("pairs", [_entry(place, row) for place, row in enumerate(within_limit(rows))])
+        return cls.of_entries("pairs", [_entry(*item) for item in items_of(rows, "pairs with scores")])
 
 
 PairSource: TypeAlias = PathLike | ScoredPairs | Iterable[Sequence[str | float]]
@@ -58,6 +56,4 @@ def _entry(place: int, row: Any) -> Entry:
         left, right, score = (first, second, third) if isinstance(first, str) else (second, third, first)
         if isinstance(left, str) and isinstance(right, str) and math.isfinite(float(score)):
             return left, right, float(score)
-    raise InputError(
-        f"The pairs must be a list of (text, text, finite score), but item {place} is {row!r:.80}"
-    )
+    raise InputError(f"Expected a list of pairs (text, text, finite score): item {place} is {row!r:.80}")

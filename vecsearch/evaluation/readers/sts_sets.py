@@ -7,18 +7,9 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from vecsearch.errors import InputError, MissingFileError
-from vecsearch.evaluation.readers.limits import read_text
+from vecsearch.errors import InputError
 from vecsearch.evaluation.readers.scored_pairs import Entry, PairSource, ScoredPairs
-from vecsearch.evaluation.readers.tables import (
-    Table,
-    cell_at,
-    find_separator,
-    is_comment,
-    number,
-    number_columns,
-    usual_width,
-)
+from vecsearch.evaluation.readers.tables import Table, cell_at, find_separator, is_comment, number, read_text
 from vecsearch.evaluation.readers.titles import take_titles
 from vecsearch.runtime.files import PathLike
 
@@ -28,7 +19,6 @@ _ROLES = {
     "score": "(relatedness|similarity|gold|human|sts)score score similarity sim relatedness gold gs rating mean label",
 }
 _SEMEVAL_NAME = re.compile(r"(?<![a-z])input(?![a-z])", re.IGNORECASE)
-_GOLD_NAME = re.compile(r"(?<![a-z])gs(?![a-z])", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand )?(?:total|sum|mean|average):?", re.IGNORECASE)
 _CUT_QUOTE = re.compile(r'(?:^|\t)"[^"\t]*\t[^"\t]*"(?:\t|$)')
 _BENCHMARK_COLUMNS = 5, 6, 4
@@ -45,31 +35,18 @@ def read_sentence_pairs(
     text = read_text(path, encoding)
     if not text.strip():
         raise InputError(f"{path} is empty")
-    if gold is None and (beside := _renamed(path, _SEMEVAL_NAME, "gs")) is not None:
-        gold = beside if beside.exists() else None
-    if gold is not None:
-        return ScoredPairs.of_entries(
-            str(path), _read_two_files(_parse(path, text, 2), gold, encoding), path, gold
-        )
-    return ScoredPairs.of_entries(
-        str(path), _read_one_file(_parse(path, text, 2 if "\t" in text else 3)), path
-    )
-
-
-def _renamed(path: PathLike, old: re.Pattern[str], new: str) -> Path | None:
-    """SemEval's STS.input.images.txt goes with STS.gs.images.txt."""
-    name, changes = old.subn(new, Path(path).name, count=1)
-    return Path(path).with_name(name) if changes else None
-
-
-def _parse(path: PathLike, text: str, width: int) -> Table:
-    """A sentence may start with "# ", so only a row with too few cells for a pair is a comment."""
-    table = Table.parse(path, text, find_separator(text, width), comments=False)
-    wide = 2 if table.separator == "\t" else max(usual_width(table.sample), 2)
-    rows = {
-        line: cells for line, cells in table.rows.items() if len(cells) >= wide or not is_comment(cells[0])
-    }
-    return replace(table, rows=rows)
+    name, is_semeval = _SEMEVAL_NAME.subn("gs", Path(path).name, count=1)
+    if gold is None and is_semeval and Path(path).with_name(name).exists():
+        gold = Path(path).with_name(name)
+    separator = find_separator(text, 2 if gold is not None or "\t" in text else 3)
+    # A sentence may start with "# ", so only a row with too few cells for a pair is a comment.
+    table = Table.parse(path, text, separator, comments=False)
+    wide = 2 if separator == "\t" else max(table.width, 2)
+    rows = {line: row for line, row in table.rows.items() if len(row) >= wide or not is_comment(row[0])}
+    table = replace(table, rows=rows)
+    if gold is None:
+        return ScoredPairs.of_entries(str(path), _read_one_file(table), path)
+    return ScoredPairs.of_entries(str(path), _read_two_files(table, gold, encoding), path, gold)
 
 
 def _read_two_files(table: Table, gold: PathLike, encoding: str) -> list[Entry]:
@@ -94,12 +71,10 @@ def _read_one_file(table: Table) -> list[Entry]:
     if header := take_titles(table, _ROLES):
         left, right, score = (header.columns[role] for role in _ROLES)
         width = len(header.cells)
-        table = replace(
-            table, rows={line: cells for line, cells in table.rows.items() if cells != header.cells}
-        )
+        table = replace(table, rows={line: row for line, row in table.rows.items() if row != header.cells})
     else:
         left, right, score = _columns_by_content(table)
-        width = max(usual_width(table.sample), right + 1, score + 1)
+        width = max(table.width, right + 1, score + 1)
     for column in (left, right):
         if table.rows and not any(cell_at(cells, column) for cells in table.rows.values()):
             raise InputError(f"{table.path}: column {column + 1} should hold sentences, but is empty")
@@ -108,23 +83,16 @@ def _read_one_file(table: Table) -> list[Entry]:
         if len(cells) <= max(left, right) or _TOTAL.fullmatch(cells[left] + cells[right]):
             raise table.unexpected(line, "a score and two sentences")
         # Public sets with tabs have further columns in some rows. Anywhere else, a sentence was cut in two.
-        if (
-            len(cells) > width
-            and (left, right, score) != _BENCHMARK_COLUMNS
-            and (table.separator != "\t" or _CUT_QUOTE.search("\t".join(cells)))
-        ):
-            remedy = "Remove the tab from" if table.separator == "\t" else "Put quotes around"
-            raise table.error(
-                line, f"{len(cells)} cells, not {width}. {remedy} the sentence that was cut in two."
-            )
+        is_cut = table.separator != "\t" or _CUT_QUOTE.search("\t".join(cells))
+        if len(cells) > width and is_cut and (left, right, score) != _BENCHMARK_COLUMNS:
+            raise table.error(line, f"{len(cells)} cells, not {width}. {table.separator!r} cuts a sentence.")
         entries.append((cells[left], cells[right], table.score(line, score)))
     return entries
 
 
 def _columns_by_content(table: Table) -> tuple[int, int, int]:
     """The columns of the two sentences and the score, from what the first rows hold."""
-    sample = table.sample
-    numbers = number_columns(sample)
+    sample, numbers = table.sample, table.number_columns
     sizes = Counter(column for cells in sample for column, cell in enumerate(cells) if cell)
     texts = sorted(column for column in sizes.keys() - numbers if 2 * sizes[column] >= len(sample))
     if 4 in numbers and {0, 1, 5, 6} <= set(texts):
@@ -132,28 +100,14 @@ def _columns_by_content(table: Table) -> tuple[int, int, int]:
     scores = [column for column in numbers if len(numbers) == 1 or not _is_index(sample, column)]
     if len(scores) == 1 and len(texts) == 2:
         return texts[0], texts[1], scores[0]
-    raise _unclear(table.path, len(numbers), len(texts))
+    raise InputError(
+        f"{table.path} has {len(numbers)} columns of numbers and {len(texts)} of text, where a score and two "
+        "sentences are expected. Add a header row that names the columns score, sentence1 and sentence2. For scores "
+        "in a file apart, give the sentences (STS.input.*) with STS.gs.* beside them, or --gold (gold= in Python)."
+    )
 
 
 def _is_index(rows: list[list[str]], column: int) -> bool:
     """A column of row numbers rises in whole steps."""
     values = [value for cells in rows if (value := number(cell_at(cells, column))) is not None]
     return len(values) > 2 and all(b > a and b % 1 == 0 for a, b in pairwise(values))
-
-
-def _unclear(path: PathLike, numbers: int, texts: int) -> InputError | MissingFileError:
-    if not numbers and (gold := _renamed(path, _SEMEVAL_NAME, "gs")) is not None:
-        return MissingFileError(
-            f"{path} holds no scores, and there is no {gold}. Name their file with --gold."
-        )
-    if not texts and (sentences := _renamed(path, _GOLD_NAME, "input")) is not None:
-        return InputError(f"{path} holds scores alone. Give the file of sentences, {sentences}.")
-    if not numbers:
-        return InputError(
-            f"{path} has no column of scores. Each row needs a score and two sentences, "
-            "or name a file of scores with --gold (gold= in Python)."
-        )
-    return InputError(
-        f"{path} has {numbers} columns of numbers and {texts} of text, where a score and two sentences are "
-        "expected. Add a header row that names the columns score, sentence1 and sentence2."
-    )

@@ -2,15 +2,22 @@
 
 import csv
 import math
+import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
+from operator import length_hint
+from typing import Any
 
 from vecsearch.errors import InputError
 from vecsearch.runtime.files import PathLike
+from vecsearch.text.lines import text_pieces
+from vecsearch.text.signatures import HOLDS_VECTORS
 
+MAX_CHARACTERS = 200_000_000
+MAX_LINES = 10_000_000
 SAMPLE_ROWS = 200
 """A table's layout is told from this many rows."""
 SPACES = " "
@@ -19,7 +26,8 @@ SPACES = " "
 _SAMPLE_LINE = re.compile(r"(\S[^\n]{0,8191})[^\n]*")
 _COMMENT = re.compile(r"\n(?:(?:#+|//+)(?: .*)?|```\w*|sep=.)$", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_SPACE_RUN = re.compile("  +")
+_VECTOR = re.compile(r"(?: -?\d+\.\d+(?:e-?\d+)?){20}")
+_FIRST_CHARACTERS = 8192
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -36,9 +44,8 @@ class Table:
         if comments:
             text = _COMMENT.sub("\n", "\n" + text)[1:]
         if separator == SPACES:
-            lines = enumerate(_SPACE_RUN.sub(" ", text.replace("\t", " ")).split("\n"), 1)
-            rows = {line: words.split(" ") for line, raw in lines if (words := raw.strip(" "))}
-            return cls(path, separator, rows)
+            lines = enumerate(text.replace("\t", " ").split("\n"), 1)
+            return cls(path, separator, {n: words for n, line in lines if (words := filled(line.split(" ")))})
         rows = {}
         for line, raw in _split(path, text.split("\n"), separator):
             cells = [cell.strip() for cell in raw]
@@ -53,6 +60,23 @@ class Table:
     def sample(self) -> list[list[str]]:
         return list(islice(self.rows.values(), SAMPLE_ROWS))
 
+    @property
+    def width(self) -> int:
+        """The commonest number of cells in the sample."""
+        widths = Counter(map(len, self.sample))
+        return max(widths, key=lambda width: (widths[width], width), default=0)
+
+    @property
+    def number_columns(self) -> list[int]:
+        """The columns in which at least half of the sample's filled cells are numbers."""
+        columns = enumerate(map(filled, zip_longest(*self.sample)))
+        return [
+            n for n, cells in columns if 2 * sum(number(one) is not None for one in cells) >= len(cells) > 0
+        ]
+
+    def without_blanks(self) -> "Table":
+        return Table(self.path, self.separator, {line: filled(cells) for line, cells in self.rows.items()})
+
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
@@ -63,38 +87,53 @@ class Table:
         """A row's gold score, or None where it is blank."""
         text = cell_at(self.rows[line], column)
         if (value := number(text)) is None and text:
-            raise self.error(
-                line, f"the score {excerpt([text])} is not a number. Correct it, or leave it blank."
-            )
+            raise self.error(line, f"the score {excerpt([text])} is no number. Correct it or leave it blank.")
         return value
+
+
+def read_text(path: PathLike, encoding: str = "utf-8") -> str:
+    """The whole of a test set's file. A huge one is refused before it fills the memory."""
+    if path != "-" and os.path.isfile(path) and os.path.getsize(path) > MAX_LINES:  # noqa: PTH113, PTH202
+        deque(_pieces(path, encoding), 0)  # Measured before any of it is kept.
+    return "".join(_pieces(path, encoding))
+
+
+def _pieces(path: PathLike, encoding: str) -> Iterator[str]:
+    characters = lines = 0
+    for piece in text_pieces(path, encoding):
+        if not characters and _VECTOR.search(piece, 0, _FIRST_CHARACTERS):
+            raise InputError(f"{path} {HOLDS_VECTORS}.")
+        characters, lines = characters + len(piece), lines + piece.count("\n")
+        if characters > MAX_CHARACTERS or lines > MAX_LINES:
+            raise InputError(
+                f"{path} is too long for a test set: the limit is {MAX_LINES:,} lines "
+                f"or {MAX_CHARACTERS:,} characters. Split it."
+            )
+        yield piece
+
+
+def items_of(source: object, what: str) -> Iterator[tuple[int, Any]]:
+    """The items of a set in memory, which may be as many as the lines of a file."""
+    if not isinstance(source, Iterable):
+        raise InputError(f"A test set is a name, a path or a list of {what}, not {source!r:.80}")
+    for place, item in enumerate(source):
+        if max(place + 1, length_hint(source)) > MAX_LINES:
+            raise InputError(f"Too many items for a test set: the limit is {MAX_LINES:,}. Split it.")
+        yield place, item
 
 
 def cell_at(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def filled(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if cell]
+def filled(cells: Iterable[str]) -> list[str]:
+    return list(filter(None, cells))
 
 
 def number(cell: str) -> float | None:
     """The finite number in a cell, or None. `7,35` is 7.35."""
     value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.inf
     return value if math.isfinite(value) else None
-
-
-def number_columns(rows: list[list[str]]) -> list[int]:
-    """The columns in which at least half of the filled cells are numbers."""
-    cells = [(column, cell) for row in rows for column, cell in enumerate(row) if cell]
-    sizes = Counter(column for column, _ in cells)
-    numbers = Counter(column for column, cell in cells if number(cell) is not None)
-    return sorted(column for column, count in numbers.items() if 2 * count >= sizes[column])
-
-
-def usual_width(rows: Iterable[list[str]]) -> int:
-    """The commonest number of cells."""
-    widths = Counter(map(len, rows))
-    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def excerpt(cells: list[str]) -> str:

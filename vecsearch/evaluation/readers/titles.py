@@ -4,18 +4,11 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from vecsearch.evaluation.readers.tables import (
-    SPACES,
-    Table,
-    excerpt,
-    filled,
-    number,
-    number_columns,
-    usual_width,
-)
+from vecsearch.evaluation.readers.tables import SAMPLE_ROWS, SPACES, Table, excerpt, filled, number
 
 log = logging.getLogger(__name__)
 
@@ -45,26 +38,24 @@ def take_titles(table: Table, roles: Mapping[str, str], optional: str | None = N
 
     A role maps to patterns for its names, the best first, in lower case and with only letters and digits.
     """
-    sample, header = table.sample, None
+    sample, header = list(islice(table.rows.items(), SAMPLE_ROWS)), None
     above: list[int] = []
     titles: list[int] = []
-    for place, (line, cells) in enumerate(islice(table.rows.items(), MAX_TITLE_ROWS + 1)):
+    for place, (line, cells) in enumerate(sample[: MAX_TITLE_ROWS + 1]):
         if is_section(cells):
             break
-        is_title = _is_title(cells, sample[place + 1 :])
+        is_title = _is_title(cells, replace(table, rows=dict(sample[place + 1 :])))
         if (is_title or table.separator != SPACES) and (header := _as_header(table, line, roles, optional)):
             del table.rows[line]
             titles = above
             break
-        if not is_title and len(filled(cells)) >= usual_width(sample):
+        if not is_title and len(filled(cells)) >= table.width:
             break  # Words such as `source` and `first` are data too, so no header stands below a full row.
         if is_title and titles == above:
             titles.append(line)
         above.append(line)
     for line in titles:
-        log.warning(
-            "%s, line %d: read %s as a title or a header.", table.path, line, excerpt(table.rows.pop(line))
-        )
+        log.warning("%s", table.error(line, f"read {excerpt(table.rows.pop(line))} as a title or a header."))
     return header
 
 
@@ -73,15 +64,16 @@ def is_section(cells: list[str]) -> bool:
     return cells[0].startswith(":") and (cells[0][:2] in (":", ": ") or len(cells) != 4)
 
 
-def _is_title(cells: list[str], below: list[list[str]]) -> bool:
+def _is_title(cells: list[str], below: Table) -> bool:
     """Whether a row shows itself to be no data. Without such evidence it is data, or else a faulty row."""
-    data = [row for row in below if not is_section(row)]
-    uses, width, text = Counter(chain.from_iterable(data)), usual_width(data), " ".join(cells)
-    scores = [cells[column] for column in number_columns(data) if column < len(cells)]
+    table = replace(below, rows={line: row for line, row in below.rows.items() if not is_section(row)})
+    data, width, text = table.sample, table.width, " ".join(cells)
+    uses = Counter(chain.from_iterable(data))
+    scores = [cells[column] for column in table.number_columns if column < len(cells)]
     has_score = any(number(cell) is not None for cell in scores)
     if not data or has_score or 2 * sum(cell in uses for cell in cells) >= len(cells) > 2:
         return False
-    if is_section(below[0]) or any(map(_COLUMN_NAME.fullmatch, scores)):
+    if is_section(below.sample[0]) or any(map(_COLUMN_NAME.fullmatch, scores)):
         return True
     if _names_columns(cells) and not _names_columns(data[0]):
         return True
@@ -99,9 +91,7 @@ def _is_title(cells: list[str], below: list[list[str]]) -> bool:
         return True
     if width == 4 and not scores:  # Unlike the rows of other sets, questions differ in their looks.
         return is_sentence and is_lone
-    is_unlike = all(
-        _look(one) != _look(other) for row in data for one, other in zip(cells, row, strict=False)
-    )
+    is_unlike = all(_look(a) != _look(b) for row in data for a, b in zip(cells, row, strict=False))
     return is_unlike and all(map(str.isalpha, scores))
 
 
@@ -125,17 +115,12 @@ def _as_header(table: Table, line: int, roles: Mapping[str, str], optional: str 
     spare = {column: re.sub(r"[\W_]", "", cell.lower()) for column, cell in enumerate(cells) if cell}
     columns = {}
     for role, patterns in roles.items():
-        fitting = [
-            n for pattern in patterns.split() for n, name in spare.items() if re.fullmatch(pattern, name)
-        ]
-        if fitting:
+        if fitting := [n for pattern in patterns.split() for n in spare if re.fullmatch(pattern, spare[n])]:
             columns[role] = fitting[0]
             del spare[fitting[0]]
     missing = [role for role in roles if role not in columns and role != optional]
     if len(missing) > 1 or len(columns) < 2:
         return None
     if missing and len(spare) != 1:
-        raise table.error(
-            line, f"which column is meant? The header {excerpt(cells)} has no column {missing[0]!r}."
-        )
+        raise table.error(line, f"which column is meant? {excerpt(cells)} has no column {missing[0]!r}.")
     return Header(cells, columns | dict(zip(missing, spare, strict=False)))

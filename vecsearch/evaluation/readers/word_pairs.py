@@ -6,18 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from vecsearch.errors import MissingFileError
-from vecsearch.evaluation.readers.limits import read_text
 from vecsearch.evaluation.readers.scored_pairs import Entry, PairSource, ScoredPairs
-from vecsearch.evaluation.readers.tables import (
-    Table,
-    cell_at,
-    excerpt,
-    filled,
-    find_separator,
-    number,
-    number_columns,
-    usual_width,
-)
+from vecsearch.evaluation.readers.tables import Table, cell_at, filled, find_separator, number, read_text
 from vecsearch.evaluation.readers.titles import take_titles
 
 BUILT_IN = {"simlex999": "simlex999.txt", "wordsim353": "wordsim353.tsv"}
@@ -43,9 +33,7 @@ def read_pairs(source: PairSource, encoding: str = "utf-8") -> ScoredPairs:
     name, path = os.fspath(source), source
     if isinstance(source, str) and source in BUILT_IN:
         if (folder := built_in_folder()) is None:
-            raise MissingFileError(
-                f"{name} is read from gensim's package. Install gensim, or pass the set's file."
-            )
+            raise MissingFileError(f"{name} comes with gensim. Install gensim, or pass the set's file.")
         path, encoding = folder / BUILT_IN[name], "utf-8"
     elif name != "-" and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names)
         raise MissingFileError(f"{name} is no file, and no built-in set ({', '.join(BUILT_IN)})")
@@ -62,36 +50,33 @@ def _entries(table: Table) -> list[Entry]:
         table = _without_stray_tabs(table) if table.separator == "\t" else table
         first, second, score = _columns_by_content(table)
         width = max(second, score) + 1
-        if usual_width(table.sample) > width:  # Raters may differ in number from row to row.
+        if table.width > width:  # Raters may differ in number from row to row.
             width = max(map(len, table.rows.values()))
     entries = []
     for line, cells in table.rows.items():
-        if len(cells) > width or not (cell_at(cells, first) and cell_at(cells, second)):
+        lacks_one = not cell_at(cells, score) and number(cell_at(cells, second)) is not None  # As `sun,7.35`.
+        if len(cells) > width or lacks_one or not (cell_at(cells, first) and cell_at(cells, second)):
             raise table.unexpected(line, "two words and a score")
-        if not cell_at(cells, score) and number(cells[second]) is not None:
-            raise table.error(line, f"a word or the score is missing in {excerpt(cells)}")
         entries.append((cells[first], cells[second], table.score(line, score)))
     return entries
 
 
 def _without_stray_tabs(table: Table) -> Table:
     """Among further columns, an empty cell in a row of the usual width is a blank score, and stays."""
-    width = usual_width(map(filled, table.sample))
+    width = table.without_blanks().width
     rows = {line: cells if 3 < width >= len(cells) else filled(cells) for line, cells in table.rows.items()}
     return replace(table, rows=rows)
 
 
 def _columns_by_content(table: Table) -> tuple[int, int, int]:
     """The score is the first number after the words. Among three columns, it may come first."""
-    sample = table.sample
-    numbers = number_columns(sample)
-    if usual_width(sample) <= 3:
+    sample, numbers = table.sample, table.number_columns
+    if table.width <= 3:
         return (1, 2, 0) if 0 in numbers and 2 not in numbers else (0, 1, 2)
     first = int(all(cells[0].isdigit() for cells in sample))  # An index.
     score = next((column for column in numbers if column >= first), 0)
     # In `cat,dog,7,35`, the last comma may be a decimal one.
     is_cut = table.separator == "," and any(cell_at(cells, score + 1).isdigit() for cells in sample)
     if score < first + 2 or (is_cut and not any("." in cell_at(cells, score) for cells in sample)):
-        remedy = "name the three that matter word1, word2 and score in a header row"
-        raise table.error(min(table.rows), f"{excerpt(sample[0])} has more than three columns: {remedy}.")
+        raise table.unexpected(min(table.rows), "three columns, or a header row with word1, word2 and score")
     return first, first + 1, score

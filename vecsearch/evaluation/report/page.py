@@ -3,46 +3,31 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
+from vecsearch.evaluation.analogies.results import Tally
 from vecsearch.evaluation.analogies.word_forms import is_near_miss
+from vecsearch.evaluation.matching import first_values
 from vecsearch.evaluation.names import short_names
-from vecsearch.evaluation.pairs import PairReport
-from vecsearch.evaluation.report.contests import Contest
+from vecsearch.evaluation.report import summaries
 from vecsearch.evaluation.report.summaries import (
+    NAME_COLUMNS,
+    Contest,
     Grid,
-    analogy_figures,
-    pair_figures,
     protocols,
-    sts_figures,
     summary_grid,
     verdicts,
 )
 from vecsearch.text.printable import printable
 
-if TYPE_CHECKING:
-    from vecsearch.evaluation.sts import StsReport
-
-# Okabe and Ito's palette, which colour-blind readers can tell apart, and three more.
-_COLOURS = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-    "#7f7f7f",
-    "#b8a800",
-    "#6a4fb3",
-    "#8c564b",
-)
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f7f7f", "#b8a800")
 _GOLDEN_ANGLE_DEGREES = 137.5
 _SAMPLE_NOTE = "These are the bundled sample vectors: scores on them do not compare with published ones."
 _COMPARISON_NOTE = (
@@ -51,59 +36,40 @@ _COMPARISON_NOTE = (
 )
 
 
-def render_page(
-    analogies: Sequence[Contest[AnalogyReport]],
-    pairs: Sequence[Contest[PairReport]],
-    sentences: "Sequence[Contest[StsReport]]",
-    notes: Sequence[str],
-) -> str:
-    analogies, pairs, sentences = _scored(analogies), _scored(pairs), _scored(sentences)
-    models = short_names(model for one in (*analogies, *pairs, *sentences) for model in one.reports)
-    sets = short_names(contest.name for contest in analogies)
+def render_page(analogies: list[Contest], pairs: list[Contest], sts: list[Contest], notes: list[str]) -> str:
+    analogies, pairs, sts = ([one for one in kind if one.reports] for kind in (analogies, pairs, sts))
+    models = short_names(model for one in (*analogies, *pairs, *sts) for model in one.reports)
+    sets = short_names(contest.test_set.name for contest in analogies)
     rules, parts = [], []
     if analogies:
         rules += [
             f"Analogies: {one}. Questions with an unknown word are counted apart."
             for one in protocols(analogies)
         ]
-        parts += [
-            "<h2>Analogies</h2>",
-            _table(summary_grid(analogies, analogy_figures)),
-            _verdicts(analogies),
-            _tag("p", _COMPARISON_NOTE, 'class="note"') * any(one.comparison for one in analogies),
-        ]
-        parts += [
-            _chart(number, contest, sets[contest.name], models) for number, contest in enumerate(analogies)
-        ]
+        parts.append(_results("Analogies", analogies, summaries.analogy_figures))
+        parts.append(_tag("p", _COMPARISON_NOTE, 'class="note"') * any(one.comparison for one in analogies))
+        parts += [_chart(n, one, sets[one.test_set.name], models) for n, one in enumerate(analogies)]
     if pairs:
         rules += [f"Word pairs: {one}. Pairs with an unknown word are left out." for one in protocols(pairs)]
-        parts += ["<h2>Word pairs</h2>", _table(summary_grid(pairs, pair_figures)), _verdicts(pairs)]
-    if sentences:
+        parts.append(_results("Word pairs", pairs, summaries.pair_figures))
+    if sts:
         rules.append(
             "Sentences: the cosine of their pooled word vectors, with each model's default weighting."
         )
-        parts += ["<h2>Sentence similarity (STS)</h2>", _table(summary_grid(sentences, sts_figures))]
-    warnings = list(notes)
-    if any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values()):
-        warnings.append(_SAMPLE_NOTE)
+        parts.append(_results("Sentence similarity (STS)", sts, summaries.sts_figures))
+    is_sample = any(report.is_sample for one in (*analogies, *pairs) for report in one.reports.values())
 
     folder = files("vecsearch.evaluation.report")
     script = (folder / "page.js").read_text("utf-8")
-    data = json.dumps(
-        [_wrong_answers(one, sets[one.name], models) for one in analogies], separators=(",", ":")
-    )
+    wrong = [_wrong_answers(one, sets[one.test_set.name], models) for one in analogies]
     return Template((folder / "page.html").read_text("utf-8")).substitute(
         protocol="".join(_tag("li", line) for line in rules),
-        warnings=_warnings(warnings),
+        warnings=_warnings(notes + [_SAMPLE_NOTE] * is_sample),
         results="\n".join(parts),
-        data=data.replace("<", "\\u003c"),
+        data=json.dumps(wrong, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _scored(contests: Sequence[Contest[Any]]) -> list[Contest[Any]]:
-    return [contest for contest in contests if contest.reports]
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
@@ -111,26 +77,22 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
 
 
 def _table(grid: Grid) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        kinds = ('class="number"' * (column >= grid.text_columns) for column in range(len(cells)))
-        return (
-            "<tr>" + "".join(_tag(tag, cell, kind) for cell, kind in zip(cells, kinds, strict=True)) + "</tr>"
-        )
+    def line(tag: str, row: dict[str, str]) -> str:
+        cells = (_tag(tag, cell, 'class="number"' * (name not in NAME_COLUMNS)) for name, cell in row.items())
+        return f"<tr>{''.join(cells)}</tr>"
 
-    bodies = "".join(
-        "<tbody>" + "".join(line("td", row) for row in group) + "</tbody>" for group in grid.groups
-    )
-    return f'<div class="wide"><table><thead>{line("th", grid.header)}</thead>{bodies}</table></div>'
+    head = line("th", {name: name for name in grid[0][0]})
+    bodies = "".join(f"<tbody>{''.join(line('td', row) for row in group)}</tbody>" for group in grid)
+    return f'<div class="wide"><table><thead>{head}</thead>{bodies}</table></div>'
 
 
 def _warnings(lines: Sequence[str]) -> str:
     return "".join(_tag("p", line, 'class="warning"') for line in lines)
 
 
-def _verdicts(contests: Sequence[Contest[Any]]) -> str:
-    return "".join(
-        _tag("h3", one.title) + _table(one.grid) + _warnings(one.caveats) for one in verdicts(contests)
-    )
+def _results(heading: str, contests: list[Contest], figures: Callable[[Any], dict[str, str]]) -> str:
+    tests = (_tag("h3", title) + _table(grid) + _warnings(notes) for title, grid, notes in verdicts(contests))
+    return _tag("h2", heading) + _table(summary_grid(contests, figures)) + "".join(tests)
 
 
 def _colour(number: int) -> str:
@@ -140,7 +102,7 @@ def _colour(number: int) -> str:
     return f"hsl({number * _GOLDEN_ANGLE_DEGREES % 360:g} 80% {(22, 80)[number % 2]}%)"
 
 
-def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: dict[str, str]) -> str:
+def _chart(number: int, contest: Contest, heading: str, models: dict[str, str]) -> str:
     """Bars of accuracy: a cluster for each section and group, a bar for each model."""
     colours = {model: _colour(list(models).index(model)) for model in contest.reports}
 
@@ -153,52 +115,34 @@ def _chart(number: int, contest: Contest[AnalogyReport], heading: str, models: d
             bars.append(f'<div class="bar" title="{title}"><i style="{style}"></i>{figure}</div>')
         return f'<div class="cluster">{label}<div class="bars">{"".join(bars)}</div></div>'
 
-    reports = list(contest.reports.values())
-    clusters = [
-        cluster(
-            _tag("a", name, f'href="#wrong" data-set="{number}" data-section="{place}"'),
-            [report.sections[name] for report in reports],
-        )
-        for place, name in enumerate(reports[0].sections)
-    ]
-    totals = [
-        cluster(_tag("b", name), [report.groups[name] for report in reports]) for name in reports[0].groups
-    ]
-    totals.append(cluster("<b>overall</b>", [*reports]))
+    reports, clusters = list(contest.reports.values()), []
+    for place, name in enumerate(reports[0].sections):
+        link = _tag("a", name, f'href="#wrong" data-set="{number}" data-section="{place}"')
+        clusters.append(cluster(link, [report.sections[name] for report in reports]))
+    for name in reports[0].groups:
+        clusters.append(cluster(_tag("b", name), [report.groups[name] for report in reports]))
+    clusters.append(cluster("<b>overall</b>", reports))
     legend = "".join(
         f'<span><i style="background:{colour}"></i>{escape(printable(models[model]))}</span>'
         for model, colour in colours.items()
     )
-    return (
-        _tag("h3", f"{heading}: accuracy by section")
-        + f'<p class="legend">{legend}</p><div class="chart">{"".join(clusters + totals)}</div>'
-    )
+    title = _tag("h3", f"{heading}: accuracy by section")
+    return f'{title}<p class="legend">{legend}</p><div class="chart">{"".join(clusters)}</div>'
 
 
-def _wrong_answers(contest: Contest[AnalogyReport], name: str, names: dict[str, str]) -> dict[str, Any]:
+def _wrong_answers(contest: Contest, name: str, names: dict[str, str]) -> dict[str, Any]:
     """As columns of numbers, since ten models get half a million BATS questions wrong. See page.js."""
-    questions = next(iter(contest.reports.values())).predictions.questions
-    models = []
+    questions, models = contest.test_set, []
     for model, report in contest.reports.items():
         outcome = report.predictions
         wrong = np.flatnonzero(outcome.answered & (outcome.ranks == 0))
-        best = np.append(outcome.hits.rows.values, -1)[outcome.hits.rows.offsets[wrong]]
-        predicted = np.where(outcome.hits.rows.lengths[wrong] > 0, best, -1).tolist()
-        guesses = list(zip(predicted, questions.expected[wrong].tolist(), strict=True))
-        near = {
-            (word, expected)
-            for word, expected in set(guesses)
-            if word >= 0 and is_near_miss(outcome.found[word], questions.answer_words[expected])
-        }
-        models.append(
-            {
-                "name": names[model],
-                "found": outcome.found,
-                "questions": wrong.tolist(),
-                "predicted": predicted,
-                "near": [int(guess in near) for guess in guesses],
-            }
-        )
+        predicted = first_values(outcome.hits.rows, -1)[wrong].tolist()
+        near = [
+            int(word >= 0 and is_near_miss(outcome.found[word], questions.answer_words[expected]))
+            for word, expected in zip(predicted, questions.expected[wrong].tolist(), strict=True)
+        ]
+        columns = {"questions": wrong.tolist(), "predicted": predicted, "near": near}
+        models.append({"name": names[model], "found": outcome.found, **columns})
     return {
         "name": name,
         "words": questions.words,

@@ -3,13 +3,12 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from vecsearch.evaluation.analogies.results import AnalogyReport, Prediction
-from vecsearch.evaluation.report.contests import Contest
+from vecsearch.evaluation.report.summaries import Contest
 from vecsearch.text.printable import printable
 
 _TEXT_COLUMNS = ("model", "set", "section", "a", "b", "c", "expected", "predicted", "status")
@@ -21,41 +20,30 @@ def inert(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠")) else text
 
 
-def _predictions(contests: Sequence[Contest[AnalogyReport]]) -> Iterator[tuple[str, str, int, Prediction]]:
-    for contest in contests:
-        for model, report in contest.reports.items():
-            for prediction in report.predictions:
-                yield model, contest.name, report.candidates, prediction
-
-
-def write_predictions(file: BinaryIO, name: str, contests: Sequence[Contest[AnalogyReport]], k: int) -> None:
+def write_predictions(file: BinaryIO, name: str, contests: Sequence[Contest], k: int) -> None:
     """JSON lines or TSV where `name` ends so, and otherwise CSV."""
     suffix = Path(name).suffix.lower()
+    reports = (item for contest in contests for item in contest.reports.items())
+    outcomes = ((model, report, one) for model, report in reports for one in report.predictions)
     if suffix in (".jsonl", ".json"):
-        for model, test_set, searched, one in _predictions(contests):
-            record = {"model": model, "set": test_set, **one.to_dict(), "words_searched": searched}
+        for model, report, one in outcomes:
+            record = {
+                "model": model,
+                "set": report.name,
+                **one.to_dict(),
+                "words_searched": report.candidates,
+            }
             file.write(json.dumps(record).encode() + b"\n")
         return
     text, cell = io.TextIOWrapper(file, "utf-8", newline=""), cache(inert)
+    delimiter, more = "\t" if suffix == ".tsv" else ",", ["candidates"] * (k > 1)
     # All text is quoted, so that a spreadsheet which splits at another character finds no formula inside it.
-    writer = csv.writer(
-        text, delimiter="\t" if suffix == ".tsv" else ",", quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
-    )
-    writer.writerow(
-        [*_TEXT_COLUMNS, "score", "rank", "near_miss", *["candidates"] * (k > 1), "words_searched"]
-    )
-    for model, test_set, searched, one in _predictions(contests):
-        texts = (
-            model,
-            test_set,
-            one.section,
-            one.a,
-            one.b,
-            one.c,
-            "/".join(one.expected),
-            one.predicted or "",
-            one.status,
-        )
-        row = [*map(cell, texts), one.score and round(one.score, 6), one.rank, int(one.near_miss)]
-        writer.writerow([*row, inert(" ".join(one.candidates)), searched] if k > 1 else [*row, searched])
+    writer = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow([*_TEXT_COLUMNS, "score", "rank", "near_miss", *more, "words_searched"])
+    for model, report, one in outcomes:
+        question = one.section, one.a, one.b, one.c, "/".join(one.expected)
+        texts = map(cell, (model, report.name, *question, one.predicted or "", one.status))
+        row = [*texts, one.score and round(one.score, 6), one.rank, int(one.near_miss)]
+        best = [inert(" ".join(one.candidates))] if more else []
+        writer.writerow([*row, *best, report.candidates])
     text.detach()

@@ -1,38 +1,52 @@
-"""The tables and verdicts that the terminal and the page both show."""
+"""The results of many models on one set, and the tables of them that the terminal and the page both show."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vecsearch.evaluation.names import short_names
-from vecsearch.evaluation.report.contests import Contest, R
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
-    from vecsearch.evaluation.comparison import Comparison, Estimate
+    from vecsearch.evaluation.comparison import Comparison
     from vecsearch.evaluation.pairs import PairReport
     from vecsearch.evaluation.sts import StsReport
+    from vecsearch.index.words import Index
+
+Grid: TypeAlias = list[list[dict[str, str]]]
+"""A table as groups of rows. Each row gives its cells by heading."""
+NAME_COLUMNS = frozenset(("Set", "Model", "Vectors", "Section", "Weighting"))
+"""These come first, and the others hold numbers."""
 
 _LEAST_P_SHOWN = 0.001
 
 
-class Grid(NamedTuple):
-    """A table. Its first `text_columns` hold names, the others numbers."""
+@dataclass
+class Contest:
+    """One test set, and the reports of the models that could be scored on it, by model."""
 
-    header: Sequence[str]
-    groups: Sequence[Sequence[Sequence[str]]]
-    text_columns: int = 1
+    test_set: Any
+    score: Callable[["Index", Any], Any]
+    compare: Callable[[dict[str, Any]], "Comparison"] | None = None
+    is_default: bool = False
+    """Nobody asked for this set, so a model that cannot answer it has not failed."""
+    reports: dict[str, Any] = field(default_factory=dict)
+    comparison: "Comparison | None" = None
 
     @classmethod
-    def of(cls, groups: Sequence[Sequence[dict[str, str]]], text_columns: int = 1) -> "Grid":
-        """Each row gives its cells by heading."""
-        rows = [[list(row.values()) for row in group] for group in groups]
-        return cls(list(groups[0][0]), rows, text_columns)
+    def of(cls, sets: Iterable[Any], score: Callable[..., Any], compare: Any = None) -> list["Contest"]:
+        """One for each distinct set. A shell pattern names both of MSR's files, which are one set."""
+        return [cls(one, score, compare) for one in {one.files: one for one in sets}.values()]
 
-
-class Verdict(NamedTuple):
-    title: str
-    grid: Grid
-    caveats: list[str]
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each report's `to_dict`, with the model's part of any comparison."""
+        whole = self.comparison.to_dict() if self.comparison else {}
+        for model, report in self.reports.items():
+            record = {**report.to_dict(), "model": model}
+            if whole:
+                shared = {name: whole[name] for name in ("measure", "common", "caveats")}
+                record["comparison"] = shared | whole["models"][model]
+            yield record
 
 
 def _percent(share: float | None) -> str:
@@ -47,12 +61,8 @@ def _tally_figures(tally: "Tally", k: int) -> dict[str, str]:
         "Accuracy" if k == 1 else f"At {k}": _percent(tally.accuracy),
         "Over all": _percent(tally.accuracy_over_all),
     }
-    if k > 1:
-        figures |= {
-            "At 1": _percent(tally.accuracy_at_1),
-            "MRR": "-" if tally.mrr is None else f"{tally.mrr:.4f}",
-        }
-    return figures
+    mrr = "-" if tally.mrr is None else f"{tally.mrr:.4f}"
+    return figures if k == 1 else {**figures, "At 1": _percent(tally.accuracy_at_1), "MRR": mrr}
 
 
 def analogy_figures(report: "AnalogyReport") -> dict[str, str]:
@@ -84,27 +94,22 @@ def sections_grid(report: "AnalogyReport") -> Grid:
     parts = [part for part in (report.sections, report.groups) if len(part) > 1]
     parts.append({"overall": report})
     k = report.protocol.k
-    return Grid.of(
-        [[{"Section": name, **_tally_figures(one, k)} for name, one in part.items()] for part in parts]
-    )
+    return [[{"Section": name, **_tally_figures(one, k)} for name, one in part.items()] for part in parts]
 
 
-def summary_grid(contests: Sequence[Contest[R]], figures: Callable[[R], dict[str, str]]) -> Grid:
+def summary_grid(contests: Sequence[Contest], figures: Callable[[Any], dict[str, str]]) -> Grid:
     """One row for each set and model."""
-    sets = short_names(contest.name for contest in contests)
+    sets = short_names(contest.test_set.name for contest in contests)
     models = short_names(model for contest in contests for model in contest.reports)
     groups = [
-        [
-            {"Set": sets[one.name], "Model": models[model], **figures(report)}
-            for model, report in one.reports.items()
-        ]
-        for one in contests
-        if one.reports
+        [{"Set": sets[one.name], "Model": models[model], **figures(one)} for model, one in reports.items()]
+        for contest in contests
+        if (reports := contest.reports)
     ]
-    return Grid.of(groups if len(models) > 1 else [[row for [row] in groups]], 2)
+    return groups if len(models) > 1 else [[row for [row] in groups]]
 
 
-def protocols(contests: Sequence[Contest[Any]]) -> list[str]:
+def protocols(contests: Sequence[Contest]) -> list[str]:
     """The protocol, or each model's if they searched different words."""
     used = {model: str(report.protocol) for one in contests for model, report in one.reports.items()}
     if len(set(used.values())) == 1:
@@ -112,40 +117,39 @@ def protocols(contests: Sequence[Contest[Any]]) -> list[str]:
     return [f"{name}: {used[model]}" for model, name in short_names(used).items()]
 
 
-def verdicts(contests: Sequence[Contest[Any]]) -> Iterator[Verdict]:
-    sets = short_names(contest.name for contest in contests)
-    for contest in contests:
-        if one := contest.comparison:
-            title = f"{sets[contest.name]}, on the {one.common:,} {one.items} that every model can answer"
-            yield Verdict(title, _ranking(one), one.caveats(short_names(one.scores)))
+def verdicts(contests: Sequence[Contest]) -> Iterator[tuple[str, Grid, list[str]]]:
+    """Each comparison's title, table and caveats."""
+    sets = short_names(contest.test_set.name for contest in contests)
+    for one in filter(None, (contest.comparison for contest in contests)):
+        title = f"{sets[one.name]}, on the {one.common:,} {one.items} that every model can answer"
+        yield title, _ranking(one), one.caveats(short_names(one.scores))
 
 
 def _ranking(comparison: "Comparison") -> Grid:
     """The models from best to worst, each against the best."""
-    is_accuracy = comparison.measure == "accuracy"
-    scale, digits = (100, 2) if is_accuracy else (1, 4)
+    measure, scale, digits = (
+        ("Accuracy %", 100, 2) if comparison.measure == "accuracy" else ("Spearman", 1, 4)
+    )
 
-    def figure(value: float, sign: str = "") -> str:
-        return f"{value * scale:{sign}.{digits}f}"
-
-    def interval(estimate: "Estimate", sign: str = "") -> str:
-        low, high = estimate.low, estimate.high
-        return "" if low is None or high is None else f"{figure(low, sign)} to {figure(high, sign)}"
+    def figures(*values: float | None, sign: str = "") -> str:
+        return " to ".join(f"{value * scale:{sign}.{digits}f}" for value in values if value is not None)
 
     best, names, rows = comparison.ranking[0], short_names(comparison.scores), []
+    tested = (
+        "95% interval",
+        "Gap to best",
+        "Gap's interval",
+        "p (Holm)" if len(names) > 2 else "p",
+        "Verdict",
+    )
     for model in comparison.ranking:
         score, gap = comparison.scores[model], comparison.differences[model].get(best)
-        rows.append([names[model], figure(score.value), interval(score)])
-        if gap is None or gap.adjusted_p_value is None:
-            rows[-1] += ["", "", "", "best"]
-            continue
-        p_value = (
-            f"< {_LEAST_P_SHOWN}" if gap.adjusted_p_value < _LEAST_P_SHOWN else f"{gap.adjusted_p_value:.3f}"
-        )
-        verdict = "worse" if gap.is_significant else "no clear gap"
-        rows[-1] += [figure(gap.value, "+"), interval(gap, "+"), p_value, verdict]
-    measure = "Accuracy %" if is_accuracy else "Spearman"
-    if comparison.scores[best].low is None:
-        return Grid(["Model", measure], [[row[:2] for row in rows]])
-    p = "p (Holm)" if len(rows) > 2 else "p"
-    return Grid(["Model", measure, "95% interval", "Gap to best", "95% interval", p, "Verdict"], [rows])
+        against = ["", "", "", "best"]
+        if gap is not None and (p := gap.adjusted_p_value) is not None:
+            against = [figures(gap.value, sign="+"), figures(gap.low, gap.high, sign="+")]
+            against.append(f"< {_LEAST_P_SHOWN}" if p < _LEAST_P_SHOWN else f"{p:.3f}")
+            against.append("worse" if gap.is_significant else "no clear gap")
+        rows.append({"Model": names[model], measure: figures(score.value)})
+        if score.low is not None:
+            rows[-1] |= zip(tested, [figures(score.low, score.high), *against], strict=True)
+    return [rows]
