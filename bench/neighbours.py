@@ -12,8 +12,7 @@ from stand_ins import numbered, real, stand_in
 import vecsearch
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.arena import Arena, random_rows
-from vecsearch.benchmark.memory import MemoryGrowth
-from vecsearch.benchmark.timing import measure, measure_each
+from vecsearch.benchmark.timing import MemoryGrowth, measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes, number
 
 BUDGET = 1.5

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from vecsearch import Index, read_analogies
 from vecsearch.benchmark import tasks
-from vecsearch.benchmark.report import Figure, Report
+from vecsearch.benchmark.report import advice
 from vecsearch.cli import bench
 from vecsearch.cli.main import main
 
@@ -110,8 +110,7 @@ def test_bad_input_is_refused_before_any_timing(cli, tmp_path, monkeypatch, argu
 
 
 def test_the_advice_quotes_the_tables_speed_up():
-    exact = Figure("approximate", "1 query a call", "vecsearch", 3.15, 100, "queries")
-    tuned = Figure(
-        "approximate", exact.job, "vecsearch ivf 0.95", 1, 317, "queries", recall=0.96, speed_up=3.15
-    )
-    assert "3.15 times" in Report("vectors", 9, 9, None, [exact, tuned]).advice()[0]
+    tuned = {"job": "1 query a call", "engine": "vecsearch ivf 0.95", "recall": 0.96, "speed_up": 3.15}
+    (line,) = advice([tuned | {"engine": "vecsearch hnsw 0.95", "speed_up": 2}, tuned])
+    assert "the ivf engine is 3.15 times" in line
+    assert "keep the default" in next(advice([tuned | {"speed_up": 1.2}]))

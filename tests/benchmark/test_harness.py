@@ -8,7 +8,7 @@ import pytest
 
 from vecsearch.benchmark import answers, machine, peers, timing, units
 from vecsearch.benchmark.contests import Contest
-from vecsearch.benchmark.memory import MemoryGrowth
+from vecsearch.benchmark.timing import MemoryGrowth
 from vecsearch.index.gensim_calls import flat_index
 
 UNIT = np.random.default_rng(0).standard_normal((200, 16)).astype("f4")
@@ -121,7 +121,7 @@ def test_a_wrong_blas_kernel_is_pointed_out(script):
         for name in ("Nehalem", fitting)
     )
     assert f"OPENBLAS_CORETYPE={fitting}" in wrong.answer
-    assert "the FAISS peer" in wrong.answer and "already set, to Nehalem" in wrong.answer
+    assert "the FAISS peer" in wrong.answer and "It is now Nehalem" in wrong.answer
     assert right.answer == "[]\n"
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import coo_array
 
 from vecsearch import VecsearchError
-from vecsearch.corpus import matrix, weighting
+from vecsearch.corpus import svd
 from vecsearch.corpus.matrix import ContextMatrix
 
 WORDS, CONTEXTS = [f"w{n}" for n in range(40)], [f"c{n}" for n in range(30)]
@@ -14,8 +14,7 @@ EMPTY = 7
 
 @pytest.fixture(autouse=True)
 def small_bands(monkeypatch):
-    monkeypatch.setattr(weighting, "_BAND_CELLS", 50)
-    monkeypatch.setattr(matrix, "_SCORES_AT_ONCE", 120)
+    monkeypatch.setattr(svd, "_BAND_CELLS", 50)
 
 
 @pytest.fixture

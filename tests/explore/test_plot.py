@@ -144,7 +144,7 @@ def test_the_font_is_used(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Name the words"),
+        ([], "Name more words"),
         (["house", "-k", 0], "at least two words"),
         (["house", "-k", 10**9], "at most 1,000 words"),
         (["house", "-k", 2, "--clusters", 4], "at most 3"),

@@ -54,6 +54,10 @@ def test_options_are_those_of_the_python_calls(cli, sample, arguments, call):
     assert record["words"] == call(sample).words[0] != sample.nearest("king").words[0]
 
 
+def test_l2_is_a_choice_of_metric(cli):
+    assert "[cosine|dot|l2]" in cli("nearest", "--help").stdout
+
+
 def test_lists_of_words_come_from_files(cli, tmp_path):
     (tmp_path / "in.txt").write_text("apple\nqueen\nprince\n")
     (tmp_path / "out.txt").write_text("prince\n")

@@ -8,10 +8,10 @@ import numpy as np
 
 from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.contests import SINGLE_QUERIES, Contest, Contestant
+from vecsearch.benchmark.peers import without_own
 from vecsearch.index.gensim_calls import flat_index
 from vecsearch.index.words import Index, contents, threads_for
 from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.caching import cached_property
 
 
 def random_rows(index: Index, count: int, seed: int = 0) -> Ints:
@@ -27,14 +27,6 @@ class Arena:
         self.index, self.budget, self.threads = index, budget, threads_for(index, None)
         self.embeddings = contents(index)
         self.names, self.unit = self.embeddings.names, self.embeddings.store.unit
-
-    @cached_property
-    def _faiss(self) -> Any:
-        return flat_index(self.unit)
-
-    @cached_property
-    def _gensim(self) -> Any:
-        return peers.gensim_vectors(self.index.words, self.unit)
 
     def contest(self, job: str, items: int, unit: str, judge: Callable[[Any, Any], float]) -> Contest:
         return Contest(job, items, unit, judge, self.budget, self.threads)
@@ -53,30 +45,26 @@ class Arena:
 
     def nearest(self, batch: int, k: int = 10) -> Contest:
         """`exact`, and the peers."""
-        contest, rows, unit, flat = self.exact(batch, k), self.rows(batch), self.unit, self._faiss
+        contest, rows, unit, flat = self.exact(batch, k), self.rows(batch), self.unit, flat_index(self.unit)
         k = contest.ours.answer.shape[1]
         vectors, own = unit[rows], rows[:, None]
         if batch == 1:
-            contest.add_peer(
-                "FAISS", lambda i: peers.without_own(flat.search(vectors[i], k + 1)[1], own[i], k)
-            )
+            contest.add_peer("FAISS", lambda i: without_own(flat.search(vectors[i], k + 1)[1], own[i], k))
         else:
             contest.add_peer("FAISS", *peers.faiss_variants(flat, vectors, k, own), sample=peers.FAISS_SAMPLE)
         sample = peers.numpy_sample(unit)
         contest.add_peer("NumPy", lambda i: peers.numpy_search(unit, vectors[i], k, own[i]), sample=sample)
         if peers.HAS_GENSIM:
-            gensim, sample = self._gensim, peers.gensim_sample(unit)
+            gensim, sample = peers.gensim_vectors(self.index.words, unit), peers.gensim_sample(unit)
             terms: list[Any] = [([word], []) for word in self.names.take(rows)]
             contest.add_peer("gensim", lambda i: peers.gensim_search(gensim, terms[i], k), sample=sample)
         return contest
 
     def add_engine(self, contest: Contest, name: str, engine: str) -> None:
         """Add one of our approximate engines to a contest from `exact`."""
-        exact = contest.ours.answer
+        exact, queries = contest.ours.answer, self.unit[self.rows(contest.items)]
         entry = contest.add_ours(self._engine(engine, contest.items, exact.shape[1]), name)
-        entry.recall = answers.recall(
-            self.unit, self.unit[self.rows(contest.items)], entry.timing.answer, exact
-        )
+        entry.recall = answers.recall(self.unit, queries, entry.timing.answer, exact)
 
     def _engine(self, engine: str, batch: int, k: int) -> Contestant:
         words = self.names.take(self.rows(batch))

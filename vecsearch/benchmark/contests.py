@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vecsearch.benchmark.memory import MemoryGrowth
-from vecsearch.benchmark.timing import Timing, measure, measure_each, measure_peer
+from vecsearch.benchmark.timing import MemoryGrowth, Timing, measure, measure_each, measure_peer
 
 OURS = "vecsearch"
 SINGLE_QUERIES = 500

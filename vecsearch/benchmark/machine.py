@@ -64,15 +64,12 @@ def _warning(library: dict[str, Any]) -> str | None:
     fitting, kernels = fitting_blas_kernels(), library.get("architecture")
     if not (is_misjudged(library) or (fitting == "SkylakeX" and kernels in _AVX2)):
         return None
-    problem = (
+    return (
         f"The OpenBLAS of {_PEERS.get(_owner(library), 'the peers')} runs its {kernels} kernels, "
-        "which are slower than this processor allows, so speed-ups over it are overstated."
+        "which are slower than this processor allows, so speed-ups over it are overstated. "
+        f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python. "
+        f"It is now {os.environ.get('OPENBLAS_CORETYPE', 'not set')}."
     )
-    setting = os.environ.get("OPENBLAS_CORETYPE", "")
-    if setting.lower() == str(fitting).lower():
-        return f"{problem} It ignores OPENBLAS_CORETYPE={setting}, or was loaded before that was set."
-    cause = f" OPENBLAS_CORETYPE is already set, to {setting}." * bool(setting)
-    return f"{problem}{cause} Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python."
 
 
 def _processor() -> str:

@@ -54,7 +54,7 @@ def faiss_variants(index: Any, queries: Floats, k: int, own: Ints) -> list[Calla
 
 
 def numpy_sample(unit: Floats) -> int:
-    """The queries that NumPy is timed on."""
+    """The queries that NumPy is timed on: as many as give 256 MB of scores."""
     return max(_NUMPY_SCORES // len(unit), 16)
 
 
@@ -64,14 +64,12 @@ def gensim_sample(unit: Floats) -> int:
 
 
 def numpy_search(unit: Floats, queries: Floats, k: int, own: Ints) -> Ints:
-    """A matrix product and a partition, for as many queries at a time as give 256 MB of scores."""
-    found = np.empty((len(queries), k), np.int64)
-    for start, stop in spans(len(queries), max(1, _NUMPY_SCORES // len(unit))):
-        scores = queries[start:stop] @ unit.T
-        np.put_along_axis(scores, own[start:stop], -np.inf, axis=1)
-        for line, out in zip(scores, found[start:stop], strict=True):
-            best = line.argmax(keepdims=True) if k == 1 else line.argpartition(-k)[-k:]
-            out[:] = best[(-line[best]).argsort()]
+    """A matrix product and a partition."""
+    scores, found = queries @ unit.T, np.empty((len(queries), k), np.int64)
+    np.put_along_axis(scores, own, -np.inf, axis=1)
+    for line, out in zip(scores, found, strict=True):
+        best = line.argmax(keepdims=True) if k == 1 else line.argpartition(-k)[-k:]
+        out[:] = best[(-line[best]).argsort()]
     return found
 
 

@@ -40,9 +40,8 @@ _SENTENCE_VOCABULARY = 50_000
 
 def loading(arena: Arena) -> Iterator[Contest]:
     """Up to the first 100,000 words, from a word2vec binary file and from each library's own mapped file."""
-    words = [
-        word for word in arena.index.words[:_MOST_LOADED] if word.split() == [word] and word.isprintable()
-    ]
+    first = arena.index.words[:_MOST_LOADED]
+    words = [word for word in first if word.split() == [word] and word.isprintable()]
     if not words:
         return
     part = Embeddings(Vocabulary(words), arena.embeddings.store.take(arena.names.rows(words)))
@@ -61,9 +60,8 @@ def loading(arena: Arena) -> Iterator[Contest]:
             from gensim.models import KeyedVectors
 
             index_of(part).to_gensim().save(theirs, separately=["vectors"])
-            reading.add_peer(
-                "gensim", lambda _: KeyedVectors.load_word2vec_format(binary, binary=True)[probes]
-            )
+            read = partial(KeyedVectors.load_word2vec_format, binary, binary=True)
+            reading.add_peer("gensim", lambda _: read()[probes])
             mapping.add_peer("gensim", lambda _: KeyedVectors.load(theirs, mmap="r")[probes])
     yield from (reading, mapping)
 

@@ -1,11 +1,14 @@
-"""Times calls in this process: warm, undisturbed by the previous contestant, as the median of repeats."""
+"""What a call costs this process in time and memory: warm, and undisturbed by the previous contestant."""
 
+import ctypes
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 _LONGEST_SPIN_SECONDS = 0.5
 _NAP_SECONDS = 0.012
@@ -64,9 +67,7 @@ def measure(
         call()
     runs: list[float] = []
     spent = 0.0
-    while not runs or (
-        spent < budget and (len(runs) < repeats or (spent < least and len(runs) < _MOST_REPEATS))
-    ):
+    while not runs or (spent < budget and len(runs) < (_MOST_REPEATS if spent < least else repeats)):
         answer = None  # A large answer is freed outside the clock, and before the next is made.
         seconds, answer = once(call)
         runs.append(seconds)
@@ -97,3 +98,26 @@ def measure_each(call: Callable[[Any], Any], inputs: Sequence[Any], budget: floa
         if time.perf_counter() > deadline:
             break
     return Timing(tuple(runs), answers)
+
+
+class MemoryGrowth:
+    """How far this process's resident memory rises within a block. `size` is None except on Linux."""
+
+    size: int | None = None
+
+    def __enter__(self) -> Self:
+        self._before = None
+        with suppress(OSError, AttributeError, TypeError):
+            ctypes.CDLL(None).malloc_trim(0)  # Or memory that an earlier block freed would be used unseen.
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+            self._before = self._peak()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._before is not None:
+            self.size = max(self._peak() - self._before, 0)
+
+    @staticmethod
+    def _peak() -> int:
+        return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024

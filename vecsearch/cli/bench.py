@@ -2,10 +2,11 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
@@ -14,9 +15,6 @@ from vecsearch.cli.options import Source, encoding_option, json_option, refuse_o
 from vecsearch.cli.output import check_writable, note, print_json, print_table, say
 from vecsearch.runtime.files import replacing
 from vecsearch.text.printable import printable
-
-if TYPE_CHECKING:
-    from vecsearch.benchmark.report import Earlier, Figure, Report
 
 TASKS = ("loading", "analogies", "nearest", "approximate", "sentences")
 
@@ -51,6 +49,7 @@ def bench(
 
     The tasks are loading, analogies, nearest, approximate and sentences: by default, all.
     """
+    from vecsearch.benchmark.machine import Machine
     from vecsearch.benchmark.report import Earlier, run
 
     for path in filter(None, (output, plot)):
@@ -62,25 +61,30 @@ def bench(
         picture_kind(plot)
         if output is not None and Path(output).resolve() == Path(plot).resolve():
             raise click.UsageError("--output and --plot name the same file.")
-    earlier = None if compare is None else Earlier.read(compare, encoding)
+    earlier = None if compare is None else Earlier(compare, encoding)
     report = run(source.load(), map(_announced, dict.fromkeys(tasks or TASKS)), budget)
-
-    record = report.to_dict()
     if earlier is not None:
-        record["differences"] = earlier.differences(report)
-        for saved, figure in zip(record["figures"], report.figures, strict=True):
-            saved["against_earlier"] = earlier.gain(figure)
+        earlier.compare(report)
     if output is not None:
         with replacing(output) as file:
-            file.write(json.dumps(record, indent=1).encode() + b"\n")
+            file.write(json.dumps(report, indent=1).encode() + b"\n")
+    machine = Machine(**report["machine"])
     if plot is not None:
-        _draw(report, plot)
-    for warning in report.machine.warnings:
+        _draw(report["figures"], f"{report['vectors']}. {machine.lines()[0]}", plot)
+    for warning in machine.warnings:
         note(f"Warning: a peer is not at its best. {warning}")
     if as_json:
-        print_json([record])
-    else:
-        _print(report, earlier)
+        print_json([report])
+        return
+    say("Vectors: {vectors}, {words:,} words x {dimensions} dimensions".format(**report))
+    for line in machine.lines():
+        say(line)
+    for task, figures in groupby(report["figures"], itemgetter("task")):
+        _print_task(task, figures)
+    changes = [f"Changed since the earlier result: {change}" for change in report.get("differences", ())]
+    if remarks := changes + report["advice"]:
+        for remark in ["", *remarks]:
+            say(remark)
 
 
 def _announced(task: str) -> str:
@@ -89,56 +93,46 @@ def _announced(task: str) -> str:
     return task
 
 
-def _print(report: "Report", earlier: "Earlier | None") -> None:
-    say(f"Vectors: {report.vectors}, {report.words:,} words x {report.dimensions} dimensions")
-    for line in report.machine.lines():
-        say(line)
-    for task, figures in groupby(report.figures, attrgetter("task")):
-        jobs = [
-            [{"Job": "" if place else job, **_cells(one, earlier)} for place, one in enumerate(entries)]
-            for job, entries in groupby(figures, attrgetter("job"))
-        ]
-        columns = [name for name in jobs[0][0] if any(row[name] for rows in jobs for row in rows)]
-        say()
-        groups = ([[row[name] for name in columns] for row in rows] for rows in jobs)
-        print_table([task.capitalize(), *columns[1:]], *groups, text_columns=2)
-    changes = [] if earlier is None else earlier.differences(report)
-    if remarks := [*(f"Changed since the earlier result: {change}" for change in changes), *report.advice()]:
-        for remark in ["", *remarks]:
-            say(remark)
+def _print_task(task: str, figures: Iterable[dict[str, Any]]) -> None:
+    """A table with a group of rows for each job, and the columns that some row fills."""
+    jobs = [
+        [{task.capitalize(): "" if place else job, **_cells(one)} for place, one in enumerate(entries)]
+        for job, entries in groupby(figures, itemgetter("job"))
+    ]
+    columns = [name for name in jobs[0][0] if any(row[name] for rows in jobs for row in rows)]
+    say()
+    print_table(
+        columns, *([[row[name] for name in columns] for row in rows] for rows in jobs), text_columns=2
+    )
 
 
-def _cells(figure: "Figure", earlier: "Earlier | None") -> dict[str, str]:
-    gain = earlier and earlier.gain(figure)
+def _cells(figure: dict[str, Any]) -> dict[str, str]:
     return {
-        "Engine": figure.engine,
-        "Median": duration(figure.seconds),
-        "99th pct.": duration(figure.p99_seconds) if figure.p99_seconds else "",
-        f"{figure.unit.capitalize()}/s": number(figure.throughput),
-        "Peak memory": megabytes(figure.peak_bytes),
-        "Agreement": percent(figure.agreement),
-        "Recall": percent(figure.recall),
-        "Speed-up": f"{number(figure.speed_up)}x" if figure.speed_up else "",
-        "Against earlier": f"{number(gain)}x" if gain else "",
+        "Engine": figure["engine"],
+        "Median": duration(figure["seconds"]),
+        "99th pct.": duration(figure["p99_seconds"]) if figure["p99_seconds"] else "",
+        f"{figure['unit'].capitalize()}/s": number(figure["throughput"]),
+        "Peak memory": megabytes(figure["peak_bytes"]),
+        "Agreement": percent(figure["agreement"]),
+        "Recall": percent(figure["recall"]),
+        "Speed-up": f"{number(figure['speed_up'])}x" if figure["speed_up"] else "",
+        "Against earlier": f"{number(gain)}x" if (gain := figure.get("against_earlier")) else "",
     }
 
 
-def _draw(report: "Report", path: str) -> None:
+def _draw(figures: list[dict[str, Any]], caption: str, path: str) -> None:
     from vecsearch.benchmark.charts import draw
     from vecsearch.explore.pictures import write_picture
 
     bars = []
     panels: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for figure in report.figures:
-        if figure.task == "approximate":
-            engine = [*figure.engine.split(), "exact"][1]
-            points = panels.setdefault(figure.job, {}).setdefault(engine, [])
-            points.append((1 if figure.recall is None else figure.recall, figure.throughput))
-        elif figure.speed_up and figure.against:
-            bars.append((f"{figure.task.capitalize()}: {figure.job}", figure.speed_up, figure.against))
-    if not bars and not panels:
+    for one in figures:
+        if one["task"] == "approximate":
+            points = panels.setdefault(one["job"], {}).setdefault([*one["engine"].split(), "exact"][1], [])
+            points.append((1 if one["recall"] is None else one["recall"], one["throughput"]))
+        elif one["against"]:
+            bars.append((f"{one['task'].capitalize()}: {one['job']}", one["speed_up"], one["against"]))
+    if bars or panels:
+        write_picture(path, lambda: draw(printable(caption), bars, panels))
+    else:
         note("Warning: with no peer installed for these tasks, there is nothing to draw.")
-        return
-    write_picture(
-        path, lambda: draw(printable(f"{report.vectors}. {report.machine.lines()[0]}"), bars, panels)
-    )

@@ -1,45 +1,30 @@
 """`vecsearch plot` and `vecsearch axis`."""
 
+from functools import partial
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from vecsearch.cli.options import Source, json_option, refuse_overwrite, restrict_vocab_option, vectors_option
+from vecsearch.cli import options
+from vecsearch.cli.options import Source, choice_option, count_option, refuse_overwrite
 from vecsearch.cli.output import note, print_json, print_table
+
+_pair_option = partial(click.option, "-p", "--pair", "pairs", nargs=2, multiple=True)
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[WORD]...")
-@click.option(
-    "-o", "--output", required=True, metavar="FILE", help="The picture to write: a .png or .svg file."
-)
-@click.option(
-    "-p", "--pair", "pairs", nargs=2, multiple=True, metavar="A B", help="An arrow from A to B. Repeatable."
-)
-@click.option(
-    "-k", type=click.IntRange(0), default=10, show_default=True, help="Neighbours to add for each WORD."
-)
-@click.option(
-    "--clusters", type=click.IntRange(1), metavar="N", help="Colours to use.  [default: what fits best]"
-)
-@click.option(
-    "--method",
-    type=click.Choice(["auto", "mds", "offset", "pca", "tsne"]),
-    default="auto",
-    show_default=True,
-    help="The layout. auto is offset with arrows, else mds.",
-)
+@click.option("-o", "--output", required=True, metavar="FILE", help="The .png or .svg file to write.")
+@_pair_option(metavar="A B", help="An arrow from A to B. Repeatable.")
+@count_option("-k", "Neighbours to add for each WORD.", default=10, least=0)
+@count_option("--clusters", "Colours to use.  [default: what fits best]")
+@choice_option("--method", "auto is offset with arrows, else mds.", "auto", "mds", "offset", "pca", "tsne")
 @click.option("--title", help="A line above the picture.")
-@click.option(
-    "--font",
-    default="DejaVu Sans",
-    metavar="NAME",
-    help="An installed font, for scripts that DejaVu Sans lacks.",
-)
-@restrict_vocab_option("all")
-@vectors_option
-@json_option
+@click.option("--font", default="DejaVu Sans", metavar="NAME", help="An installed font, for other scripts.")
+@options.restrict_vocab_option("all")
+@options.vectors_option
+@options.json_option
 def plot(output: str, title: str | None, font: str, source: Source, as_json: bool, **layout: Any) -> None:
     """Draw words and their neighbours in two dimensions.
 
@@ -50,13 +35,9 @@ def plot(output: str, title: str | None, font: str, source: Source, as_json: boo
     from vecsearch.explore.pictures import picture_kind, write_picture
 
     picture_kind(output)
-    if not layout["words"]:
-        if not layout["pairs"]:
-            raise click.UsageError("Name the words to draw, or give --pair A B.")
-        if layout["k"] and click.get_current_context().get_parameter_source("k") != ParameterSource.DEFAULT:
-            raise click.UsageError(
-                "-k adds neighbours to each WORD, not to a --pair. Name its words as WORDs too."
-            )
+    k_is_given = click.get_current_context().get_parameter_source("k") != ParameterSource.DEFAULT
+    if k_is_given and layout["k"] and not layout["words"]:
+        raise click.UsageError("-k adds neighbours to each WORD. Name a --pair's words as WORDs too.")
     refuse_overwrite(output, source.path)
     from vecsearch.explore.drawing import draw
     from vecsearch.explore.maps import map_words
@@ -70,23 +51,12 @@ def plot(output: str, title: str | None, font: str, source: Source, as_json: boo
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[WORD]...")
-@click.option(
-    "-p",
-    "--pair",
-    "pairs",
-    nargs=2,
-    multiple=True,
-    required=True,
-    metavar="HIGH LOW",
-    help="Two opposites, the positive end first. Repeat it for a steadier axis.",
-)
-@click.option(
-    "-k", type=click.IntRange(1), help="With no WORD, the words to show at each end.  [default: 10]"
-)
-@restrict_vocab_option("all")
-@vectors_option
-@json_option
-def axis(words: tuple[str, ...], source: Source, as_json: bool, **options: Any) -> None:
+@_pair_option(required=True, metavar="HIGH LOW", help="Two opposites. Repeat it for a steadier axis.")
+@count_option("-k", "With no WORD, the words to show at each end.  [default: 10]")
+@options.restrict_vocab_option("all")
+@options.vectors_option
+@options.json_option
+def axis(words: tuple[str, ...], source: Source, as_json: bool, **given: Any) -> None:
     """Rank words along a direction given by pairs of opposites.
 
     With no WORD, show both ends of the vocabulary.
@@ -97,7 +67,7 @@ def axis(words: tuple[str, ...], source: Source, as_json: bool, **options: Any) 
     """
     from vecsearch.explore.axis import rank_along_axis
 
-    ranking = rank_along_axis(source.load(), words=words or None, **options)
+    ranking = rank_along_axis(source.load(), words=words or None, **given)
     if as_json:
         print_json([ranking.to_dict()])
         return

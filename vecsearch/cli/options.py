@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from vecsearch.index.words import Index
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 SAMPLE_NOTE = (
     "These are the bundled sample vectors: scores on them do not compare with published ones. "
@@ -40,18 +41,28 @@ class Source:
             return load(self.path, progress=progress, **self.keywords)
 
 
-def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def stacked(*options: Decorator) -> Decorator:
     """One decorator for all these, which the help lists in this order."""
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
+def count_option(name: str, text: str, default: int | None = None, least: int = 1) -> Decorator:
+    """An option that takes a whole number."""
+    return click.option(
+        name, type=click.IntRange(least), default=default, show_default=True, metavar="N", help=text
+    )
+
+
+def choice_option(name: str, text: str, *choices: str) -> Decorator:
+    """An option that takes one of `choices`, by default the first."""
+    kind = click.Choice(choices, case_sensitive=False)
+    return click.option(name, type=kind, default=choices[0], show_default=True, help=text)
+
+
+threads_option = count_option("--threads", "Threads to use.  [default: all processors]")
 _LOAD_OPTIONS = {
-    "limit": click.option(
-        "--limit", type=click.IntRange(1), metavar="N", help="Read only the first N words."
-    ),
-    "threads": click.option(
-        "--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all processors]"
-    ),
+    "limit": count_option("--limit", "Read only the first N words."),
+    "threads": threads_option,
     "allow_pickle": click.option(
         "--allow-pickle", is_flag=True, help="Read gensim's own files, which can run code."
     ),
@@ -63,27 +74,17 @@ _LOAD_OPTIONS = {
         "--vectors-encoding",
         default="utf-8",
         metavar="NAME",
-        help="The encoding of their words.  [default: utf-8]",
+        show_default=True,
+        help="Their words' encoding.",
     ),
 }
 
 
-def load_options(command: Command) -> Command:
-    """Add the options for reading vectors. The command gets them as one dictionary, `keywords`."""
-
-    @functools.wraps(command)
-    def gather(**given: Any) -> None:
-        keywords = {name: given.pop(name) for name in _LOAD_OPTIONS}
-        # --encoding is that of test sets and corpora.
-        keywords["encoding"] = keywords.pop("vectors_encoding")
-        command(keywords=keywords, **given)
-
-    return stacked(*_LOAD_OPTIONS.values())(gather)
-
-
 def _with_vectors(command: Command, many: bool) -> Command:
     @functools.wraps(command)
-    def gather(vectors: tuple[str, ...], keywords: dict[str, Any], **given: Any) -> None:
+    def gather(vectors: tuple[str, ...], **given: Any) -> None:
+        # A command's own --encoding is that of test sets and corpora.
+        keywords = {name.removeprefix("vectors_"): given.pop(name) for name in _LOAD_OPTIONS}
         sources = [Source(path, keywords) for path in vectors or [None]]
         if many:
             command(sources=sources, **given)
@@ -92,11 +93,9 @@ def _with_vectors(command: Command, many: bool) -> Command:
         else:
             command(source=sources[0], **given)
 
-    text = "The vectors: a file or a name." + " Repeat it to compare models." * many
-    option = click.option(
-        "-v", "--vectors", multiple=True, metavar="PATH", help=f"{text}  [default: a sample]"
-    )
-    return option(load_options(gather))
+    text = "The vectors: a file or a name." + " Repeat it to compare models." * many + "  [default: a sample]"
+    option = click.option("-v", "--vectors", multiple=True, metavar="PATH", help=text)
+    return stacked(option, *_LOAD_OPTIONS.values())(gather)
 
 
 def vectors_option(command: Command) -> Command:
@@ -117,7 +116,7 @@ def _count_or_all(ctx: click.Context, parameter: click.Parameter, value: str) ->
     return int(value)
 
 
-def restrict_vocab_option(default: str) -> Callable[[Command], Command]:
+def restrict_vocab_option(default: str) -> Decorator:
     return click.option(
         "--restrict-vocab",
         default=default,
@@ -128,9 +127,8 @@ def restrict_vocab_option(default: str) -> Callable[[Command], Command]:
     )
 
 
-def engine_option(*more: str) -> Callable[[Command], Command]:
-    choices = click.Choice(["auto", "screen", "faiss", *more])
-    return click.option("--engine", type=choices, default="auto", show_default=True, help="How to search.")
+def engine_option(*more: str) -> Decorator:
+    return choice_option("--engine", "How to search.", "auto", "screen", "faiss", *more)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
@@ -145,9 +143,7 @@ def refuse_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
         return
     from vecsearch.formats.sources import files_behind
 
-    context = click.get_current_context(silent=True)
-    word_list = context.params.get("word_list") if context else None
-    for source in (*inputs, word_list):
+    for source in (*inputs, click.get_current_context().params.get("word_list")):
         for path in files_behind(source):
             with suppress(OSError):
                 if path.samefile(output):

@@ -4,12 +4,14 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
 from vecsearch.cli.options import (
     Source,
+    choice_option,
+    count_option,
     encoding_option,
     engine_option,
     json_option,
@@ -26,47 +28,26 @@ if TYPE_CHECKING:
     from vecsearch.index.neighbours import Neighbours
     from vecsearch.index.words import Index
 
-Ask: TypeAlias = Callable[["Index", list[tuple[str, ...]], dict[str, Any]], "Neighbours"]
+Words: TypeAlias = tuple[str, ...]
+Batch: TypeAlias = dict[int, Words]
+"""Each query's words, by its line in the file or its place among the arguments."""
 
 _BATCH_QUERIES = 4096
 _BATCH_RESULTS = 2**20
-_BATCH_WITHOUT_K = 256
+_RESULTS_OF_A_THRESHOLD = 4096
 _LONGEST_LINE = 2**20
-
-
-class Line(NamedTuple):
-    """One query's words. `number` is its line in the file, or 0 for arguments."""
-
-    number: int
-    words: tuple[str, ...]
-
 
 _search_options = stacked(
     click.option("-f", "--file", metavar="PATH", help="Read the queries from this file, one a line."),
     click.option(
-        "--threshold",
-        type=float,
-        metavar="SCORE",
-        help="Only words that score this much: all, unless -k is given.",
+        "--threshold", type=float, metavar="SCORE", help="All words that score this well, up to -k."
     ),
     restrict_vocab_option("all"),
     click.option("--candidates", metavar="PATH", help="Answer only with the words in this file, one a line."),
     click.option("--exclude", multiple=True, metavar="WORD", help="Never answer with this word. Repeatable."),
     click.option("--exclude-file", metavar="PATH", help="Never answer with the words in this file."),
-    click.option(
-        "--metric",
-        type=click.Choice(["cosine", "dot"]),
-        default="cosine",
-        show_default=True,
-        help="dot keeps the vectors' original lengths.",
-    ),
-    click.option(
-        "--unknown",
-        type=click.Choice(["error", "skip"]),
-        default="error",
-        show_default=True,
-        help="What to do about a query word or a candidate with no vector.",
-    ),
+    choice_option("--metric", "dot and l2 keep the vectors' original lengths.", "cosine", "dot", "l2"),
+    choice_option("--unknown", "What to do about a word or a candidate with no vector.", "error", "skip"),
     engine_option("hnsw", "ivf"),
     encoding_option,
     json_option,
@@ -76,73 +57,52 @@ _search_options = stacked(
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[WORD]...")
-@click.option("-k", type=click.IntRange(1), metavar="N", help="Neighbours for each word.  [default: 10]")
+@count_option("-k", "Neighbours for each word.  [default: 10]")
 @click.option("--plus", multiple=True, metavar="WORD", help="Add this word to each query. Repeatable.")
+@click.option("--minus", multiple=True, metavar="WORD", help="Subtract this word likewise.")
 @click.option(
-    "--minus", multiple=True, metavar="WORD", help="Subtract this word from each query. Repeatable."
-)
-@click.option(
-    "--weighted",
-    multiple=True,
-    type=(str, float),
-    metavar="WORD WEIGHT",
-    help="Add this word, times a weight.",
+    "--weighted", multiple=True, type=(str, float), metavar="WORD WEIGHT", help="Add WEIGHT x WORD."
 )
 @_search_options
-def nearest(
-    words: tuple[str, ...],
-    plus: tuple[str, ...],
-    minus: tuple[str, ...],
-    weighted: tuple[tuple[str, float], ...],
-    **given: Any,
-) -> None:
+def nearest(plus: Words, minus: Words, weighted: tuple[tuple[str, float], ...], **given: Any) -> None:
     """Find the nearest words to each WORD.
 
     With no WORD, or just "-", the words come from --file or standard input, one a line.
     """
 
-    def ask(index: "Index", queries: list[tuple[str, ...]], options: dict[str, Any]) -> "Neighbours":
+    def ask(index: "Index", queries: list[Words], **options: Any) -> "Neighbours":
         if not (plus or minus or weighted):
             return index.nearest([word for (word,) in queries], **options)
-        return index.combine(
-            [[*query, *plus, *weighted] for query in queries], [minus] * len(queries), **options
-        )
+        sums: list[list[Any]] = [[*query, *plus, *weighted] for query in queries]
+        return index.combine(sums, [minus] * len(queries), **options)
 
-    _answer(ask, words, 1, **given)
+    _answer(ask, 1, **given)
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[A B C]...")
-@click.option("-k", type=click.IntRange(1), metavar="N", help="Answers for each question.  [default: 1]")
-@click.option(
-    "--method",
-    type=click.Choice(["3cosadd", "3cosmul"], case_sensitive=False),
-    default="3cosadd",
-    show_default=True,
-    help="Add the three cosines, or multiply them.",
-)
+@count_option("-k", "Answers for each question.  [default: 1]")
+@choice_option("--method", "Add the three cosines, or multiply them.", "3cosadd", "3cosmul")
 @_search_options
-def analogy(words: tuple[str, ...], method: str, **given: Any) -> None:
+def analogy(**given: Any) -> None:
     """Answer "A is to B as C is to ?".
 
     With no words, or just "-", the questions come from --file or standard input, three words a line.
     """
+    from vecsearch.index.words import Index
 
-    def ask(index: "Index", queries: list[tuple[str, ...]], options: dict[str, Any]) -> "Neighbours":
-        return index.analogy(queries, method=method, **options)
-
-    _answer(ask, words, 3, **given)
+    _answer(Index.analogy, 3, **given)
 
 
 def _answer(
-    ask: Ask,
-    words: tuple[str, ...],
+    ask: Callable[..., "Neighbours"],
     width: int,
     *,
+    words: Words,
     source: Source,
     file: str | None,
     candidates: str | None,
-    exclude: tuple[str, ...],
+    exclude: Words,
     exclude_file: str | None,
     encoding: str,
     as_json: bool,
@@ -154,27 +114,27 @@ def _answer(
         raise click.UsageError("Standard input can supply only one of the queries and the lists of words.")
     if candidates is not None:
         options["candidates"] = _read_words(candidates, encoding)
-    if exclude or exclude_file is not None:
-        options["exclude"] = [
-            *exclude,
-            *(() if exclude_file is None else _read_words(exclude_file, encoding)),
-        ]
+    if exclude_file is not None:
+        exclude += _read_words(exclude_file, encoding)
     index = source.load()
-    batches: Iterable[list[Line]]
     if path is None:
-        batches = [[Line(0, words[start : start + width]) for start in range(0, len(words), width)]]
+        batches: Iterable[Batch] = [{at: words[at : at + width] for at in range(0, len(words), width)}]
     else:
-        batches = _batches(path, encoding, width, _batch_size(options["k"], options["threshold"]))
+        each = options["k"] or (1 if options["threshold"] is None else _RESULTS_OF_A_THRESHOLD)
+        batches = _batches(path, encoding, width, min(_BATCH_QUERIES, max(_BATCH_RESULTS // each, 1)))
     done = skipped = 0
     with nullcontext() if sys.stdout.isatty() else progress_bar("Searching") as progress:
         for batch in batches:
             try:
-                found = ask(index, [line.words for line in batch], options)
+                found = ask(index, list(batch.values()), exclude=exclude or None, **options)
             except VecsearchError:
                 if path is not None and options["unknown"] == "error":
                     _blame_a_line(index, batch, path)
                 raise
-            (_print_records if as_json else _print_rows)(batch, found)
+            if as_json:
+                _print_records(batch, found)
+            else:
+                _print_rows(found)
             done, skipped = done + len(batch), skipped + len(found.skipped)
             if progress is not None:
                 progress(done, 0)
@@ -182,81 +142,78 @@ def _answer(
         note(f"Skipped {skipped:,} of {done:,} queries, for a word with no vector.")
 
 
-def _input_path(words: tuple[str, ...], width: int, file: str | None) -> str | None:
+def _input_path(words: Words, width: int, file: str | None) -> str | None:
     """Where the queries are to be read from, or None if they are the arguments."""
     if words and file is not None:
         raise click.UsageError("Give the words as arguments or with --file, not both.")
-    if words == ("-",):
-        return "-"
-    if len(words) % width:
-        raise click.UsageError(f"Each question has three words, A B C, but {len(words)} were given.")
     if not words and file is None and sys.stdin.isatty():
         raise click.UsageError('Give the words as arguments, with --file, or on standard input ("-").')
-    return None if words else "-" if file is None else file
+    if words in ((), ("-",)):
+        return "-" if file is None else file
+    if len(words) % width:
+        raise click.UsageError(f"Each question has three words, A B C, but {len(words)} were given.")
+    return None
 
 
-def _batches(path: str, encoding: str, width: int, size: int) -> Iterator[list[Line]]:
+def _batches(path: str, encoding: str, width: int, size: int) -> Iterator[Batch]:
     """The lines that have arrived, up to `size` at a time. Each has `width` words."""
     done = 0
     for block in line_blocks(path, encoding, longest=_LONGEST_LINE):
-        texts = (text.strip(" \t") for text in block)
-        lines = [Line(number, _split(text, width)) for number, text in enumerate(texts, done + 1) if text]
+        texts = enumerate((text.strip(" \t") for text in block), done + 1)
+        lines = [(number, _split(text, width)) for number, text in texts if text]
         for number, words in lines:
             if len(words) != width:
                 raise InputError(
                     f"{name_of(path)}, line {number}: expected {width} words separated by tabs or spaces, "
                     f"but found {len(words)} in {' '.join(words)!r:.80}"
                 )
-        yield from (lines[start : start + size] for start in range(0, len(lines), size))
+        yield from (dict(lines[start : start + size]) for start in range(0, len(lines), size))
         done += len(block)
 
 
-def _split(text: str, width: int) -> tuple[str, ...]:
+def _split(text: str, width: int) -> Words:
     """At tabs if that gives `width` words, which may then hold spaces. Otherwise at tabs and spaces."""
     fields = [text] if width == 1 else re.split(r" *\t[ \t]*", text)
     return tuple(fields if len(fields) == width else re.split(r"[ \t]+", text))
 
 
-def _read_words(path: str, encoding: str) -> list[str]:
-    return [line.words[0] for batch in _batches(path, encoding, 1, _BATCH_QUERIES) for line in batch]
+def _read_words(path: str, encoding: str) -> Words:
+    return tuple(word for batch in _batches(path, encoding, 1, _BATCH_QUERIES) for (word,) in batch.values())
 
 
-def _batch_size(k: int | None, threshold: float | None) -> int:
-    if k is None:
-        return _BATCH_QUERIES if threshold is None else _BATCH_WITHOUT_K
-    return min(_BATCH_QUERIES, max(_BATCH_RESULTS // k, 1))
-
-
-def _blame_a_line(index: "Index", batch: list[Line], path: str) -> None:
+def _blame_a_line(index: "Index", batch: Batch, path: str) -> None:
     """Raise the error of the first line that has a word with no vector, with the line's number."""
     from vecsearch.index.lookup import Lookup
     from vecsearch.index.words import contents
 
-    for line in batch:
+    for number, words in batch.items():
         try:
-            Lookup(contents(index), list(line.words))
+            Lookup(contents(index), list(words))
         except VecsearchError as error:
-            raise type(error)(
-                f"{name_of(path)}, line {line.number}: {error} --unknown skip goes on without it."
-            ) from None
+            message = f"{name_of(path)}, line {number}: {error} --unknown skip goes on without it."
+            raise type(error)(message) from None
 
 
-def _print_records(batch: list[Line], found: "Neighbours") -> None:
+def _print_records(batch: Batch, found: "Neighbours") -> None:
     result, skipped = found.to_dict(), set(found.skipped)
     print_json(
         {
-            "input": line.words[0] if len(line.words) == 1 else line.words,
+            "input": words[0] if len(words) == 1 else words,
             "query": result["queries"][number],
             **{field: result[field][number] for field in ("words", "ids", "scores")},
             "skipped": number in skipped,
         }
-        for number, line in enumerate(batch)
+        for number, words in enumerate(batch.values())
     )
 
 
-def _print_rows(batch: list[Line], found: "Neighbours") -> None:
+def _print_rows(found: "Neighbours") -> None:
     """A table on a terminal. Elsewhere, lines of tab-separated query words, neighbour and score."""
-    answers = list(_answers(found))
+    answers = [
+        ([query] if isinstance(query, str) else query, zip(words, scores.tolist(), strict=True))
+        for query, words, scores in zip(found.queries, found.words, found.scores, strict=True)
+        if query is not None
+    ]
     if sys.stdout.isatty():
         groups = (
             [[" ".join(query) * (not rank), word, f"{score:.4f}"] for rank, (word, score) in enumerate(pairs)]
@@ -267,15 +224,6 @@ def _print_rows(batch: list[Line], found: "Neighbours") -> None:
     lines = []
     for query, pairs in answers:
         start = "\t".join(map(printable, query))
-        lines += [
-            f"{start}\t{word if word.isprintable() else printable(word)}\t{score:.4f}\n"
-            for word, score in pairs
-        ]
+        for word, score in pairs:
+            lines.append(f"{start}\t{word if word.isprintable() else printable(word)}\t{score:.4f}\n")
     click.echo("".join(lines), nl=False)
-
-
-def _answers(found: "Neighbours") -> Iterator[tuple[tuple[str, ...], Iterable[tuple[str, float]]]]:
-    """Each answered query's words as the vocabulary spells them, and its (word, score) pairs."""
-    for query, words, scores in zip(found.queries, found.words, found.scores, strict=True):
-        if query is not None:
-            yield (query,) if isinstance(query, str) else query, zip(words, scores.tolist(), strict=True)

@@ -30,15 +30,16 @@ def count_contexts(
     times. Words left out keep their places, so no count depends on those two. `progress` runs twice:
     for reading, and for counting.
     """
-    window, side, threads = checked_window(window), one_of("side", side, SIDES), thread_count(threads)
+    window, side = at_most("window", window, MAX_WINDOW), one_of("side", side, SIDES)
+    threads = thread_count(threads)
     with read_tokens(corpus, min_count, max_words, keep_case, encoding, threads, progress) as stream:
         return count_stream(stream, window, side, threads, progress)
 
 
-def checked_window(window: int) -> int:
-    if whole_number("window", window) > MAX_WINDOW:
-        raise InputError(f"window can be at most {MAX_WINDOW:,} words, not {window:,}")
-    return int(window)
+def at_most(name: str, value: int, most: int) -> int:
+    if whole_number(name, value) > most:
+        raise InputError(f"{name} can be at most {most:,}, not {value:,}")
+    return int(value)
 
 
 def count_stream(

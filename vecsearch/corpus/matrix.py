@@ -16,7 +16,7 @@ from vecsearch.index.neighbours import Neighbours
 from vecsearch.index.words import Index, index_of
 from vecsearch.runtime.arrays import Ints, Ragged
 from vecsearch.runtime.caching import cached_property
-from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.runtime.parallel import Progress, run_tasks, thread_count
 from vecsearch.search.result import Hits
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import Segment
@@ -24,7 +24,6 @@ from vecsearch.store.snapshot import Store
 from vecsearch.store.vocabulary import Vocabulary
 
 _METRICS = ("cosine", "dot")
-_SCORES_AT_ONCE = 2**20
 
 
 class SharedContext(NamedTuple):
@@ -96,9 +95,7 @@ class ContextMatrix:
         """
         one_of("weighting", weighting, WEIGHTINGS)
         if self.weighting != "raw":
-            raise InputError(
-                f"These are {self.weighting} weights already. Call weighted() on the raw counts."
-            )
+            raise InputError(f"These are {self.weighting} weights already. Start from the raw counts.")
         if smoothing is not None and not (
             weighting == "ppmi" and isinstance(smoothing, Real) and 0 < smoothing <= 1
         ):
@@ -107,10 +104,7 @@ class ContextMatrix:
             )
         if weighting == "raw":
             return self
-        threads = thread_count(self.threads)
-        matrix = (
-            ppmi(self.matrix, smoothing or 1, threads) if weighting == "ppmi" else tfidf(self.matrix, threads)
-        )
+        matrix = ppmi(self.matrix, smoothing or 1) if weighting == "ppmi" else tfidf(self.matrix)
         return replace(self, matrix=matrix, weighting=weighting)
 
     def similarity(self, first: str, second: str, *, metric: str = "cosine") -> float:
@@ -130,17 +124,16 @@ class ContextMatrix:
         by_context, lengths = self._by_context, np.where(norms > 0, norms, 1)
         ids, best = np.empty((len(rows), k), np.int64), np.empty((len(rows), k))
 
-        def fill(span: tuple[int, int]) -> None:
-            table = (self.matrix[rows[slice(*span)]].astype(np.float64) @ by_context).toarray()
-            for query, scores in enumerate(table, span[0]):
-                if metric == "cosine":
-                    np.clip(scores / (lengths * lengths[rows[query]]), -1, 1, out=scores)
-                scores[rows[query]] = scores[norms == 0] = -np.inf
-                finalists = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
-                ids[query] = finalists[np.argsort(-scores[finalists], kind="stable")[:k]]
-                best[query] = scores[ids[query]]
+        def fill(query: int) -> None:
+            scores = (self.matrix[rows[query]].astype(np.float64) @ by_context).toarray()[0]
+            if metric == "cosine":
+                np.clip(scores / (lengths * lengths[rows[query]]), -1, 1, out=scores)
+            scores[rows[query]] = scores[norms == 0] = -np.inf
+            finalists = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+            ids[query] = finalists[np.argsort(-scores[finalists], kind="stable")[:k]]
+            best[query] = scores[ids[query]]
 
-        run_tasks(fill, spans(len(rows), max(1, _SCORES_AT_ONCE // len(self))), thread_count(self.threads))
+        run_tasks(fill, range(len(rows)), thread_count(self.threads))
         flat: Any = best.ravel()
         take = self._vocabulary.take
         return Neighbours(Hits(Ragged.from_matrix(ids), flat), take, lambda: list(take(rows)))
@@ -166,19 +159,16 @@ class ContextMatrix:
         """
         from vecsearch.corpus.svd import dense_rows
 
-        dimensions, threads = whole_number("dimensions", dimensions), thread_count(self.threads)
+        if whole_number("dimensions", dimensions) > (most := min(self.matrix.shape)):
+            raise InputError(f"{self!r} gives at most {most:,} dimensions, not {dimensions:,}")
         if not (isinstance(power, Real) and 0 <= power <= 1):
             raise InputError(f"power must be a number from 0 to 1, not {power!r}")
-        if dimensions > min(self.matrix.shape):
-            raise InputError(
-                f"{len(self.words):,} words and {len(self.contexts):,} contexts give at most "
-                f"{min(self.matrix.shape):,} dimensions, not {dimensions:,}"
-            )
         if not self.matrix.nnz:
             raise InputError(
                 f"The {self.weighting} matrix is all zeros: no context sets a word apart. Add text."
             )
-        rows = dense_rows(self.matrix, dimensions, power, whole_number("seed", seed, 0), threads, progress)
+        seed, threads = whole_number("seed", seed, 0), thread_count(self.threads)
+        rows = dense_rows(self.matrix, int(dimensions), power, seed, threads, progress)
         store = Store(Segment.from_vectors(rows, threads))
         embeddings = Embeddings(
             self._vocabulary, store, name=f"{self.weighting} + SVD", counts=self.word_counts

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from vecsearch.errors import InputError
 from vecsearch.runtime.files import PathLike
-from vecsearch.runtime.parallel import Progress
+from vecsearch.runtime.parallel import Progress, spans
 from vecsearch.text.lines import STRAY_NULS, check_corpus_path, text_pieces
 
 Corpus: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
@@ -23,29 +23,26 @@ MAX_UNBROKEN = 2**26
 
 def pieces(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator[bytes]:
     """The corpus's text. Each piece ends in white space, and the last in a newline."""
-    held: list[bytes] = []
-    size = 0
+    held = bytearray()
     for text in _texts(corpus, encoding, progress):
-        data = text.encode(errors="replace")
-        cut = data.rfind(b"\n") + 1 or data.rfind(b" ") + 1 or data.rfind(b"\t") + 1
-        if cut:
-            yield b"".join([*held, memoryview(data)[:cut]])
-            held, size = [], 0
-        held.append(data[cut:])
-        size += len(data) - cut
-        if size > MAX_UNBROKEN:
-            raise InputError(
-                f"The corpus has over {MAX_UNBROKEN:,} bytes in a row with no space or line end. "
-                "It must be text, with spaces between its words."
-            )
+        for start, stop in spans(len(text), 2 * PIECE):  # A batch of lines is a little over PIECE.
+            data = text[start:stop].encode(errors="replace")
+            if cut := data.rfind(b"\n") + 1 or data.rfind(b" ") + 1 or data.rfind(b"\t") + 1:
+                yield b"".join([held, memoryview(data)[:cut]])
+                held.clear()
+            held += data[cut:]
+            if len(held) > MAX_UNBROKEN:
+                raise InputError(
+                    f"The corpus has over {MAX_UNBROKEN:,} bytes in a row with no space or line end. "
+                    "It must be text, with spaces between its words."
+                )
 
 
 def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator[str]:
     """The corpus's text, cut anywhere."""
-    if isinstance(corpus, str) and " " in corpus:
-        check_corpus_path(corpus)
     if isinstance(corpus, str | os.PathLike):
-        return _file(corpus, encoding, progress)
+        check_corpus_path(corpus)
+        return chain(text_pieces(corpus, encoding, progress, nuls=STRAY_NULS), "\n")
     if isinstance(corpus, io.TextIOBase):
         return chain(iter(partial(corpus.read, PIECE), ""), "\n")
     if isinstance(corpus, bytes | io.IOBase) or not isinstance(corpus, Iterable):
@@ -53,11 +50,6 @@ def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator
             f"A corpus is a path, a file open as text, or lines of text, not {type(corpus).__name__}"
         )
     return _lines(corpus, encoding, progress)
-
-
-def _file(path: PathLike, encoding: str, progress: Progress | None) -> Iterator[str]:
-    for text in chain(text_pieces(path, encoding, progress, nuls=STRAY_NULS), "\n"):
-        yield from _cut(text)
 
 
 def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> Iterator[str]:
@@ -74,15 +66,10 @@ def _lines(lines: Iterable[Any], encoding: str, progress: Progress | None) -> It
             raise InputError(
                 f"The lines of a corpus must be strings, but item {number} is {line!r:.60}.{remedy}"
             )
-        yield from _cut("\n".join([*batch, ""]))
+        yield "\n".join([*batch, ""])
         batch, size = [], 0
         if not isinstance(line, str):
-            yield from _file(line, encoding, progress)
+            yield from _texts(line, encoding, progress)
         elif progress is not None:
             progress(number + 1, len(lines) if isinstance(lines, Sized) else 0)
-    yield from _cut("\n".join([*batch, ""]))
-
-
-def _cut(text: str) -> Iterator[str]:
-    """A batch of ordinary lines is a little over `PIECE`, and stays whole."""
-    return (text[start : start + 2 * PIECE] for start in range(0, len(text), 2 * PIECE))
+    yield "\n".join([*batch, ""])

@@ -1,7 +1,7 @@
 """Sparse rows -> dense ones, by scikit-learn's randomized SVD."""
 
 from collections.abc import Callable
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ from scipy.sparse import csr_matrix
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from vecsearch.corpus.weighting import row_bands
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.parallel import Progress, run_tasks
 
 _NOISE = 1e-5
 """Below this share of the whole, a float32 result is rounding error."""
+_BAND_CELLS = 2**18
 _ITERATIONS = 5
 _PRODUCTS = 2 * _ITERATIONS + 3
 
@@ -23,34 +23,21 @@ _PRODUCTS = 2 * _ITERATIONS + 3
 class _ThreadedMatrix(csr_matrix):  # type: ignore[misc]
     """A matrix whose products with dense ones use all threads. They are most of the SVD's time."""
 
-    threads: int
-    after_product: Callable[[], None]
-
-    @classmethod
-    def of(cls, matrix: Any, threads: int, after_product: Callable[[], None]) -> "_ThreadedMatrix":
-        threaded = cls(matrix)
-        threaded.threads, threaded.after_product = threads, after_product
-        return threaded
+    def __init__(self, plain: Any, threads: int, after_product: Callable[[], None]) -> None:
+        super().__init__(plain)
+        self.threads, self.after_product = threads, after_product
+        starts = plain.indptr.searchsorted(np.arange(0, plain.nnz, _BAND_CELLS))
+        self.bands = [plain[first:stop] for first, stop in pairwise(np.unique([0, *starts, plain.shape[0]]))]
 
     @cached_property
     def T(self) -> "_ThreadedMatrix":
-        return self.of(csr_matrix(self).T, self.threads, self.after_product)
-
-    @cached_property
-    def _bands(self) -> list[tuple[slice, Any]]:
-        plain = csr_matrix(self)
-        return [(band, plain[band]) for band in row_bands(self)]
+        return _ThreadedMatrix(csr_matrix(self).T.tocsr(), self.threads, self.after_product)
 
     def __matmul__(self, dense: Any) -> Any:
         dense = np.ascontiguousarray(dense)
-        product = np.empty((self.shape[0], *dense.shape[1:]), np.result_type(self.dtype, dense.dtype))
-
-        def fill(band: tuple[slice, Any]) -> None:
-            product[band[0]] = band[1] @ dense
-
-        run_tasks(fill, self._bands, self.threads)
+        parts = run_tasks(lambda band: band @ dense, self.bands, self.threads)
         self.after_product()
-        return product
+        return np.concatenate(parts)
 
     def __rmatmul__(self, dense: Any) -> Any:
         return (self.T @ dense.T).T
@@ -68,9 +55,9 @@ def dense_rows(
 
     def report() -> None:
         if progress is not None:
-            progress(min(next(products), _PRODUCTS), _PRODUCTS)
+            progress(next(products), _PRODUCTS)
 
-    threaded = _ThreadedMatrix.of(single, threads, report)
+    threaded = _ThreadedMatrix(single, threads, report)
     generator = np.random.RandomState(np.random.MT19937(seed))
     # BLAS threads spin after each step, and would take the cores from the sparse products that follow.
     with threadpool_limits(1, "blas"):

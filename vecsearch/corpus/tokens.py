@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import call
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.jit import kernel
 from vecsearch.runtime.parallel import Progress, run_tasks
 from vecsearch.text.characters import normal_form
-from vecsearch.text.splitter import split_lines, whole_words
+from vecsearch.text.splitter import Tokens, split_lines, whole_words
 from vecsearch.text.word_table import Ids, WordTable, grown
 
 IN_MEMORY = 2**26
 """The bytes of word numbers to hold in memory. More go to a temporary file."""
-_MOST_PIECES = 64
+_PIECES_A_THREAD, _MOST_PIECES = 4, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,13 @@ class TokenStream:
     def line_end(self) -> int:
         return len(self.words) + 1
 
-    def read(self, start: int, out: Ids) -> None:
-        """Fill `out` with the numbers from `start` on. Outside the corpus, they are line ends."""
-        inside = out[max(-start, 0) : self.length - start]
-        out[: max(-start, 0)] = out[self.length - start :] = self.line_end
-        self._spool.seek(4 * max(start, 0))
-        self._spool.readinto(inside)  # type: ignore[attr-defined]
-        _renumber(inside, self._numbers)
+    def read(self, start: int, stop: int) -> Ids:
+        """The numbers from `start` to `stop`. Outside the corpus, they are line ends."""
+        ids = np.full(stop - start, -1, np.int32)
+        self._spool.seek(ids.itemsize * max(start, 0))
+        self._spool.readinto(ids[max(-start, 0) :])  # type: ignore[attr-defined]
+        _renumber(ids, self._numbers)
+        return ids
 
 
 @contextmanager
@@ -100,21 +100,6 @@ def read_tokens(
         )
 
 
-class _Piece:
-    """A piece of text on its way to word ids. `split` and `find` may run on any thread."""
-
-    def __init__(self, text: bytes) -> None:
-        self.text = text
-
-    def split(self, keep_case: bool) -> None:
-        self.tokens = split_lines(self.text if keep_case else self.text.lower())
-
-    def find(self, table: WordTable) -> None:
-        self.ids = table.find(self.tokens)
-        self.new = np.flatnonzero(self.ids < 0)
-        self.new_words = self.tokens._replace(spans=self.tokens.spans.take(self.new, axis=0))
-
-
 def _spool_words(
     text: Iterator[bytes], spool: IO[bytes], keep_case: bool, threads: int
 ) -> tuple[WordTable, Ints]:
@@ -125,24 +110,27 @@ def _spool_words(
     """
     table, counts = WordTable(), np.zeros(0, np.int64)
 
-    def write(found: list[_Piece]) -> None:
+    def split(piece: bytes) -> Tokens:
+        return split_lines(piece if keep_case else piece.lower())
+
+    def write(found: list[tuple[bytes, Tokens, Ids]]) -> None:
         nonlocal counts
-        for piece in found:
-            piece.ids[piece.new] = table.add(piece.new_words)
+        for piece, tokens, ids in found:
+            new = np.flatnonzero(ids < 0)
+            ids[new] = table.add(tokens._replace(spans=tokens.spans.take(new, axis=0)))
             counts = grown(counts, len(table))
-            out = np.empty(len(piece.ids) + len(piece.tokens.offsets), np.int32)
-            length = _tally(piece.ids, piece.tokens.offsets, counts, out) - (not piece.text.endswith(b"\n"))
+            out = np.empty(len(ids) + len(tokens.offsets), np.int32)
+            length = _tally(ids, tokens.offsets, counts, out) - (not piece.endswith(b"\n"))
             try:
                 spool.write(out[:length].data)
             except OSError as error:
                 raise file_error(error, f"a temporary file in {tempfile.gettempdir()}", "write") from None
 
-    found: list[_Piece] = []
-    while fresh := list(map(_Piece, islice(text, min(4 * threads, _MOST_PIECES) if found else 1))):
-        steps = [partial(write, found), *(partial(piece.split, keep_case) for piece in fresh)]
-        run_tasks(call, steps, threads)
-        run_tasks(lambda piece: piece.find(table), fresh, threads)
-        found = fresh
+    found: list[tuple[bytes, Tokens, Ids]] = []
+    while fresh := list(islice(text, min(_PIECES_A_THREAD * threads, _MOST_PIECES) if found else 1)):
+        steps: list[Any] = [partial(write, found), *(partial(split, piece) for piece in fresh)]
+        _, *tokens = run_tasks(call, steps, threads)
+        found = list(zip(fresh, tokens, run_tasks(table.find, tokens, threads), strict=True))
     write(found)
     return table, counts[: len(table)]
 

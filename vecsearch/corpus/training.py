@@ -3,12 +3,13 @@
 import logging
 from dataclasses import replace
 
-from vecsearch.corpus.counts import checked_window, count_stream
+from vecsearch.corpus.counts import MAX_WINDOW, at_most, count_stream
 from vecsearch.corpus.pieces import Corpus
-from vecsearch.corpus.prediction import Settings, has_neighbours, predict_contexts
+from vecsearch.corpus.prediction import predict_contexts, sentences
 from vecsearch.corpus.tokens import TokenStream, read_tokens
 from vecsearch.corpus.weighting import WEIGHTINGS
 from vecsearch.errors import InputError, one_of, whole_number
+from vecsearch.formats.gensim_models import convert
 from vecsearch.index.words import Index, contents, index_of
 from vecsearch.runtime.parallel import Progress, thread_count
 
@@ -50,38 +51,34 @@ def train(
         raise InputError(f"weighting is for the method svd, not for {method}")
     weighting = one_of("weighting", "ppmi" if weighting is None else weighting, WEIGHTINGS)
     epochs = 5 if epochs is None else whole_number("epochs", epochs)
-    dimensions, window = whole_number("dimensions", dimensions), checked_window(window)
+    dimensions = at_most("dimensions", dimensions, MAX_DIMENSIONS)
+    window = at_most("window", window, MAX_WINDOW)
     seed, workers = whole_number("seed", seed, 0), thread_count(threads)
-    if dimensions > MAX_DIMENSIONS:
-        raise InputError(f"dimensions can be at most {MAX_DIMENSIONS:,}, not {dimensions:,}")
 
     with read_tokens(corpus, min_count, max_words, keep_case, encoding, workers, progress) as stream:
-        _check_size(stream, dimensions, min_count, max_words)
+        _check_size(stream, dimensions, min_count)
         if method == "svd":
             smoothing = _SMOOTHING if weighting == "ppmi" else None
             cells = count_stream(stream, window, "both", workers, progress)
             cells = cells.weighted(weighting, smoothing=smoothing)
             embeddings = contents(cells.to_index(dimensions, seed=seed, progress=progress))
         else:
-            from vecsearch.formats.gensim_models import convert
-
-            settings = Settings(dimensions, window, epochs, not cbow, seed % _GENSIM_SEEDS, workers)
-            embeddings = convert(predict_contexts(stream, method, settings, progress), threads=workers)
+            settings = {"vector_size": dimensions, "window": window, "epochs": epochs, "sg": not cbow}
+            seed %= _GENSIM_SEEDS
+            model = predict_contexts(stream, method, progress, seed=seed, workers=workers, **settings)
+            embeddings = convert(model, threads=workers)
     return index_of(replace(embeddings, name=method, counts=stream.counts), threads)
 
 
-def _check_size(stream: TokenStream, dimensions: int, min_count: int, max_words: int | None) -> None:
+def _check_size(stream: TokenStream, dimensions: int, min_count: int) -> None:
     """Say what a corpus lacks, before any time is spent on it."""
-    words = len(stream.words)
-    if words <= dimensions:
-        if words == max_words:
-            raise InputError(f"{dimensions:,} dimensions need more than {words:,} words: raise --max-words")
+    if (words := len(stream.words)) <= dimensions:
         raise InputError(
-            f"The corpus is too small. {dimensions:,} dimensions need {dimensions + 1:,} different words "
+            f"The vocabulary is too small. {dimensions:,} dimensions need {dimensions + 1:,} different words "
             f"with a count of {min_count:,} or more. It has {words:,} (in {stream.tokens:,} words of text). "
-            "Add text, or lower --min-count or --dimensions (min_count= and dimensions= in Python)."
+            "Add text, lower --min-count or --dimensions, or raise --max-words (in Python, with _ for -)."
         )
-    if not has_neighbours(stream):
+    if all(len(sentence) < 2 for sentence in sentences(stream)):
         raise InputError(
             "No line of the corpus has two words of the vocabulary, so no word has a context. "
             "Put a sentence or a paragraph on each line."

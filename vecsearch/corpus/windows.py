@@ -76,17 +76,14 @@ def count_windows(
 def _empty_bands(counts: Ints, number: int, kind: np.dtype[Any]) -> list[_Band]:
     """Bands of rows that take about equal work."""
     work = np.cumsum(counts + _ROW_TOKENS)
-    cuts = np.unique(
-        [0, *work.searchsorted(np.arange(1, number) * (work[-1] / number)), len(counts)]
-    ).tolist()
+    cuts = np.unique([*work.searchsorted(np.arange(number) * (work[-1] / number)), len(counts)]).tolist()
     nothing = np.empty(0, np.int32), np.empty(0, kind)
     return [_Band(first, np.zeros(stop - first + 1, np.int64), *nothing) for first, stop in pairwise(cuts)]
 
 
 def _read_batch(stream: TokenStream, start: int, size: int, margin: int, threads: int) -> _Batch:
     """`size` tokens, indexed, between margins that hold the rest of their windows."""
-    tokens = np.empty(size + 2 * margin, np.int32)
-    stream.read(start - margin, tokens)
+    tokens = stream.read(start - margin, start + size + margin)
     segments = min(threads, _MOST_SEGMENTS)
     cuts = margin + np.arange(segments + 1) * size // segments
     places = np.empty(len(tokens) + _AHEAD, np.int32)
@@ -99,9 +96,7 @@ def _read_batch(stream: TokenStream, start: int, size: int, margin: int, threads
 
 def _add_batch(bands: list[_Band], batch: _Batch, before: int, after: int, number: int) -> None:
     old, size = bands[number], batch.starts.shape[1] - 4
-    occurrences = np.diff(batch.starts[:, old.first : old.first + len(old.starts)]).sum(
-        axis=0, dtype=np.int64
-    )
+    occurrences = np.diff(batch.starts[:, old.first : old.first + len(old.starts)]).sum(axis=0)
     room = int(np.minimum(np.diff(old.starts) + occurrences * (before + after), size).sum())
     new = _Band(
         old.first, np.zeros_like(old.starts), np.empty(room, np.int32), np.empty(room, old.counts.dtype)

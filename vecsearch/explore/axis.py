@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from vecsearch.errors import InputError, whole_number
-from vecsearch.explore.opposites import pair_words
-from vecsearch.index.inputs import as_words
+from vecsearch.index.inputs import as_list, as_words
 from vecsearch.index.lookup import Lookup
 from vecsearch.index.words import Index, contents
 from vecsearch.runtime.arrays import Floats
@@ -34,17 +33,23 @@ class AxisRanking:
         return zip(self.words, self.scores.tolist(), strict=True)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "pairs": [list(pair) for pair in self.pairs],
-            "words": self.words,
-            "scores": self.scores.tolist(),
-        }
+        return {"pairs": list(map(list, self.pairs)), "words": self.words, "scores": self.scores.tolist()}
 
     def __repr__(self) -> str:
         lines = [f"  {score:+.3f} {word!r}" for word, score in self]
         if len(lines) > 20:
             lines[10:-10] = ["  ..."]
         return "\n".join([f"{len(self):,} words from {self.pairs[0][0]!r} to {self.pairs[0][1]!r}", *lines])
+
+
+def pair_words(pairs: Any) -> list[str]:
+    """The words of a list of pairs, flat: first, second, first, second and so on."""
+    words = []
+    for place, pair in enumerate(as_list("pairs", pairs)):
+        if len(both := as_words("The words of a pair", pair)) != 2:
+            raise InputError(f'pairs must be like [("good", "bad")], but item {place} is {pair!r:.60}')
+        words += both
+    return words
 
 
 def rank_along_axis(
@@ -79,9 +84,7 @@ def rank_along_axis(
         high, low = index.search([direction, -direction], k, restrict_vocab=restrict_vocab, exclude=own).words
         words = high + low
     elif k is not None or restrict_vocab is not None:
-        raise InputError(
-            "k and restrict_vocab pick words from the vocabulary: give either them or words to rank"
-        )
+        raise InputError("k and restrict_vocab pick words to rank: give either them or the words")
     ranked = Lookup(embeddings, list(dict.fromkeys(as_words("words", words))))
     scores = np.vecdot(ranked.unit(np.arange(len(ranked.words))), direction).clip(-1, 1)
     order = np.argsort(-scores, kind="stable")

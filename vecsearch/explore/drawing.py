@@ -34,6 +34,7 @@ _LEAST_AREA = 110_000
 _AREA_A_LABEL = 8
 """The room that the points get, as a multiple of their labels' own area."""
 _MARKER_RADIUS = 3.0
+_MARKER_AREA, _CHOSEN_MARKER_AREA = 16, 34
 _LONGEST_LABEL = 40
 _MARGIN = 14.0
 _BAND = 26.0
@@ -66,9 +67,8 @@ def draw(word_map: WordMap, title: str | None = None) -> Figure:
     for label, (x, y) in zip(labels, centres, strict=True):
         label.set_position((x, y))
 
-    axes.scatter(
-        points[:, 0], points[:, 1], s=np.where(word_map.chosen, 34, 16), c=colours, linewidths=0, zorder=2
-    )
+    areas = np.where(word_map.chosen, _CHOSEN_MARKER_AREA, _MARKER_AREA)
+    axes.scatter(points[:, 0], points[:, 1], s=areas, c=colours, linewidths=0, zorder=2)
     edges = np.clip(points, centres - sizes / 2, centres + sizes / 2)
     far = np.linalg.norm(edges - points, axis=1) > 3 * _MARKER_RADIUS
     leaders = list(np.stack([points, edges], axis=1)[far])
@@ -89,8 +89,7 @@ def _frame(
     caption = _CAPTIONS[word_map.method].format(word_map.variance_shown)
     if word_map.arrow_cosine is not None:
         caption += f"\nMean cosine between the arrows, in all dimensions: {word_map.arrow_cosine:.2f}"
-    low, high = low - (0, _BAND + 10 * caption.count("\n")), high.copy()
-    texts = [axes.text(low[0], low[1], caption, size=8, color="#666666")]
+    low[1] -= _BAND + 10 * caption.count("\n")
     if len(word_map.cluster_names) > 1:
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in COLOURS]
         key = axes.legend(
@@ -107,7 +106,7 @@ def _frame(
         width, height = _size(key)
         high[0] += _MARGIN + width
         low[1] = min(low[1], high[1] - height - 2 * _BAND)
-        texts[0].set_y(low[1])
+    texts = [axes.text(low[0], low[1], caption, size=8, color="#666666")]
     if title:
         high[1] += _BAND + 6
         texts.append(axes.text(low[0], high[1], _label(title, 200), size=13, va="top"))

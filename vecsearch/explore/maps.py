@@ -6,9 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+from scipy.cluster.hierarchy import cut_tree, linkage
+from sklearn.manifold import TSNE, smacof
+from sklearn.metrics import silhouette_score
+from sklearn.metrics.pairwise import cosine_distances, cosine_similarity
 
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.explore.opposites import pair_words
+from vecsearch.explore.axis import pair_words
 from vecsearch.index.inputs import as_words
 from vecsearch.index.lookup import Lookup
 from vecsearch.index.words import Index, contents
@@ -21,6 +25,7 @@ MAX_WORDS = 1000
 MAX_CLUSTERS = 10
 """As many colours as a reader can tell apart."""
 _ONE_PLACE = 1e-3
+_MDS_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +89,7 @@ def map_words(
 
     listed, chosen = list(shown), np.array(list(shown.values()))
     unit = Lookup(embeddings, listed).unit(np.arange(len(listed))).astype(np.float64)
-    distances = np.maximum(1 - unit @ unit.T, 0)
-    np.fill_diagonal(distances, 0)
+    distances = cosine_distances(unit)
     places = list(map(listed.index, ends))
     offsets, centred = unit[places[1::2]] - unit[places[::2]], unit - unit.mean(axis=0)
     points = _offset_plane(centred, offsets) if method == "offset" else _principal_plane(centred)
@@ -94,8 +98,10 @@ def map_words(
         variance = 1.0
     elif method in ("offset", "pca"):
         variance = float((points**2).sum() / (centred**2).sum())
+    elif method == "mds":
+        points = smacof(distances, init=points, n_init=1, eps=_MDS_TOLERANCE)[0]
     else:
-        points = (_mds if method == "mds" else _tsne)(distances, points)
+        points = _tsne(distances, points)
     labels = _cluster(distances, clusters)
     return WordMap(
         words=listed,
@@ -128,20 +134,10 @@ def _offset_plane(centred: Doubles, offsets: Doubles) -> Doubles:
 
 
 def _mean_cosine(vectors: Doubles) -> float:
-    unit = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
-    total = unit.sum(axis=0)
-    return float(total @ total - (unit**2).sum()) / (len(unit) * (len(unit) - 1))
-
-
-def _mds(distances: Doubles, start: Doubles) -> Doubles:
-    from sklearn.manifold import smacof
-
-    return np.asarray(smacof(distances, init=start, n_init=1, eps=1e-6)[0])
+    return float(cosine_similarity(vectors)[np.triu_indices(len(vectors), 1)].mean())
 
 
 def _tsne(distances: Doubles, start: Doubles) -> Doubles:
-    from sklearn.manifold import TSNE
-
     size = len(distances)
     model = TSNE(
         perplexity=min(30, max(1, size / 3)),
@@ -158,15 +154,10 @@ def _cluster(distances: Doubles, count: int | None) -> Ints:
     """Ward's clusters of the vectors themselves, so that a colour is no artefact of the layout."""
     size = len(distances)
     counts = [count] if count else range(2, min(MAX_CLUSTERS, size // 2) + 1)
-    if count == 1 or not counts:
-        return np.zeros(size, np.int64)
-    from scipy.cluster.hierarchy import cut_tree, linkage
-
-    cuts: Ints = cut_tree(linkage(np.sqrt(2 * distances[np.triu_indices(size, 1)]), "ward"), counts).T
+    tree = linkage(np.sqrt(2 * distances[np.triu_indices(size, 1)]), "ward")
+    cuts: Ints = cut_tree(tree, counts or [1]).T
     if len(cuts) == 1:
         return cuts.ravel()
-    from sklearn.metrics import silhouette_score
-
     return np.asarray(max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed")))
 
 
