@@ -45,8 +45,8 @@ class Arena:
 
     def nearest(self, batch: int, k: int = 10) -> Contest:
         """`exact`, and the peers."""
-        contest, rows, unit, flat = self.exact(batch, k), self.rows(batch), self.unit, flat_index(self.unit)
-        k = contest.ours.answer.shape[1]
+        contest, rows, unit = self.exact(batch, k), self.rows(batch), self.unit
+        k, flat = contest.ours.answer.shape[1], flat_index(unit)
         vectors, own = unit[rows], rows[:, None]
         if batch == 1:
             contest.add_peer("FAISS", lambda i: without_own(flat.search(vectors[i], k + 1)[1], own[i], k))

@@ -100,10 +100,9 @@ def _print_task(task: str, figures: Iterable[dict[str, Any]]) -> None:
         for job, entries in groupby(figures, itemgetter("job"))
     ]
     columns = [name for name in jobs[0][0] if any(row[name] for rows in jobs for row in rows)]
+    groups = ([[row[name] for name in columns] for row in rows] for rows in jobs)
     say()
-    print_table(
-        columns, *([[row[name] for name in columns] for row in rows] for rows in jobs), text_columns=2
-    )
+    print_table(columns, *groups, text_columns=2)
 
 
 def _cells(figure: dict[str, Any]) -> dict[str, str]:

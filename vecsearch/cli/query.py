@@ -40,7 +40,7 @@ _LONGEST_LINE = 2**20
 _search_options = stacked(
     click.option("-f", "--file", metavar="PATH", help="Read the queries from this file, one a line."),
     click.option(
-        "--threshold", type=float, metavar="SCORE", help="All words that score this well, up to -k."
+        "--threshold", type=float, metavar="SCORE", help="Every word that scores this well, up to -k of them."
     ),
     restrict_vocab_option("all"),
     click.option("--candidates", metavar="PATH", help="Answer only with the words in this file, one a line."),
@@ -59,9 +59,13 @@ _search_options = stacked(
 @click.argument("words", nargs=-1, metavar="[WORD]...")
 @count_option("-k", "Neighbours for each word.  [default: 10]")
 @click.option("--plus", multiple=True, metavar="WORD", help="Add this word to each query. Repeatable.")
-@click.option("--minus", multiple=True, metavar="WORD", help="Subtract this word likewise.")
+@click.option("--minus", multiple=True, metavar="WORD", help="Subtract this word. Repeatable.")
 @click.option(
-    "--weighted", multiple=True, type=(str, float), metavar="WORD WEIGHT", help="Add WEIGHT x WORD."
+    "--weighted",
+    multiple=True,
+    type=(str, float),
+    metavar="WORD WEIGHT",
+    help="Add this word, times a weight.",
 )
 @_search_options
 def nearest(plus: Words, minus: Words, weighted: tuple[tuple[str, float], ...], **given: Any) -> None:
@@ -132,7 +136,7 @@ def _answer(
                     _blame_a_line(index, batch, path)
                 raise
             if as_json:
-                _print_records(batch, found)
+                print_json(_records(batch, found))
             else:
                 _print_rows(found)
             done, skipped = done + len(batch), skipped + len(found.skipped)
@@ -194,17 +198,15 @@ def _blame_a_line(index: "Index", batch: Batch, path: str) -> None:
             raise type(error)(message) from None
 
 
-def _print_records(batch: Batch, found: "Neighbours") -> None:
-    result, skipped = found.to_dict(), set(found.skipped)
-    print_json(
-        {
+def _records(batch: Batch, found: "Neighbours") -> Iterator[dict[str, Any]]:
+    result = found.to_dict()
+    for place, words in enumerate(batch.values()):
+        yield {
             "input": words[0] if len(words) == 1 else words,
-            "query": result["queries"][number],
-            **{field: result[field][number] for field in ("words", "ids", "scores")},
-            "skipped": number in skipped,
+            "query": result["queries"][place],
+            **{field: result[field][place] for field in ("words", "ids", "scores")},
+            "skipped": result["queries"][place] is None,
         }
-        for number, words in enumerate(batch.values())
-    )
 
 
 def _print_rows(found: "Neighbours") -> None:

@@ -37,12 +37,12 @@ def predict_contexts(stream: TokenStream, method: str, progress: Progress | None
 
 def sentences(stream: TokenStream, progress: Progress | None = None) -> Iterator[list[str]]:
     """Lists of words, without the rare ones."""
-    names = np.array([*stream.words, None, None], object)  # A line's end is None.
+    rare, names = len(stream.words), np.array([*stream.words, None, None], object)  # A line's end is None.
 
     def blocks() -> Iterator[list[Any]]:
         for start, stop in spans(stream.length, BLOCK):
             numbers = stream.read(start, stop)
-            yield names[numbers[numbers != stream.rare]].tolist()
+            yield names[numbers[numbers != rare]].tolist()
             if progress is not None:
                 progress(stop, stream.length)
 

@@ -27,7 +27,7 @@ _PIECES_A_THREAD, _MOST_PIECES = 4, 64
 
 @dataclass(frozen=True, eq=False)
 class TokenStream:
-    """The corpus as numbers: a word's place in `words`, `rare` for a word left out, and `line_end`."""
+    """The corpus as places in `words`. One number past them is any word left out, and the next a line's end."""
 
     words: list[str]
     """Most frequent first, with ties in the order of first appearance."""
@@ -39,14 +39,6 @@ class TokenStream:
     _spool: IO[bytes]
     _numbers: Ids
     """The number of each spelling in the spool. The last is for a line's end."""
-
-    @property
-    def rare(self) -> int:
-        return len(self.words)
-
-    @property
-    def line_end(self) -> int:
-        return len(self.words) + 1
 
     def read(self, start: int, stop: int) -> Ids:
         """The numbers from `start` to `stop`. Outside the corpus, they are line ends."""

@@ -34,6 +34,8 @@ _ROW_TOKENS = 10
 """A row takes as much work as this many of its occurrences."""
 _MOST_SEGMENTS = 4
 _AHEAD = 12
+_EXTRA_STARTS = 4
+"""For the rare words and the line ends, and two that the counting sort needs."""
 
 
 class _Band(NamedTuple):
@@ -87,7 +89,7 @@ def _read_batch(stream: TokenStream, start: int, size: int, margin: int, threads
     segments = min(threads, _MOST_SEGMENTS)
     cuts = margin + np.arange(segments + 1) * size // segments
     places = np.empty(len(tokens) + _AHEAD, np.int32)
-    starts = np.zeros((segments, stream.line_end + 3), np.int32)
+    starts = np.zeros((segments, len(stream.words) + _EXTRA_STARTS), np.int32)
     run_tasks(
         lambda s: _index_words(tokens, cuts[s], cuts[s + 1], starts[s], places), range(segments), threads
     )
@@ -95,7 +97,7 @@ def _read_batch(stream: TokenStream, start: int, size: int, margin: int, threads
 
 
 def _add_batch(bands: list[_Band], batch: _Batch, before: int, after: int, number: int) -> None:
-    old, size = bands[number], batch.starts.shape[1] - 4
+    old, size = bands[number], batch.starts.shape[1] - _EXTRA_STARTS
     occurrences = np.diff(batch.starts[:, old.first : old.first + len(old.starts)]).sum(axis=0)
     room = int(np.minimum(np.diff(old.starts) + occurrences * (before + after), size).sum())
     new = _Band(

@@ -20,14 +20,14 @@ _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 
 
 def place_labels(points: Doubles, sizes: Doubles, radius: float, arrows: Doubles) -> Doubles:
-    """The centre of each label: a free place near its point, clear of lines and other points if it can be.
+    """The centre of each label: a free place near its point, clear of arrows and other points if it can be.
 
     All lengths and costs are in typographic points. `sizes` holds widths and heights, `radius` is that of a
     marker, and `arrows` is arrows x 2 ends x 2. The plane has no edge, so every label finds room.
     """
     # Boxes are centres and half sizes. A label that has no place yet is infinitely far away.
     centres, halves = np.full_like(points, np.inf), (sizes + _GAP) / 2
-    ink = _dots(arrows[:, 0], arrows[:, 1], _ARROW_DOTS).reshape(-1, 2)
+    shafts = _dots(arrows[:, 0], arrows[:, 1], _ARROW_DOTS).reshape(-1, 2)
     crowding = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / _CROWD_REACH).sum(axis=1)
     for label in np.argsort(-crowding, kind="stable"):
         point, half, others = points[label], halves[label], np.delete(points, label, axis=0)
@@ -41,16 +41,12 @@ def place_labels(points: Doubles, sizes: Doubles, radius: float, arrows: Doubles
             ]
             if len(places):
                 leaders = _dots(point, np.clip(point, places - half, places + half), _LEADER_DOTS)
-                crosses = (
-                    _touch(leaders.reshape(-1, 2), centres, halves).reshape(_LEADER_DOTS, -1).any(axis=0)
-                )
-                costs = reach + _CROSSING_COST * (crosses | _touch(places, ink, half))
+                crossed = _touch(leaders.reshape(-1, 2), centres, halves).reshape(_LEADER_DOTS, -1)
+                costs = reach + _CROSSING_COST * (crossed.any(axis=0) | _touch(places, shafts, half))
                 costs += _AMBIGUITY_COST * _touch(places, others, half + radius + _NEAR)
                 if costs.min() < best:
                     best, centres[label] = costs.min(), places[costs.argmin()]
-                    leader = leaders[:, costs.argmin()]
             reach += max(_STEP, reach / 10)
-        ink = np.concatenate([ink, leader]) if best else ink
     return centres
 
 

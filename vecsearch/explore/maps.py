@@ -102,6 +102,7 @@ def map_words(
         points = smacof(distances, init=points, n_init=1, eps=_MDS_TOLERANCE)[0]
     else:
         points = _tsne(distances, points)
+    cosines = cosine_similarity(offsets)[np.triu_indices(len(offsets), 1)] if ends else []
     labels = _cluster(distances, clusters)
     return WordMap(
         words=listed,
@@ -112,7 +113,7 @@ def map_words(
         arrows=list(zip(places[::2], places[1::2], strict=True)),
         method=method,
         variance_shown=variance,
-        arrow_cosine=_mean_cosine(offsets) if len(offsets) > 1 else None,
+        arrow_cosine=float(np.mean(cosines)) if len(cosines) else None,
     )
 
 
@@ -131,10 +132,6 @@ def _offset_plane(centred: Doubles, offsets: Doubles) -> Doubles:
     direction *= -1 if (offsets @ direction).sum() < 0 else 1
     across = centred @ direction
     return np.stack([across, _principal_plane(centred - np.outer(across, direction))[:, 0]], axis=1)
-
-
-def _mean_cosine(vectors: Doubles) -> float:
-    return float(cosine_similarity(vectors)[np.triu_indices(len(vectors), 1)].mean())
 
 
 def _tsne(distances: Doubles, start: Doubles) -> Doubles:
