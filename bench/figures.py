@@ -27,7 +27,7 @@ from vecsearch.runtime.files import replacing
 
 BENCH = Path(__file__).resolve().parent
 REGION = re.compile(r"(<!-- figures (\S+) -->\n).*?(<!-- /figures -->)", re.DOTALL)
-FIRST = ("analogies", "neighbours", "approximate")
+FIRST = ("analogies", "vectors", "neighbours", "approximate")
 
 Results = dict[str, dict[str, Any]]
 

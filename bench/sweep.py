@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from parts import Race, kept_result, main, part
+from parts import Race, kept_result, least_agreement, main, part
 from processes import VECSEARCH, measure_process, python
 from stand_ins import stand_in
 
@@ -28,7 +28,9 @@ def sweep(
         contest = arena.nearest(batch, k)
         name, best = min(contest.peers.items(), key=lambda peer: peer[1].seconds)
         more = {"Peer": name, **rates(index, batch, contest.ours.seconds)}
-        yield Race(f"{label}, {contest.job}", contest.ours, {"Best peer": best}, 1, contest.agreement, more)
+        yield Race(
+            f"{label}, {contest.job}", contest.ours, {"Best peer": best}, 1, least_agreement(contest), more
+        )
 
 
 def rates(index: vecsearch.Index, batch: int, seconds: float) -> dict[str, str]:

@@ -1,0 +1,206 @@
+"""Any embeddings."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import faiss
+import numpy as np
+from parts import Race, main, part, vectors_file
+from processes import measure_process, python
+from sklearn import neighbors
+
+from vecsearch import VectorIndex, adapters
+from vecsearch.benchmark.timing import Timing, measure, measure_each, measure_peer, once
+from vecsearch.benchmark.units import duration, number
+
+QUERIES, K = 4096, 10
+FAISS_BATCHES = (1024, 4096)
+CHANGES = 5000
+
+
+@cache
+def held_out() -> tuple[np.ndarray, np.ndarray]:
+    """The rows to index, and the queries."""
+    matrix = np.load(vectors_file("minilm.npy"))
+    return matrix[:-QUERIES], matrix[-QUERIES:]
+
+
+def agreement(
+    metric: str, rows: np.ndarray, queries: np.ndarray, ours: np.ndarray, theirs: np.ndarray
+) -> float:
+    """The share of queries whose answers are equally good in float64, to float32's rounding."""
+    wide, scores = queries.astype(np.float64)[:, None], []
+    for found in rows[ours].astype(np.float64), rows[theirs].astype(np.float64):
+        if metric == "cosine":
+            found /= np.linalg.norm(found, axis=2, keepdims=True)
+        scores.append(
+            np.sort(np.linalg.norm(found - wide, axis=2) if metric == "l2" else np.vecdot(found, wide))
+        )
+    return float(np.isclose(*scores, rtol=1e-5, atol=0).all(axis=1).mean())
+
+
+def faiss_at_its_best(metric: str, rows: np.ndarray, queries: np.ndarray) -> Timing:
+    flat = (faiss.IndexFlatL2 if metric == "l2" else faiss.IndexFlatIP)(rows.shape[1])
+    flat.add(rows / np.linalg.norm(rows, axis=1, keepdims=True) if metric == "cosine" else rows)
+
+    def search(batch: int) -> np.ndarray:
+        return np.vstack([flat.search(some, K)[1] for some in np.split(queries, len(queries) // batch)])
+
+    return min(
+        (measure_peer(partial(search, batch), 3) for batch in FAISS_BATCHES), key=lambda one: one.seconds
+    )
+
+
+def through_index(metric: str, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    index = VectorIndex(rows, metric)
+    return lambda queries: index.search(queries, K).ids
+
+
+def through_flat(kind: type, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    flat = kind(rows.shape[1])
+    flat.add(rows)
+    return lambda queries: flat.search(queries, K)[1]
+
+
+def through_estimator(module: object, metric: str, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    name = "euclidean" if metric == "l2" else metric
+    estimator = module.NearestNeighbors(n_neighbors=K, algorithm="brute", metric=name, n_jobs=-1).fit(rows)
+    return lambda queries: estimator.kneighbors(queries)[1]
+
+
+@part("A batch under each metric")
+def metrics() -> Iterator[Race]:
+    """The last 4,096 rows of `minilm.npy` ask for their 10 nearest among the other 112,601 (384 dimensions).
+    FAISS is a flat index at its best batch size, and scikit-learn is its brute force on all cores.
+    """
+    rows, queries = held_out()
+    for metric, flat in ("cosine", None), ("dot", adapters.IndexFlatIP), ("l2", adapters.IndexFlatL2):
+        peers = {"FAISS": (faiss_at_its_best(metric, rows, queries), 5)}
+        ways = {f"`VectorIndex`, {metric}": (through_index(metric, rows), ["FAISS"])}
+        if flat is not None:
+            ways[f"`{flat.__name__}`"] = through_flat(flat, rows), ["FAISS"]
+        if metric != "dot":
+            peers["scikit-learn"] = (
+                measure_peer(partial(through_estimator(neighbors, metric, rows), queries), 3),
+                15,
+            )
+            ways[f"`VectorIndex`, {metric}"][1].append("scikit-learn")
+            ways[f"`NearestNeighbors`, {metric}"] = through_estimator(adapters, metric, rows), list(peers)
+        for job, (search, names) in ways.items():
+            ours = measure(partial(search, queries), 9)
+            for name in names:
+                theirs, target = peers[name]
+                headline = (
+                    "Sentence embeddings, 4,096 queries"
+                    if (metric, job[1], name) == ("cosine", "V", "FAISS")
+                    else None
+                )
+                same = agreement(metric, rows, queries, ours.answer, theirs.answer)
+                yield Race(job, ours, {name: theirs}, target, same, headline=headline)
+
+
+@part("Far from the origin")
+def offset() -> Iterator[Race]:
+    """The same under L2, scaled to a spread of 1 and moved by 1,000 in every dimension. The answers are compared
+    with FAISS's on the data moved back. The last column is how many of FAISS's own agree with those.
+    """
+    rows, queries = (one / held_out()[0].std() + np.float32(1000) for one in held_out())
+    ours, theirs = (
+        measure(partial(through_index("l2", rows), queries)),
+        faiss_at_its_best("l2", rows, queries),
+    )
+    right = faiss_at_its_best("l2", rows - np.float32(1000), queries - np.float32(1000)).answer
+    same, their_own = (agreement("l2", rows, queries, one.answer, right) for one in (ours, theirs))
+    yield Race("4,096 queries", ours, {"FAISS": theirs}, 5, same, {"FAISS's": f"{their_own:.0%}"})
+
+
+def against(job: str, seconds: float, base: float, most: float) -> dict[str, str]:
+    target = f"at most {most:g}" + ", missed" * (seconds > most * base)
+    return {
+        "Job": job,
+        "Time": duration(seconds),
+        "Against the first row": number(seconds / base),
+        "Target": target,
+    }
+
+
+@part("Filters")
+def filters() -> Iterator[dict[str, str]]:
+    """Held-out queries on `minilm.npy`, by the cosine. A subset is a random share of the rows, made once."""
+    (rows, queries), random = held_out(), np.random.default_rng(0)
+    index = VectorIndex(rows)
+    plain = measure_each(index.search, queries[:1000]).seconds
+    yield {"Job": "One query", "Time": duration(plain)}
+    for share, most in (0.5, 1.3), (0.1, 1.3), (0.01, 1):
+        search = partial(index.search, candidates=index.subset(random.random(len(rows)) < share))
+        yield against(
+            f"One query among {share:.0%}", measure_each(search, queries[:1000]).seconds, plain, most
+        )
+    lists = random.integers(len(rows), size=(QUERIES, 100))
+    for job, options in {
+        "unfiltered": {},
+        "each with 100 `exclude`": {"exclude": lists},
+        "each with 100 `candidates`": {"candidates": lists},
+    }.items():
+        yield {
+            "Job": f"4,096 queries, {job}",
+            "Time": duration(measure(partial(index.search, queries, **options)).seconds),
+        }
+
+
+@part("Changes")
+def changes() -> Iterator[dict[str, str]]:
+    """5,000 single adds, and then as many removals, on `minilm.npy` and on its rows repeated with noise. Each mean
+    includes merging the changes in. The batch is 4,096 held-out queries, against a fresh index of the same items.
+    """
+    (rows, queries), random = held_out(), np.random.default_rng(0)
+    for size in len(rows) - CHANGES, 1_000_000:
+        matrix = rows[np.arange(size) % len(rows)]
+        matrix[len(rows) :] += 0.1 * random.standard_normal(matrix[len(rows) :].shape, np.float32)
+        index = VectorIndex(matrix)
+        index.search(queries)
+
+        def each(change: Callable[[object], object], items: np.ndarray, index: VectorIndex = index) -> float:
+            return (
+                once(lambda: ([change(item) for item in items], index.search(queries[0], candidates=[])))[0]
+                / CHANGES
+            )
+
+        means = (
+            each(index.add, rows[-CHANGES:]),
+            each(index.remove, random.choice(size, CHANGES, replace=False)),
+        )
+        fresh = VectorIndex(index.vector(index.ids))
+        changed, unchanged = (
+            measure(partial(one.search, queries), warm_ups=2).seconds for one in (index, fresh)
+        )
+        yield {
+            "Rows": f"{size:,}",
+            "One add": duration(means[0]),
+            "One removal": duration(means[1]),
+            "Target": "100 µs" + ", missed" * (max(means) > 100e-6),
+            "A batch afterwards": duration(changed),
+            "Against a fresh index": f"{number(changed / unchanged)} (target 1.3{', missed' * (changed > 1.3 * unchanged)})",
+        }
+
+
+OURS_COLD = "import vecsearch; vecsearch.VectorIndex(rows, 'l2').search(queries, 10)"
+FAISS_COLD = "import faiss; flat = faiss.IndexFlatL2(384); flat.add(rows); flat.search(queries, 10)"
+READING = f"import sys, numpy; matrix = numpy.load(sys.argv[1]); rows, queries = matrix[:-{QUERIES}], matrix[-{QUERIES}:]\n"
+
+
+@part("Building, and the first batch")
+def first_batch() -> Iterator[Race]:
+    """Whole processes that read `minilm.npy`, index it under L2 and answer 4,096 held-out queries. The very first
+    run of an installation also compiles the scan.
+    """
+    ours, theirs = (python(READING + code, vectors_file("minilm.npy")) for code in (OURS_COLD, FAISS_COLD))
+    peer = {"FAISS": measure_process(theirs, 3)}
+    yield Race("A new process", measure_process(ours, 3), peer, 1)
+    with tempfile.TemporaryDirectory() as folder:
+        yield Race("The very first run", measure_process(ours, 1, 0, {"NUMBA_CACHE_DIR": folder}), peer)
+
+
+if __name__ == "__main__":
+    main()
