@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from operator import length_hint
 
 from vecsearch.runtime.blas import single_threaded_blas
@@ -56,7 +57,10 @@ def execute(plan: Plan, task: Task, progress: Progress | None) -> Hits:
     abreast = max(n for n in range(1, threads + 1) if threads % n == 0 and (n == 1 or count >= n * least))
     parts = spans(count, _even(count, chunk, abreast, GROUP))
     span = int(_MULTIPLIES_A_SPAN / ((task.width + _OVERHEAD_DIMENSIONS) * plan.products * min(chunk, count)))
-    row_spans = spans(stop, _even(stop, max(span, 1), threads // abreast, BLOCK))
+    # The calling thread gets on with the first span while the others wake, so that one is longer.
+    lead = int(stop * _NS_TO_WAKE_A_THREAD / plan.cost) // BLOCK * BLOCK if threads > abreast else 0
+    starts = [0, *range(lead, stop, _even(stop - lead, max(span, 1), threads // abreast, BLOCK))[1:], stop]
+    row_spans = list(pairwise(starts))
     sharers = min(threads // abreast, len(row_spans))
     cancel, counting, done = threading.Event(), threading.Lock(), 0
     running: set[_Chunk] = set()
