@@ -181,13 +181,14 @@ def changes() -> Iterator[dict[str, str]]:
             "One removal": duration(means[1]),
             "Target": "100 µs" + ", missed" * (max(means) > 100e-6),
             "A batch afterwards": duration(changed),
-            "Against a fresh index": f"{number(changed / unchanged)} (target 1.3{', missed' * (changed > 1.3 * unchanged)})",
+            "Against a fresh index": number(changed / unchanged),
+            "Its target": "at most 1.3" + ", missed" * (changed > 1.3 * unchanged),
         }
 
 
 OURS_COLD = "import vecsearch; vecsearch.VectorIndex(rows, 'l2').search(queries, 10)"
 FAISS_COLD = "import faiss; flat = faiss.IndexFlatL2(384); flat.add(rows); flat.search(queries, 10)"
-READING = f"import sys, numpy; matrix = numpy.load(sys.argv[1]); rows, queries = matrix[:-{QUERIES}], matrix[-{QUERIES}:]\n"
+READING = f"import sys, numpy; rows, queries = numpy.split(numpy.load(sys.argv[1]), [-{QUERIES}])\n"
 
 
 @part("Building, and the first batch")

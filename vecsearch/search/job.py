@@ -11,6 +11,7 @@ from vecsearch.store.segment import Segment
 
 LOWEST = float(np.finfo(np.float32).min)
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""
+_PLAIN = Frame()
 
 
 class Job:
@@ -31,6 +32,8 @@ class Job:
         if self.linear and self.queries.terms is not None:
             self.vectors, self.sum_lengths = self.queries.summed(threads)
             self.floor[self.sum_lengths == 0] = np.inf
+        if self.metric.takes_directions:  # Nothing to work out, and a small job saves a tenth of its time.
+            self.frame, self.probes = _PLAIN, Probes(self.vectors)
         if "earlier_copies" in vars(segment):
             self.ban_copies()
 

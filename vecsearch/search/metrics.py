@@ -9,12 +9,13 @@ import numpy as np
 from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.openmp import on_this_thread
-from vecsearch.search.rounding import nearly_one
+from vecsearch.search.rounding import close_by, nearly_one
 from vecsearch.store.segment import Segment, by_blocks, normalize
 
 _LARGEST_SCORE = 1e37
 """A little under float32's limit, which leaves room for the arithmetic on bounds."""
 _ROWS_FOR_A_CENTRE = 1024
+_MINUS_ONE = np.float32(-1)
 _PAIR_PRODUCT = faiss.pairwise_indexed_inner_product
 
 
@@ -46,15 +47,11 @@ def pair_cosines(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints)
 
     Near 1 a product is blurred by the rounding of the lengths, so there the cosine comes from the distance.
     """
-    cosines = np.maximum(pair_products(left, left_rows, right, right_rows), np.float32(-1))
+    cosines = np.maximum(pair_products(left, left_rows, right, right_rows), _MINUS_ONE)
     if len(near := (cosines > nearly_one(left.shape[1])).nonzero()[0]):
-        cosines[near] = _from_distances(left, left_rows[near], right, right_rows[near])
+        squares = pair_products(left, left_rows[near], right, right_rows[near], faiss.pairwise_indexed_L2sqr)
+        cosines[near] = np.where(squares < close_by(left.shape[1]), 1 - squares / 2, cosines[near])
     return cosines
-
-
-def _from_distances(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
-    squares = pair_products(left, left_rows, right, right_rows, faiss.pairwise_indexed_L2sqr)
-    return np.float32(1) - squares / np.float32(2)
 
 
 class Frame(NamedTuple):
@@ -148,11 +145,17 @@ class Cosine(Metric):
         return pair_cosines(vectors, queries, segment.floats, segment.row_numbers(places))
 
     def table(self, vectors: Floats, segment: Segment, places: slice) -> Floats:
-        rows = segment.rows(places)
-        cosines = np.maximum(all_products(rows, vectors), np.float32(-1))
-        if len(near := (cosines.ravel() > nearly_one(segment.dimensions)).nonzero()[0]):
+        rows, width = segment.rows(places), segment.dimensions
+        if len(rows) and rows[0] @ vectors[0] > nearly_one(
+            width
+        ):  # They may all be, and then distances suffice.
+            squares = all_products(rows, vectors, faiss.fvec_L2sqr_by_idx)
+            if squares.max() < close_by(width):
+                return np.float32(1) - squares / np.float32(2)
+        cosines = np.maximum(all_products(rows, vectors), _MINUS_ONE)
+        if len(near := (cosines.ravel() > nearly_one(width)).nonzero()[0]):
             lines, queries = np.divmod(near, len(vectors))
-            cosines.put(near, _from_distances(vectors, queries, rows, lines))
+            cosines.put(near, pair_cosines(vectors, queries, rows, lines))
         return cosines
 
 

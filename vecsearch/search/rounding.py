@@ -17,14 +17,22 @@ _SPARE = 8
 """Covers the multiplications, lengths that are 1 only to rounding, and the arithmetic on bounds."""
 
 
+@cache
 def blas_error(width: int) -> float:
     """For any order of summing."""
     return (1.01 * width + _SPARE) * ULP
 
 
+@cache
+def close_by(width: int) -> float:
+    """Unit vectors at a smaller squared distance have a product that rounding could take above 1."""
+    return 2 * (blas_error(width) + scorer_error(width))
+
+
+@cache
 def nearly_one(width: int) -> float:
-    """The least product that a vector can have with itself, after rounding its length and then the product."""
-    return 1 - 2 * blas_error(width)
+    """The least product that such vectors can have, after rounding their lengths and then the product."""
+    return 1 - close_by(width) - 2 * ULP
 
 
 @cache

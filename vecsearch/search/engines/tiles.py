@@ -90,7 +90,7 @@ class Tiles(Pass):
             offsets = rows - rows[0]
             products = offsets @ self._columns
             products += (self._wide_vectors @ rows[0].astype(np.float64)).astype(np.float32)
-            if products.max() < nearly_one(width) - blas_error(width):
+            if products.max() < nearly_one(width):  # So no final score comes from a distance.
                 longest = float(np.vecdot(offsets, offsets).max()) ** 0.5
                 error = blas_error(width) * longest + 4 * ULP + scorer_error(width)
         elif self._analogies is not None and not self._crowded:
