@@ -70,7 +70,7 @@ def test_unknown_numbers_tell_lines_apart(sample):
 def test_unknown_numbers_alone_give_zeros_in_any_batch(sample):
     sentences = ["48213", "", "cat 48213 dog", "qzxv 99172 55555", "cat dog", "cat 71717"]
     encoder, vectors = SentenceEncoder(sample), np.empty((6, sample.dimensions), np.float32)
-    assert encoder.encode_into(sentences, vectors) == (6, 3, 5, 6)
+    assert encoder._encode(sentences, vectors) == (6, 3, 5, 6)
     assert vectors.any(axis=1).tolist() == [False, False, True, False, True, True]
     fresh = SentenceEncoder(sample)
     for place in reversed(range(6)):

@@ -38,7 +38,7 @@ def test_full_caches_start_over_without_changing_a_bit(sample, corpus, monkeypat
             patch.setattr(module, limit, 100)
             encoder = SentenceEncoder(sample, threads=2)
             assert (encoder.encode(corpus) == expected).all()
-            assert encoder._current._used < len(set(" ".join(corpus).split())) / 3
+            assert encoder._model._current._used < len(set(" ".join(corpus).split())) / 3
 
 
 @pytest.mark.parametrize("weighting", ["auto", "usif", "classes"])
@@ -91,9 +91,7 @@ def test_sentences_without_a_known_word(sample, weighting, caplog):
 
 def test_coverage(sample):
     out = np.empty((3, 300), np.float32)
-    assert SentenceEncoder(sample).encode_into(["the cat, zzzq", "qqqz", "dog"], out) == (3, 1, 3, 2)
-    with pytest.raises(VecsearchError, match=r"shape \(2, 300\)"):
-        SentenceEncoder(sample).encode_into(["a", "b"], out)
+    assert SentenceEncoder(sample)._encode(["the cat, zzzq", "qqqz", "dog"], out) == (3, 1, 3, 2)
 
 
 def test_kinds_of_input(sample):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from vecsearch.sentences.encoder import Coverage
     from vecsearch.sentences.finder import Duplicates
 
-_PAIRS_AT_ONCE = 10_000
+_K_HELP = "Results for each sentence.  [default: 10, or all above a threshold]"
 
 
 @click.command()
@@ -61,13 +61,7 @@ def encode(
 @click.argument("queries", nargs=-1, metavar="[QUERY]...")
 @click.option("--queries", "query_file", metavar="FILE", help="More queries, one a line.")
 @click.option("--duplicates", is_flag=True, help="List the corpus's near-duplicate pairs instead.")
-@click.option(
-    "-k",
-    "--k",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Results for each sentence.  [default: 10, or all above a threshold]",
-)
+@click.option("-k", "--k", type=click.IntRange(1), metavar="N", help=_K_HELP)
 @click.option("--threshold", type=float, metavar="X", help="The least score.  [default: 0.95 for duplicates]")
 @engine_option()
 @json_option
@@ -122,17 +116,12 @@ def _note_unknown(path: str, coverage: "Coverage") -> None:
 
 def _check_inputs(*paths: str | None) -> None:
     """Fail now, and not after the vectors have been read."""
-    from vecsearch.errors import file_error
-    from vecsearch.text.streams import locate
+    from vecsearch.text.lines import check_corpus_path
 
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can stand for only one of the files.")
-    for path in paths:
-        try:
-            if path is not None and path != "-":
-                locate(path)[0].stat()
-        except OSError as error:
-            raise file_error(error, path) from None
+    for path in filter(None, paths):
+        check_corpus_path(Path(path))
 
 
 def _print_nearest(found: "Neighbours", queries: list[str], as_json: bool) -> None:
@@ -141,37 +130,17 @@ def _print_nearest(found: "Neighbours", queries: list[str], as_json: bool) -> No
         if as_json:
             print_json([{"query": query, "lines": lines, "scores": scores.tolist(), "sentences": sentences}])
         else:
-            results = (
-                f"  {s:7.4f} {n:8}  {printable(text)}"
-                for s, n, text in zip(scores, lines, sentences, strict=True)
-            )
-            click.echo("\n".join([printable(query), *results]))
+            results = map("  {:7.4f} {:8}  {}".format, scores, lines, sentences)
+            click.echo("\n".join(map(printable, [query, *results])))
 
 
 def _print_pairs(pairs: "Duplicates", sentences: list[str], as_json: bool) -> None:
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        columns = (
-            one[start : start + _PAIRS_AT_ONCE].tolist()
-            for one in (pairs.first, pairs.second, pairs.scores, pairs.identical)
-        )
-        block = zip(*columns, strict=True)
+    for a, b, score, same in zip(pairs.first, pairs.second, pairs.scores, pairs.identical, strict=True):
+        lines, texts = [int(a) + 1, int(b) + 1], [sentences[a], sentences[b]]
         if as_json:
-            print_json(
-                {
-                    "lines": [a + 1, b + 1],
-                    "score": score,
-                    "identical": same,
-                    "sentences": [sentences[a], sentences[b]],
-                }
-                for a, b, score, same in block
-            )
+            print_json([{"lines": lines, "score": float(score), "identical": bool(same), "sentences": texts}])
         else:
-            click.echo(
-                "\n".join(
-                    f"{score:9.4f} {a + 1:8}  {printable(sentences[a])}\n"
-                    f"{'identical' if same else 'different'} {b + 1:8}  {printable(sentences[b])}"
-                    for a, b, score, same in block
-                )
-            )
+            say(f"{score:9.4f} {lines[0]:8}  {texts[0]}")
+            say(f"{'identical' if same else 'different'} {lines[1]:8}  {texts[1]}")
     if not as_json:
         say(f"Near-duplicate pairs: {len(pairs):,}")

@@ -1,7 +1,9 @@
 """Callers' sentences and weights -> checked lists, cut into pieces that suit a thread or a stream."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice
+from contextlib import suppress
+from itertools import chain, groupby
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,12 +12,17 @@ from vecsearch.errors import InputError
 from vecsearch.index.inputs import as_list
 from vecsearch.runtime.arrays import Floats, Ragged
 from vecsearch.runtime.parallel import spans
-from vecsearch.sentences.reading.terms import Reader, Terms
+from vecsearch.sentences.reading.lexicon import Lexicon
+from vecsearch.sentences.reading.model_tokens import ModelTokens
+from vecsearch.sentences.reading.terms import Terms
 from vecsearch.sentences.settings import MAX_WEIGHT
 
 Sentence: TypeAlias = str | Sequence[str]
 Sentences: TypeAlias = str | Iterable[Sentence]
 TokenWeights: TypeAlias = Iterable[Sequence[float]]
+_Span: TypeAlias = tuple[int, int]
+Reader: TypeAlias = Lexicon | ModelTokens
+"""Finds the terms of sentences, on any number of threads. `composed` lists the new words that it gave rows."""
 
 _PART_CHARACTERS = 2**18
 _PART_SENTENCES = 4096
@@ -23,55 +30,37 @@ _BLOCK_CHARACTERS = 2**22
 _BLOCK_SENTENCES = 2**15
 _TOKEN_CHARACTERS = 6
 _SAMPLED_SENTENCES = 32
-_LONGEST_STEP = 256
-"""The most sentences to take from a stream before their size is known."""
 
 
 def as_sentences(name: str, sentences: Any) -> list[Any]:
     """A list of the sentences. Its items are checked as they are read, which costs nothing more."""
-    if type(sentences) is list:
-        return sentences
-    _refuse_table(name, sentences)
-    if hasattr(sentences, "tolist") and getattr(sentences, "shape", ()) != ():
-        return list(sentences.tolist())
-    return as_list(name, sentences)
+    if hasattr(sentences, "tolist"):
+        sentences = sentences.tolist()
+    return sentences if type(sentences) is list else list(_stream(name, sentences))
 
 
-def _refuse_table(name: str, sentences: Any) -> None:
+def _stream(name: str, sentences: Any) -> Iterable[Any]:
     if hasattr(sentences, "columns"):  # Iterating over a data frame gives the names of its columns.
         raise InputError(f"{name} is a table. Pass the one column that holds the text.")
+    is_stream = isinstance(sentences, Iterable) and not isinstance(sentences, str | bytes)
+    return sentences if is_stream else as_list(name, sentences)
 
 
-def _size(sentence: Any) -> int:
-    if isinstance(sentence, str):
-        return len(sentence)
-    return _TOKEN_CHARACTERS * len(sentence) if isinstance(sentence, list | tuple) else 0
-
-
-def parts(sentences: list[Any]) -> list[tuple[int, int]]:
+def parts(sentences: list[Any]) -> list[_Span]:
     """Spans of sentences whose text, words and terms fit a core's cache, going by a sample."""
     if len(sentences) <= 1:
         return [(0, 1)] * len(sentences)
     sample = sentences[:: len(sentences) // _SAMPLED_SENTENCES + 1]
-    typical = sum(map(_size, sample)) // len(sample) + 1
-    return spans(len(sentences), min(_PART_CHARACTERS // typical + 1, _PART_SENTENCES))
+    size = sum(length_hint(one) * (1 if isinstance(one, str) else _TOKEN_CHARACTERS) for one in sample)
+    return spans(len(sentences), min(_PART_CHARACTERS // (size // len(sample) + 1) + 1, _PART_SENTENCES))
 
 
 def blocks(sentences: Sentences) -> Iterator[list[Any]]:
     """A stream of sentences as lists of bounded size."""
-    _refuse_table("sentences", sentences)
-    is_stream = isinstance(sentences, Iterable) and not isinstance(sentences, str | bytes)
-    stream = iter(sentences if is_stream else as_list("sentences", sentences))
-    block: list[Any] = []
-    size, step = 0, 1
-    while more := list(islice(stream, step)):
-        block += more
-        try:
-            added = sum(map(len, more))
-        except TypeError:  # Reading names the item at fault.
-            added = 0
-        size += added
-        step = min(2 * step, _LONGEST_STEP) if added < _PART_CHARACTERS else 1
+    block, size = [], 0
+    for sentence in _stream("sentences", sentences):
+        block.append(sentence)
+        size += length_hint(sentence)
         if size >= _BLOCK_CHARACTERS or len(block) >= _BLOCK_SENTENCES:
             yield block
             block, size = [], 0
@@ -79,28 +68,28 @@ def blocks(sentences: Sentences) -> Iterator[list[Any]]:
         yield block
 
 
-def read_part(reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int) -> list[Terms]:
-    """The terms of each run of strings or of token lists. Errors count the sentences from `first`."""
+def read_part(
+    reader: Reader, sentences: list[Any], span: _Span, weights: list[Any] | None = None, first: int = 0
+) -> list[Terms]:
+    """The terms of each run of strings or of token lists in a span. Errors count the sentences from `first`."""
+    part, start, runs = sentences[slice(*span)], span[0], []
     if weights is None:
-        try:
-            return [reader.read_texts(sentences)]
-        except TypeError:
-            pass
-    start, runs = 0, []
-    for kind, group in groupby(sentences, type):
+        with suppress(TypeError):  # Some are no strings.
+            return [reader.read_texts(part)]
+    for kind, group in groupby(part, type):
         run = list(group)
-        if issubclass(kind, str) and weights is None:
+        given = None if weights is None else weights[start : start + len(run)]
+        if not issubclass(kind, str):
+            runs.append(_read_token_lists(reader, run, given, first + start))
+        elif given is None:
             runs.append(reader.read_texts(run))
         else:
-            given = None if weights is None else weights[start : start + len(run)]
-            runs.append(_read_token_lists(reader, run, given, first + start))
+            raise InputError(f"weights need a list of tokens, but sentence {first + start} is a string")
         start += len(run)
     return runs
 
 
 def _read_token_lists(reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int) -> Terms:
-    if isinstance(sentences[0], str):
-        raise InputError(f"weights need each sentence as a list of tokens, but sentence {first} is a string")
     try:
         if isinstance(sentences[0], bytes | dict):
             raise TypeError
@@ -119,13 +108,10 @@ def _read_token_lists(reader: Reader, sentences: list[Any], weights: list[Any] |
 
 
 def _flat_weights(weights: list[Any], lengths: list[int], first: int) -> Floats:
-    try:
-        if list(map(len, weights)) == lengths:
-            flat = np.fromiter(chain.from_iterable(weights), np.float64, sum(lengths))
-            if (np.abs(flat) <= MAX_WEIGHT).all():
-                return flat.astype(np.float32)
-    except (TypeError, ValueError, OverflowError):
-        pass
+    with suppress(TypeError, ValueError, OverflowError):
+        flat = np.fromiter(chain.from_iterable(weights), np.float64, sum(lengths))
+        if list(map(len, weights)) == lengths and (np.abs(flat) <= MAX_WEIGHT).all():
+            return flat.astype(np.float32)
     if len(weights) == 1:
         raise InputError(
             f"Sentence {first} has {lengths[0]} tokens, so it needs as many weights, "

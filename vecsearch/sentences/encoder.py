@@ -2,13 +2,12 @@
 
 import copy
 import logging
-import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial
 from importlib import import_module
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,19 +18,14 @@ from vecsearch.index.inputs import as_list
 from vecsearch.index.words import Index, contents, threads_for
 from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.files import PathLike
-from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
 from vecsearch.search.metrics import pair_cosines
 from vecsearch.sentences import batches, fitting, saving
 from vecsearch.sentences.batches import Sentences, TokenWeights, as_sentences
 from vecsearch.sentences.line_files import as_corpus
-from vecsearch.sentences.reading.lexicon import Lexicon
-from vecsearch.sentences.reading.model_tokens import ModelTokens
-from vecsearch.sentences.reading.phrases import NO_PHRASES, phrase_table
-from vecsearch.sentences.reading.terms import Reader
-from vecsearch.sentences.recipe import Recipe
-from vecsearch.sentences.settings import Counts, Settings, WordList
-from vecsearch.sentences.workspace import Workspace
+from vecsearch.sentences.settings import Settings
+from vecsearch.sentences.word_lists import Counts, WordList
+from vecsearch.sentences.workspace import Model
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import normalize
 
@@ -54,8 +48,9 @@ class Coverage(NamedTuple):
         """The share of the words that have no vector."""
         return self.unknown / max(self.found + self.unknown, 1)
 
-    def plus(self, other: "Coverage") -> "Coverage":
-        return Coverage(*map(operator.add, self, other))
+    @classmethod
+    def total(cls, parts: Iterable["Coverage"]) -> "Coverage":
+        return cls(*map(sum, zip(*parts, strict=True)))
 
     def warn(self, what: str = "sentences") -> None:
         if self.empty:
@@ -98,24 +93,12 @@ class SentenceEncoder:
         thread_count(options["threads"])
         if isinstance(options["stop_words"], Iterator):
             options["stop_words"] = list(options["stop_words"])
-        self._settings = Settings.check(options, embeddings.store.dimensions)
-        self._options, self._embeddings = options, embeddings
-        self._restart(fitting.Fitted())
-
-    def _restart(self, fitted: fitting.Fitted) -> None:
-        self._fitted, self._lock = fitted, new_lock()
-        self._current: Workspace | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None, "_current": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=new_lock())
+        self._model = Model(embeddings, Settings.check(options, embeddings.store.dimensions))
+        self._options = options
 
     def __repr__(self) -> str:
-        return (
-            f"<SentenceEncoder {self.weighting} on {self._embeddings.name!r}: {self.dimensions} dimensions>"
-        )
+        name = self._model.embeddings.name
+        return f"<SentenceEncoder {self.weighting} on {name!r}: {self.dimensions} dimensions>"
 
     @property
     def index(self) -> Index:
@@ -124,12 +107,12 @@ class SentenceEncoder:
 
     @property
     def weighting(self) -> str:
-        return self._settings.weighting
+        return self._model.settings.weighting
 
     @property
     def dimensions(self) -> int:
         """The width of a sentence's vector."""
-        return self._embeddings.store.dimensions * (2 if self._settings.with_maximum else 1)
+        return self._model.embeddings.store.dimensions * (2 if self._model.settings.with_maximum else 1)
 
     @property
     def threads(self) -> int:
@@ -138,7 +121,7 @@ class SentenceEncoder:
     @property
     def learns(self) -> bool:
         """Whether `fit` has anything to learn under these options."""
-        return self._settings.counts_words or self._settings.components > 0
+        return self._model.settings.counts_words or self._model.settings.components > 0
 
     def encode(
         self, sentences: Sentences, weights: TokenWeights | None = None, *, progress: Progress | None = None
@@ -152,22 +135,6 @@ class SentenceEncoder:
         self._encode(listed, vectors, weights, progress).warn()
         return vectors
 
-    def encode_into(
-        self,
-        sentences: Sentences,
-        out: Floats,
-        weights: TokenWeights | None = None,
-        *,
-        progress: Progress | None = None,
-    ) -> Coverage:
-        """`encode` into an array of the caller's. It returns what was found, and gives no warning."""
-        listed = as_sentences("sentences", sentences)
-        shape = len(listed), self.dimensions
-        is_floats = isinstance(out, np.ndarray) and out.dtype == np.float32
-        if not (is_floats and out.shape == shape and out.flags.carray):
-            raise InputError(f"out must be a writable, C-contiguous float32 array of shape {shape}")
-        return self._encode(listed, np.asarray(out), weights, progress)
-
     def _encode(
         self,
         sentences: list[Any],
@@ -176,28 +143,23 @@ class SentenceEncoder:
         progress: Progress | None = None,
         first: int = 0,
     ) -> Coverage:
-        listed = None if weights is None else as_list("weights", weights)
+        """`encode` into a contiguous array, with no warning. Errors count the sentences from `first`."""
+        threads, listed = self.threads, None if weights is None else as_list("weights", weights)
         if listed is not None and len(listed) != len(sentences):
             raise InputError(f"There are {len(sentences):,} sentences but {len(listed):,} lists of weights")
 
-        def encode_part(span: tuple[int, int]) -> Coverage:
-            workspace, (start, stop), runs = self._workspace(), span, []
-            given = None if listed is None else listed[start:stop]
-            for terms in batches.read_part(workspace.reader, sentences[start:stop], given, first + start):
+        def encode_part(span: tuple[int, int]) -> list[Coverage]:
+            workspace, (start, stop), runs = self._model.workspace(threads), span, []
+            for terms in batches.read_part(workspace.reader, sentences, span, listed, first):
                 count = len(terms.offsets) - 1
                 empty = workspace.pool(terms, out[start : start + count])
-                runs.append(
-                    Coverage(count, empty, len(terms.rows) - terms.hashed, terms.unknown + terms.hashed)
-                )
+                runs.append(Coverage(count, empty, terms.found, terms.unknown))
                 start += count
             if progress is not None:
                 progress(stop, len(sentences))
-            return reduce(Coverage.plus, runs)
+            return runs
 
-        parts = batches.parts(sentences)
-        if len(parts) == 1:
-            return encode_part(parts[0])
-        return reduce(Coverage.plus, run_tasks(encode_part, parts, self.threads), Coverage())
+        return Coverage.total(chain.from_iterable(run_tasks(encode_part, batches.parts(sentences), threads)))
 
     def encode_stream(
         self, sentences: Sentences | PathLike, *, done: Callable[[Coverage], None] | None = None
@@ -209,7 +171,7 @@ class SentenceEncoder:
         coverage = Coverage()
         for block in batches.blocks(as_corpus(sentences)):
             vectors = np.empty((len(block), self.dimensions), np.float32)
-            coverage = coverage.plus(self._encode(block, vectors, first=coverage.sentences))
+            coverage = Coverage.total([coverage, self._encode(block, vectors, first=coverage.sentences)])
             yield vectors
         coverage.warn()
         if done is not None:
@@ -223,32 +185,28 @@ class SentenceEncoder:
 
     def compare(self, left: Sentences, right: Sentences) -> tuple[Floats, Coverage]:
         """`similarity` with what was found, and with no warning."""
-        sides = as_sentences("left", left), as_sentences("right", right)
-        if len(sides[0]) != len(sides[1]):
-            raise InputError(
-                f"Pairs need as many sentences left as right, not {len(sides[0]):,} and {len(sides[1]):,}"
-            )
-        cosines, coverage = np.empty(len(sides[0]), np.float32), Coverage()
-        room = np.empty((2, min(len(cosines), _PAIRS_AT_ONCE), self.dimensions), np.float32)
-        for start, stop in spans(len(cosines), _PAIRS_AT_ONCE):
-            both = room[:, : stop - start]
-            for side, vectors in zip(sides, both, strict=True):
-                coverage = coverage.plus(self._encode(side[start:stop], vectors, first=start))
+        left, right = as_sentences("left", left), as_sentences("right", right)
+        if len(left) != len(right):
+            raise InputError(f"left and right must be as long, not {len(left):,} and {len(right):,}")
+        cosines, found = np.empty(len(left), np.float32), []
+        room = np.empty((2, min(len(left), _PAIRS_AT_ONCE), self.dimensions), np.float32)
+        for start, stop in spans(len(left), _PAIRS_AT_ONCE):
+            both, pairs = room[:, : stop - start], np.arange(stop - start)
+            for side, vectors in zip((left, right), both, strict=True):
+                found.append(self._encode(side[start:stop], vectors, first=start))
                 normalize(vectors, vectors)
-            pairs = np.arange(stop - start)
             cosines[start:stop] = pair_cosines(both[0], pairs, both[1], pairs)
-        return cosines, coverage
+        return cosines, Coverage.total(found)
 
     def known_words(self, sentences: Sentences) -> list[list[str]]:
         """The words that each sentence is pooled from, as the vocabulary spells them."""
-        listed, reader = as_sentences("sentences", sentences), self._workspace().reader
-        known, size = [], len(self._embeddings.store)
-        for start, stop in batches.parts(listed):
-            for terms in batches.read_part(reader, listed[start:stop], None, start):
-                rows = terms.rows.astype(np.int64)
-                words = self._embeddings.names.take(np.minimum(rows, size - 1))
-                for place in np.flatnonzero(rows >= size).tolist():
-                    words[place] = reader.composed[rows[place] - size]
+        listed, reader = as_sentences("sentences", sentences), self._model.workspace(self.threads).reader
+        known, names = [], self._model.embeddings.names
+        for span in batches.parts(listed):
+            for terms in batches.read_part(reader, listed, span):
+                words = names.take(np.minimum(terms.rows, len(names) - 1))
+                for place in np.flatnonzero(terms.rows >= len(names)).tolist():
+                    words[place] = reader.composed[terms.rows[place] - len(names)]
                 known += [words[first:last] for first, last in pairwise(terms.offsets.tolist())]
         return known
 
@@ -257,63 +215,34 @@ class SentenceEncoder:
 
         The weighting `auto` keeps the vocabulary's frequencies. `y` is scikit-learn's, and is unused.
         """
-        sentences, settings, fitted = as_corpus(sentences), self._settings, fitting.Fitted()
+        sentences, model, fitted = as_corpus(sentences), self._model, fitting.Fitted()
         if not self.learns:
             return self
-        if settings.counts_words:
-            if settings.components and isinstance(sentences, Iterator):
+        if model.settings.counts_words:
+            if model.settings.components and isinstance(sentences, Iterator):
                 sentences = list(sentences)  # It is read twice.
-            size = len(self._embeddings.store)
-            fitted = fitting.Fitted(fitting.tally(self._new_reader, size, sentences, self.threads))
-        if settings.components:
-            plain = copy.copy(self)
-            plain._settings, plain._fitted = replace(settings, components=0, with_maximum=False), fitted
-            remover = fitting.remover(plain.encode_stream(sentences), settings)
-            fitted = plain._fitted._replace(remover=remover)
-        self._restart(fitted)
+            new_reader, size = partial(model.new_reader, self.threads), len(model.embeddings.store)
+            fitted = fitting.Fitted(fitting.tally(new_reader, size, sentences, self.threads))
+        if model.settings.components:
+            plain, settings = copy.copy(self), replace(model.settings, components=0, with_maximum=False)
+            plain._model = Model(model.embeddings, settings, fitted)
+            remover = fitting.remover(plain.encode_stream(sentences), model.settings)
+            fitted = plain._model.fitted._replace(remover=remover)
+        self._model = replace(model, fitted=fitted)
         return self
-
-    def snapshot(self) -> Self:
-        """A copy that goes on encoding as this one does now, whatever is fitted or set on this one later."""
-        workspace, twin = self._workspace(), copy.copy(self)
-        twin._current = workspace
-        return twin
 
     def save(self, path: PathLike) -> None:
         """Write the options and all that was fitted. The word vectors are not part of it."""
-        self._workspace()
-        options = {name: value for name, value in self._options.items() if name not in ("index", "threads")}
-        if options["stop_words"] is not None:
-            options["stop_words"] = sorted(self._settings.stop_words)
-        options["counts"] = self._settings.counts
-        saving.write(path, saving.Saved(self._embeddings, options, self._fitted, self._settings.by_column))
+        saving.write(path, self._model.workspace(self.threads).recipe, self._options)
 
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
-        saved, encoder = saving.read(path, contents(index)), cls(index, threads=threads)
-        encoder._embeddings = saved.embeddings
-        encoder.set_params(**saved.options)._fitted = saved.fitted
-        encoder._settings = replace(encoder._settings, by_column=saved.by_column)
+        saved = saving.read(path, contents(index))
+        encoder = cls(index, threads=threads).set_params(**saved.options)
+        settings = replace(encoder._model.settings, by_column=saved.by_column)
+        encoder._model = Model(saved.embeddings, settings, saved.fitted)
         return encoder
-
-    def _new_reader(self) -> Reader:
-        embeddings = self._embeddings
-        if embeddings.tokenizer is not None:
-            return ModelTokens(embeddings, embeddings.tokenizer, by_word=self.weighting == "classes")
-        phrases = phrase_table(embeddings, self.threads) if self._settings.phrases else NO_PHRASES
-        return Lexicon(embeddings, phrases, hash_numbers=self.weighting == "auto")
-
-    def _workspace(self) -> Workspace:
-        """The workspace, made on first use and again whenever it is full."""
-        with self._lock:
-            if self._current is None:
-                reader = self._new_reader()
-                recipe = Recipe(self._embeddings, self._settings, self._fitted, reader)
-                self._fitted, self._current = recipe.fitted, Workspace(recipe, reader)
-            elif self._current.is_full:
-                self._current = Workspace(self._current.recipe, self._new_reader())
-            return self._current
 
     # The rest is what scikit-learn asks of a transformer.
 
@@ -348,16 +277,12 @@ class SentenceEncoder:
     def set_params(self, **options: Any) -> Self:
         """Change options. What was fitted is forgotten only if it depends on one that changed."""
         if unknown := options.keys() - self._options.keys():
-            raise InputError(
-                f"SentenceEncoder has no option {min(unknown)}. It has: {', '.join(self._options)}"
-            )
-        if not options:
-            return self
-        old = copy.copy(self)
-        self._configure({**self._options, **options}, None if "index" in options else self._embeddings)
-        if self._embeddings is old._embeddings and self._settings.shaping_fit == old._settings.shaping_fit:
-            self._fitted = old._fitted
-            self._settings = replace(self._settings, by_column=old._settings.by_column)
+            raise InputError(f"There is no option {min(unknown)}, only {', '.join(self._options)}")
+        old = self._model
+        self._configure({**self._options, **options}, None if "index" in options else old.embeddings)
+        new = self._model
+        if new.embeddings is old.embeddings and new.settings.shaping_fit == old.settings.shaping_fit:
+            self._model = replace(old, settings=replace(new.settings, by_column=old.settings.by_column))
         return self
 
     def get_feature_names_out(self, input_features: object = None) -> npt.NDArray[np.object_]:
@@ -366,11 +291,8 @@ class SentenceEncoder:
     def __sklearn_clone__(self) -> Self:
         """An unfitted copy that shares the index, which scikit-learn would copy."""
         clone = copy.copy(self)
-        clone._fitted = fitting.Fitted()
+        clone._model = replace(self._model, fitted=fitting.Fitted())
         return clone
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags

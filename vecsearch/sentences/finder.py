@@ -1,6 +1,8 @@
 """`SentenceIndex`: the nearest sentences of a corpus, and its near-duplicates, by the exact engine."""
 
+import copy
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -71,7 +73,7 @@ class SentenceIndex:
         self.sentences = list(as_sentences("sentences", as_corpus(sentences)))
         if not self.sentences:
             raise InputError("The corpus has no sentences")
-        self.encoder = encoder.snapshot()
+        self.encoder = copy.copy(encoder)  # A later fit of the original must not reach the queries.
         segment, self._keys, self.coverage = self._encoded(
             self.sentences, "sentences of the corpus", progress
         )
@@ -108,8 +110,7 @@ class SentenceIndex:
             twins.of(slice(None)), self._rows.answer(questions, wanted, Filter()), keys, wanted.k
         )
         skipped = tuple(np.flatnonzero((asked.norms == 0) & (twins.counts == 0)).tolist())
-        texts = _texts(listed, np.arange(len(listed)))
-        return Neighbours(hits, partial(_texts, self.sentences), partial(list, texts), skipped)
+        return Neighbours(hits, partial(_texts, self.sentences), partial(list, _as_texts(listed)), skipped)
 
     def duplicates(
         self,
@@ -148,8 +149,6 @@ class SentenceIndex:
         """For each line of these `keys`, its twins and then its other hits, `k` in all."""
         others = hits.only(self._keys[hits.rows.values] != keys[hits.rows.owners])
         scores = np.minimum(others.scores, MOST_ALIKE)
-        if not len(twins.values):
-            return Hits(others.rows, scores)
         both = Hits.join([Hits(twins, np.ones(len(twins.values), np.float32)), Hits(others.rows, scores)])
         both = both.take(np.arange(2 * len(keys)).reshape(2, -1).T)
         ranks = np.arange(len(both.scores)) - both.rows.offsets[both.rows.owners]
@@ -161,16 +160,13 @@ class SentenceIndex:
         """Encoded straight into a store's memory, so that a large corpus is held only once."""
         width = self.encoder.dimensions
         image, vectors = allocate(len(sentences), width)
-        coverage = self.encoder.encode_into(sentences, vectors, progress=progress)
+        coverage = self.encoder._encode(sentences, vectors, progress=progress)
         coverage.warn(what)
         norms, keys = np.empty(len(vectors), np.float32), np.empty(len(vectors), np.uint64)
 
         def finish(part: slice) -> None:
             norms[part] = normalize(vectors[part], vectors[part])
-            try:
-                keys[part] = twin_keys(sentences[part], vectors[part])
-            except TypeError:  # Some are lists of tokens.
-                keys[part] = twin_keys(_texts(sentences, np.arange(part.start, part.stop)), vectors[part])
+            keys[part] = twin_keys(_as_texts(sentences[part]), vectors[part])
 
         by_blocks(finish, len(vectors), width, self.encoder.threads)
         return Segment.adopt(image, norms, width), keys, coverage
@@ -192,6 +188,9 @@ def _needs_search(norms: Floats, twins: Ints, wanted: Wanted) -> Mask:
     return needs
 
 
+def _as_texts(sentences: Iterable[Any]) -> list[str]:
+    return [one if isinstance(one, str) else " ".join(one) for one in sentences]
+
+
 def _texts(sentences: list[Any], places: Ints) -> list[str]:
-    chosen = (sentences[place] for place in places.tolist())
-    return [one if isinstance(one, str) else " ".join(one) for one in chosen]
+    return _as_texts(sentences[place] for place in places.tolist())

@@ -28,6 +28,8 @@ _ALPHABETICAL = 0.9
 _HEAD_WORDS = 50, 300
 """The fewest and the most of the first tenth of a vocabulary whose lengths are compared with the rest."""
 _SHORTER = 0.9
+_POORLY_RANKED = "their ranks make poor frequencies. Give counts, fit on a corpus, or use the weighting auto."
+_GUESSED = "the weights need no rank: they come from stop words and word length. Give counts for better ones."
 
 
 class Tally(NamedTuple):
@@ -55,10 +57,7 @@ class Frequencies(NamedTuple):
 
     def commonest(self, count: int) -> Ints:
         """Up to `count` rows that occur, the commonest first."""
-        # Any `count` rows give a bound, and the first ones a tight bound where the words are in order.
-        rows = np.flatnonzero(self.shares >= max(self.shares[:count].min(), 1e-300))
-        if len(rows) > count:
-            rows = rows[self.shares[rows] >= np.partition(self.shares[rows], -count)[-count]]
+        rows = np.flatnonzero(self.shares)
         return rows[np.argsort(-self.shares[rows], kind="stable")[:count]]
 
 
@@ -73,23 +72,13 @@ def frequencies_for(embeddings: Embeddings, settings: Settings, tally: Tally | N
         shares[tally.rows] = tally.occurrences
     elif embeddings.counts is not None and embeddings.counts.any():
         shares[:-1] = embeddings.counts
-    elif (
-        ordered := embeddings.tokenizer is None and in_frequency_order(vocabulary)
-    ) or settings.weighting != "auto":
-        if not ordered:
-            log.warning(
-                "The words of %s are not in order of frequency, so their ranks make poor frequencies. "
-                "Give counts, fit on a corpus, or use the weighting auto.",
-                embeddings.name,
-            )
-        np.divide(1, np.arange(1, len(shares)), out=shares[:-1])
     else:
-        log.warning(
-            "The words of %s are not in order of frequency, so the weights need no rank: they come from stop "
-            "words and word length. Word counts (--counts, or counts= in Python) would give better ones.",
-            embeddings.name,
-        )
-        shares[:-1] = _guessed_shares(vocabulary, settings.stop_words)
+        ordered = embeddings.tokenizer is None and in_frequency_order(vocabulary)
+        if not ordered:
+            remedy = _GUESSED if settings.weighting == "auto" else _POORLY_RANKED
+            log.warning("The words of %s are not in order of frequency, so %s", embeddings.name, remedy)
+        by_rank = ordered or settings.weighting != "auto"
+        shares[:-1] = 1 / np.arange(1, len(shares)) if by_rank else _guessed_shares(vocabulary, settings)
     shares /= shares.sum()
     return Frequencies(shares, tally)
 
@@ -110,11 +99,11 @@ def in_frequency_order(vocabulary: Vocabulary) -> bool:
     return first < _HEAD_WORDS[0] or bool(offsets[first] / first < _SHORTER * offsets[-1] / size)
 
 
-def _guessed_shares(vocabulary: Vocabulary, stop_words: frozenset[str]) -> Doubles:
+def _guessed_shares(vocabulary: Vocabulary, settings: Settings) -> Doubles:
     """Stop words make up half of a text, and among the others a word is rarer the longer it is."""
     lengths = np.diff(vocabulary.offsets) - 1
     shares: Doubles = 1 / np.bincount(lengths)[lengths] / np.maximum(lengths, 4) ** 2
-    stops = np.unique(vocabulary.spellings(sorted(stop_words)).values)
+    stops = np.unique(vocabulary.spellings(sorted(settings.stop_words)).values)
     shares[stops] = shares.sum() / max(len(stops), 1)
     return shares
 

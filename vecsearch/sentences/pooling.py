@@ -132,7 +132,6 @@ def pool(
     rows as wide as the table, carries it from call to call.
     """
     dimensions, empty = out.shape[1] // 2 if how.maximum else out.shape[1], 0
-    sums, peaks, squares = totals[_SUM], totals[_MAXIMUM], totals[_SQUARES]
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
@@ -147,15 +146,10 @@ def pool(
                 _fold_run(_MAXIMUM, table, rows, weights, run, totals, start == first)
             if how.by_column:
                 _fold_run(_SQUARES, table, rows, weights, run, totals, start == first)
-        scale = np.float32(1 / (last - first) if how.mean else 1)
-        for column in range(dimensions):
-            out[line, column] = sums[column] * scale
-        if how.maximum:
+        for half in range(out.shape[1] // dimensions):  # The sums, and then any maxima.
+            scale, at = np.float32(1 / (last - first) if how.mean and half == _SUM else 1), half * dimensions
             for column in range(dimensions):
-                out[line, np.uint64(dimensions + column)] = peaks[column]
-        if how.by_column:
-            for start in range(0, out.shape[1], dimensions):
-                part = out[line, start : start + dimensions]
-                for column in range(dimensions):
-                    part[column] /= max(np.sqrt(squares[column]), _TINY)
+                out[line, np.uint64(at + column)] = totals[half, column] * scale
+            for column in range(dimensions if how.by_column else 0):
+                out[line, np.uint64(at + column)] /= max(np.sqrt(totals[_SQUARES, column]), _TINY)
     return empty

@@ -10,13 +10,14 @@ import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, Mask
 from vecsearch.runtime.caching import cached_property
+from vecsearch.sentences.batches import Reader
 from vecsearch.sentences.choices import TAKEN_BY
-from vecsearch.sentences.fitting import Fitted
+from vecsearch.sentences.fitting import Fitted, component_remover, fit_whitening, moments
 from vecsearch.sentences.frequencies import Doubles, frequencies_for
 from vecsearch.sentences.pooling import as_table, multiply
-from vecsearch.sentences.projection import Whitening, component_remover, fit_whitening, sentence_moment
-from vecsearch.sentences.reading.terms import Reader
-from vecsearch.sentences.settings import Settings, stop_form
+from vecsearch.sentences.reading.terms import PLAIN
+from vecsearch.sentences.settings import Settings
+from vecsearch.sentences.word_lists import stop_form
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import normalize
 from vecsearch.text.characters import is_word
@@ -42,59 +43,60 @@ class Recipe:
     def __init__(self, embeddings: Embeddings, settings: Settings, fitted: Fitted, reader: Reader) -> None:
         """The steps that `fitted` lacks are fitted on the vocabulary. `self.fitted` has them all."""
         self.embeddings, self.settings = embeddings, settings
-        tally, whitening, remover = fitted
+        tally, centre, whitening, remover = fitted
         if settings.uses_frequencies:
             self._frequencies = frequencies_for(embeddings, settings, tally)
         if settings.whiten and whitening is None:
-            whitening = self._fit_whitening()
-        self._whitening = None if whitening is None else (whitening.centre, as_table(whitening.matrix))
+            rows, shares = self._commonest()
+            centre, whitening = fit_whitening(self._plain(rows, []), shares)
+            # What is left of the mean lets any two sentences share a little, as people find that they do.
+            centre *= _CENTRING if settings.weighting == "auto" else 1
+        self._whitening = None if centre is None or whitening is None else (centre, as_table(whitening))
         self._remover: Floats | None = None
         if settings.components:
             remover = self._predict_remover(reader) if remover is None else remover
             self._remover = as_table(remover)
-        self.fitted = Fitted(tally, whitening, remover)
-
-    def _fit_whitening(self) -> Whitening:
-        rows, shares = self._commonest()
-        centre, matrix = fit_whitening(self._plain(rows, []), shares)
-        # What is left of the mean lets any two sentences share a little, as people find that they do.
-        return Whitening(centre * np.float32(_CENTRING if self.settings.weighting == "auto" else 1), matrix)
+        self.fitted = Fitted(tally, centre, whitening, remover)
 
     def _predict_remover(self, reader: Reader) -> Floats:
-        """From the sentences that the frequencies would give, where there is no corpus."""
+        """Where there is no corpus: from the expected v vᵀ of a sentence that the frequencies would give."""
         rows, shares = self._commonest()
-        vectors, weights, stops = self.vectors(rows, reader)
+        vectors, factors = self.vectors(rows, reader)
         if self.settings.by_column:  # A column's length in a sentence is about its root mean square.
             sizes = np.sqrt(np.einsum("w,wd,wd->d", shares, vectors, vectors))
             vectors /= np.where(sizes > 0, sizes, 1)
-        vectors *= weights[:, None]
-        if self.settings.weighting == "classes":
-            vectors *= np.where(stops, self.settings.stop_weight, self.settings.word_weight)[:, None]
-        moment = sentence_moment(vectors, shares, self._frequencies.sentence_length)
+        vectors *= factors[:, PLAIN, None]
+        centre, covariance = moments(vectors, shares)
+        moment = np.outer(centre, centre) + covariance / self._frequencies.sentence_length
         return component_remover(moment, self.settings)
 
-    def vectors(self, rows: Ints, reader: Reader) -> tuple[Floats, Floats, Mask]:
-        """The vectors of a reader's ascending rows, their weights, and which are stop words."""
-        size, weighting, words = len(self.embeddings.store), self.settings.weighting, []
+    def vectors(self, rows: Ints, reader: Reader) -> tuple[Floats, Doubles]:
+        """The vectors of a reader's ascending rows, and the factors that they still need: one, or one a place."""
+        settings, size, words = self.settings, len(self.embeddings.store), []
         known = int(rows.searchsorted(size))
         composed = [reader.composed[row - size] for row in rows[known:].tolist()]
-        if weighting in TAKEN_BY["stop_words"]:
+        if settings.weighting in TAKEN_BY["stop_words"]:
             words = reader.spell(rows[:known]) + composed
-        forms, stop_words = list(map(stop_form, words)), self.settings.stop_words
+        forms = list(map(stop_form, words))
         stops = np.zeros(len(rows), bool)  # A token table's punctuation counts among them.
-        stops[: len(forms)] = [form in stop_words or not is_word(form) for form in forms]
-        if composed and self.embeddings.subwords is None:
-            vectors = np.zeros((len(rows), self.embeddings.store.dimensions), np.float32)
-            vectors[:known] = self._whitened(rows[:known], [])
-            _add_spelling(vectors[:known], forms[:known])
-            _add_spelling(vectors[known:], forms[known:], _UNKNOWN_NUMBER_SIZE * self._typical_size)
-        else:
-            vectors = self._whitened(rows, composed)
-            if weighting == "auto":
-                _add_spelling(vectors, forms)
-        if self._remover is not None and not self.settings.by_column:
+        stops[: len(forms)] = [form in settings.stop_words or not is_word(form) for form in forms]
+        vectors = self._whitened(rows, composed)
+        if settings.weighting == "auto":
+            real = known if self.embeddings.subwords is None else len(rows)  # The rest are unknown numbers.
+            _add_spelling(vectors[:real], forms[:real])
+            if real < len(rows):
+                vectors[real:] = 0
+                _add_spelling(vectors[real:], forms[real:], _UNKNOWN_NUMBER_SIZE * self._typical_size)
+        weights = self._weights(rows, stops, forms).astype(np.float32)[:, None]
+        if settings.by_column:
+            return vectors, weights.astype(np.float64)
+        if self._remover is not None:
             vectors = multiply(vectors, self._remover)
-        return vectors, self._weights(rows, stops, forms).astype(np.float32), stops
+        vectors *= weights
+        if settings.weighting != "classes":
+            return vectors, np.ones(weights.shape)
+        by_place = settings.word_weight, settings.name_weight, settings.first_weight
+        return vectors, np.where(stops[:, None], settings.stop_weight, by_place)
 
     def finish(self, pooled: Floats) -> None:
         """Do to sentences what could not be done to their words."""

@@ -18,7 +18,7 @@ from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.sentences.fitting import Fitted
 from vecsearch.sentences.frequencies import Tally
-from vecsearch.sentences.projection import Whitening
+from vecsearch.sentences.recipe import Recipe
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.snapshot import Store
 
@@ -39,14 +39,17 @@ class Saved(NamedTuple):
     by_column: bool
 
 
-def write(path: PathLike, saved: Saved) -> None:
-    embeddings, options, (tally, whitening, remover), by_column = saved
+def write(path: PathLike, recipe: Recipe, options: dict[str, Any]) -> None:
+    """The options go without the index and the threads, and with the contents of any files that they name."""
+    embeddings, settings, tally = recipe.embeddings, recipe.settings, recipe.fitted.tally
+    options = {name: value for name, value in options.items() if name not in ("index", "threads")}
+    options["stop_words"] = None if options["stop_words"] is None else sorted(settings.stop_words)
     header = {
         "format": FORMAT,
         "version": VERSION,
         "vectors": _identity(embeddings),
-        "options": options,
-        "by_column": by_column,
+        "options": {**options, "counts": settings.counts},
+        "by_column": settings.by_column,
         "sentences": tally and tally.sentences,
     }
     text = json.dumps(header, default=lambda number: number.item())
@@ -57,13 +60,10 @@ def write(path: PathLike, saved: Saved) -> None:
         "directions": directions,
         "sketch": _sketch(store, directions).astype(np.float16),
         "norms": store.norms,
+        **{name: step for name, step in recipe.fitted._asdict().items() if isinstance(step, np.ndarray)},
     }
     if tally is not None:
         arrays["tally"] = np.stack([tally.rows, tally.occurrences, tally.holders])
-    if whitening is not None:
-        arrays["centre"], arrays["whitening"] = whitening
-    if remover is not None:
-        arrays["remover"] = remover
     with replacing(path) as file:
         np.savez(file, **arrays)
 
@@ -80,9 +80,7 @@ def read(path: PathLike, embeddings: Embeddings) -> Saved:
     except OSError as error:
         raise file_error(error, path) from None
     except Exception as error:  # Damage reaches zipfile, NumPy and json, which raise errors of every kind.
-        raise InputError(
-            f"{path} is not a saved sentence encoder, or is damaged ({error}). Save it again."
-        ) from None
+        raise InputError(f"{path} is not a saved sentence encoder, or is damaged ({error}).") from None
 
 
 def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
@@ -90,9 +88,7 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
-        raise InputError(
-            f"{path} is in version {header['version']} of its format. Upgrade vecsearch to open it."
-        )
+        raise InputError(f"{path} is in version {header['version']} of its format. Upgrade vecsearch.")
 
     def array(name: str, kind: type, *shape: int) -> npt.NDArray[Any]:
         found: npt.NDArray[Any] = saved[name]
@@ -100,7 +96,7 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
             raise ValueError(f"a wrong {name}")
         return found
 
-    was, tally, whitening = header["vectors"], None, None
+    was, tally, centre, whitening = header["vectors"], None, None, None
     if embeddings.is_sample and was != _identity(embeddings):
         embeddings = _first_sample(len(embeddings.store))
     store = embeddings.store
@@ -124,11 +120,9 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
             raise ValueError("a wrong tally")
         tally = Tally(counted[0], counted[1], counted[2], header["sentences"])
     if "whitening" in saved:
-        whitening = Whitening(
-            array("centre", np.float32, width), array("whitening", np.float32, width, width)
-        )
+        centre, whitening = array("centre", np.float32, width), array("whitening", np.float32, width, width)
     remover = array("remover", np.float32, width, width) if "remover" in saved else None
-    fitted = Fitted(tally, whitening, remover)
+    fitted = Fitted(tally, centre, whitening, remover)
     return Saved(embeddings, dict(header["options"]), fitted, bool(header.get("by_column")))
 
 

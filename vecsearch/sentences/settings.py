@@ -1,24 +1,16 @@
 """An encoder's options, checked and with their defaults filled in."""
 
 import numbers
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import InputError, one_of, whole_number
-from vecsearch.index.inputs import as_words
-from vecsearch.runtime.files import PathLike
 from vecsearch.sentences.choices import POOLINGS, TAKEN_BY, WEIGHTINGS, applies
 from vecsearch.sentences.reading.stop_words import STOP_WORDS
 from vecsearch.sentences.word_lists import read_counts, read_stop_words
-from vecsearch.text.characters import normal_form
-from vecsearch.text.folding import fold
-
-WordList: TypeAlias = PathLike | Iterable[str]
-Counts: TypeAlias = PathLike | Mapping[str, float]
 
 MAX_WEIGHT = 1e9
 MAX_PROJECTED_DIMENSIONS = 8192
@@ -78,8 +70,10 @@ class Settings:
             )
         return cls(
             weighting=weighting,
-            stop_words=STOP_WORDS if options["stop_words"] is None else _stop_words(options["stop_words"]),
-            counts=None if options["counts"] is None else _counts(options["counts"]),
+            stop_words=STOP_WORDS
+            if options["stop_words"] is None
+            else read_stop_words(options["stop_words"]),
+            counts=None if options["counts"] is None else read_counts(options["counts"]),
             components=components,
             whiten=whiten,
             with_maximum=one_of("pooling", options["pooling"], POOLINGS) == "mean+max",
@@ -88,10 +82,6 @@ class Settings:
             by_column=weighting == "usif",
             **{name: _weight(name, options[name]) for name in _DEFAULTS},
         )
-
-
-def stop_form(word: str) -> str:
-    return word.lower() if word.isascii() and "`" not in word else fold(normal_form(word))
 
 
 def _weight(name: str, value: Any) -> float:
@@ -105,26 +95,3 @@ def _flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
-
-
-def _stop_words(source: WordList) -> frozenset[str]:
-    listed = read_stop_words(source) if isinstance(source, str | os.PathLike) else source
-    return frozenset(map(stop_form, as_words("stop_words", listed)))
-
-
-def _counts(source: Counts) -> dict[str, float]:
-    """Word -> count, from a mapping or a file."""
-    if isinstance(source, str | os.PathLike):
-        return read_counts(source)
-    if not hasattr(source, "items"):
-        raise InputError(
-            f"counts must be a path or a mapping of words to counts, not {type(source).__name__}"
-        )
-    counts = dict(source.items())
-    as_words("The keys of counts", counts)
-    for word, count in counts.items():
-        if not isinstance(count, numbers.Real) or not 0 <= float(count) < 1e100:
-            raise InputError(f"The count of {word!r:.60} must be a number, at least 0, not {count!r:.60}")
-    if not any(counts.values()):
-        raise InputError("counts must hold some count above 0")
-    return {word: float(count) for word, count in counts.items()}

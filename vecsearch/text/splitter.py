@@ -1,6 +1,8 @@
 """Cuts UTF-8 text into words. Punctuation is never a word, and spelling and case are left as they are."""
 
+import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,19 +13,37 @@ from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.bits import MASK_BYTES, bytes_between, signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.lanes import lowest_bit
-from vecsearch.text.characters import (
-    ALONE,
-    DIGIT_JOINER,
-    END,
-    GAP,
-    JOINER,
-    LAST_CODE,
-    LETTER,
-    SUFFIX,
-    character_classes,
-)
+from vecsearch.text.characters import APOSTROPHES, EMOJI
 
 Places: TypeAlias = npt.NDArray[np.uint32]
+
+GAP = 0
+LETTER = 1
+"""Letters, digits, combining marks and the underscore."""
+JOINER = 2
+"""Part of a word when it stands between two letters: don't, e-mail, U.S, AT&T."""
+DIGIT_JOINER = 3
+"""Part of a word when it stands between two digits: 1,000 and 9:30."""
+SUFFIX = 4
+"""Part of a word after a single letter: C++ and F#."""
+ALONE = 5
+"""A word by itself, such as an emoji."""
+END = 6
+"""Ends a line."""
+
+LAST_CODE = 0x20000
+"""Stands for itself and the rare ideographs after it."""
+_VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
+# Thai and Lao, Myanmar, Khmer, kana, and the blocks of Han.
+_UNSPACED = (
+    (0x0E00, 0x0EFF),
+    (0x1000, 0x109F),
+    (0x1780, 0x17FF),
+    (0x3005, 0x30FF),
+    (0x3400, 0x9FFF),
+    (0xF900, 0xFAFF),
+    (LAST_CODE, LAST_CODE),
+)
 
 MAX_BYTES = 2**31
 PADDING = bytes(MASK_BYTES)
@@ -46,6 +66,42 @@ class Tokens(NamedTuple):
         return [words[offsets[line] : offsets[line + 1]] for line in range(len(offsets) - 1)]
 
 
+@cache
+def _common_classes() -> Bytes:
+    characters = np.arange(LAST_CODE + 1, dtype=np.uint32).view("U1")
+    classes: Bytes = np.strings.isalnum(characters).astype(np.uint8)
+    others = np.flatnonzero(classes[:0x1F000] == GAP).tolist()
+    classes[[code for code in others if unicodedata.category(chr(code))[0] == "M"]] = LETTER
+    classes[_VARIATION_SELECTORS] = GAP
+    for first, last in EMOJI:
+        classes[first : last + 1] = ALONE
+    for kind, members in (
+        (LETTER, "_"),
+        (JOINER, APOSTROPHES[:-1] + "-.&\u2010\u2011\u00ad\u2060\u200c\u200d·"),
+        (DIGIT_JOINER, ",:"),
+        (SUFFIX, "+#"),
+    ):
+        classes[[ord(member) for member in members]] = kind
+    return classes
+
+
+@cache
+def character_classes(end: str, cut_unspaced: bool = False, gaps: str = "") -> Bytes:
+    """The class of each code point up to `LAST_CODE`, where the character `end` ends a line.
+
+    With `cut_unspaced`, each letter of a script that is written without spaces is a word by itself.
+    The characters of `gaps` are never part of a word.
+    """
+    classes = _common_classes().copy()
+    if cut_unspaced:
+        for first, last in _UNSPACED:
+            block = classes[first : last + 1]
+            block[block == LETTER] = ALONE
+    classes[[ord(gap) for gap in gaps]] = GAP
+    classes[ord(end)] = END
+    return classes
+
+
 def split_lines(text: bytes, classes: Bytes | None = None) -> Tokens:
     """The words of each line of UTF-8 text. The last line needs no newline."""
     classes = character_classes("\n") if classes is None else classes
@@ -60,15 +116,7 @@ def split_texts(texts: Sequence[str], cut_unspaced: bool = False) -> Tokens:
 
 def whole_words(words: Sequence[str], offsets: Ints | None = None) -> Tokens:
     """Strings that are words already, uncut. `offsets` groups them into lines."""
-    return _cut_at_ends(_joined(words), offsets)
-
-
-def ended_words(text: str) -> Tokens:
-    """`whole_words` for words that are joined already, with a NUL after each."""
-    return _cut_at_ends(_padded(text.encode(errors="replace"), b""), None)
-
-
-def _cut_at_ends(data: Bytes, offsets: Ints | None) -> Tokens:
+    data = _joined(words)
     ends = np.flatnonzero(data[: -len(PADDING)] == 0)
     spans = np.zeros((len(ends), 2), np.uint32)
     spans[:, 1], spans[1:, 0] = ends, ends[:-1] + 1
@@ -107,16 +155,12 @@ def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
         return GAP, 1
     if lead < 0xE0:
         return classes[np.uint64((lead & 0x1F) << 6 | second)], 2
-    third = signed(data[np.uint64(at + 2)]) ^ 0x80
-    if third > 0x3F:
-        return GAP, 1
-    if lead < 0xF0:
-        code, size = (lead & 0xF) << 12 | second << 6 | third, 3
-    else:
-        fourth = signed(data[np.uint64(at + 3)]) ^ 0x80
-        if fourth > 0x3F:
+    code, size = (lead & 0xF) << 6 | second, 3 if lead < 0xF0 else 4
+    for place in range(at + 2, at + size):
+        bits = signed(data[np.uint64(place)]) ^ 0x80
+        if bits > 0x3F:
             return GAP, 1
-        code, size = (lead & 0xF) << 18 | second << 12 | third << 6 | fourth, 4
+        code = code << 6 | bits
     if code < 0x800 or code >= 2 * LAST_CODE:
         return GAP, size
     return classes[np.uint64(min(code, LAST_CODE))], size
@@ -154,28 +198,26 @@ def _find_edges(data: Bytes, size: int, classes: Bytes, edges: Places, offsets: 
                 count += 1
             inside, at = letters >> (length - 1) & 1, at + length
             continue
-        if kind > LETTER:
-            if kind in (ALONE, END):
-                edges[count] = at
-                count += inside
-                inside = 0
-                if kind == END:
-                    line += 1
-                    offsets[line] = count >> 1
-                else:
-                    edges[count], edges[count + 1] = at, at + length
-                    count += 2
-                kind = GAP
-            elif not inside:
-                kind = GAP
-            elif kind == JOINER:
-                kind = LETTER if _character(data, at + length, classes)[0] == LETTER else GAP
+        if kind >= ALONE:
+            edges[count] = at
+            count += inside
+            if kind == END:
+                line += 1
+                offsets[line] = count >> 1
+            else:
+                edges[count], edges[count + 1] = at, at + length
+                count += 2
+            kind = inside = GAP
+        elif kind > LETTER:
+            before_letter = _character(data, at + length, classes)[0] == LETTER
+            if not inside or kind == JOINER:
+                kind = LETTER if inside and before_letter else GAP
             elif kind == DIGIT_JOINER:
                 kind = LETTER if _is_digit(data[at - 1]) and _is_digit(data[at + 1]) else GAP
             else:
                 after_one = edges[count - 1] == at - 1 and not _is_digit(data[at - 1])
                 continues = after_one or (edges[count - 1] == at - 2 and classes[data[at - 1]] == SUFFIX)
-                kind = LETTER if continues and _character(data, at + 1, classes)[0] != LETTER else GAP
+                kind = LETTER if continues and not before_letter else GAP
         edges[np.uint64(count)] = at
         count += kind ^ inside
         inside = kind

@@ -47,7 +47,6 @@ class WordTable:
     """Words <-> ids 0, 1, 2... Any number of threads may `find` at once, but `add` must run alone."""
 
     def __init__(self) -> None:
-        self._block: Hashes = np.empty((_BLOCK, 3), np.uint64)
         self._table = _Table(
             slots=np.full(_SLOTS_A_WORD * _FIRST_WORDS, -1, np.int32),
             keys=np.zeros((_FIRST_WORDS, 2), np.uint64),
@@ -67,14 +66,14 @@ class WordTable:
     def find(self, tokens: Tokens) -> Ids:
         """Each word's id, or -1."""
         ids = np.empty(len(tokens.spans), np.int32)
-        _look_up(tokens.data, tokens.spans, ids, False, self._table, np.empty_like(self._block))
+        _look_up(tokens.data, tokens.spans, ids, False, self._table)
         return ids
 
     def add(self, tokens: Tokens) -> Ids:
         """Each word's id. New words get the next ids."""
         data, spans, _ = tokens
-        ids, block, done = np.empty(len(spans), np.int32), self._block, 0
-        while (done := done + _look_up(data, spans[done:], ids[done:], True, self._table, block)) < len(ids):
+        ids, done = np.empty(len(spans), np.int32), 0
+        while (done := done + _look_up(data, spans[done:], ids[done:], True, self._table)) < len(ids):
             slots, keys, starts, text, size = self._table
             text = grown(text, self.text_size + int(spans[done, 1] - spans[done, 0]) + len(PADDING))
             if len(self) == len(keys):
@@ -139,25 +138,24 @@ def _prepare_block(data: Bytes, spans: Places, first: int, slots: Ids, keys: Has
 
 
 @kernel
-def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table, block: Hashes) -> int:
+def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table) -> int:
     """Fill `ids`, by linear probing. Returns how many are done, which is not all if the table must grow."""
     slots, keys, starts, text, count = table
-    mask = np.uint64(len(slots) - 1)
+    mask, block = np.uint64(len(slots) - 1), np.empty((_BLOCK, 3), np.uint64)
     for token in range(len(spans)):
         place = np.uint64(token) % np.uint64(_BLOCK)
         if place == 0:
             _prepare_block(data, spans, token, slots, keys, block)
         head, tail, slot = block[place, 0], block[place, 1], block[place, 2]
-        while True:
-            found = signed(slots[slot])
-            if found < 0:
-                break
-            known = np.uint64(found)
+        while slots[slot] >= 0:
+            known = np.uint64(slots[slot])
             if (keys[known, 0] == head) & (keys[known, 1] == tail) and (
-                tail < _LONG_TAG or _same(data, spans, token, text, starts[found], starts[found + 1] - 1)
+                tail < _LONG_TAG
+                or _same(data, spans, token, text, starts[known], starts[signed(known) + 1] - 1)
             ):
                 break
             slot = (slot + np.uint64(1)) & mask
+        found = signed(slots[slot])
         if found < 0 and add:
             found = count[0]
             first, start = starts[found], signed(spans[token, 0])

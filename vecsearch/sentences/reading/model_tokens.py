@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from vecsearch.errors import InputError, MissingPackageError
-from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged
-from vecsearch.runtime.locks import new_lock
+from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged, distinct_rows
 from vecsearch.sentences.reading.terms import FIRST, NAME, Terms
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.text.characters import is_word
 
-_UNSEEN, _UNKNOWN, _SIGN, _WORD = range(4)
+_UNKNOWN, _SIGN, _WORD = range(3)
 
 
 class ModelTokens:
-    """A `Reader`. It adds no special tokens and never truncates.
+    """It adds no special tokens and never truncates.
 
     Punctuation counts, as it does for the model, but a sentence of nothing else has no terms. Where weights
     go by word (`by_word`, or the caller's own), words are tokenized singly, and their tokens inherit them.
@@ -27,13 +26,10 @@ class ModelTokens:
     is_full = False
 
     def __init__(self, embeddings: Embeddings, definition: str, by_word: bool) -> None:
-        self._tokenizer, unknown = _open_tokenizer(definition, embeddings.name)
+        self._tokenizer, self._unknown = _open_tokenizer(definition, embeddings.name)
         self.composed: list[str] = []
-        self._by_word, self._lock = by_word, new_lock()
-        # The last entry stands for every id past a table that `limit` cut short.
-        self._kinds = np.append(np.where(embeddings.store.norms > 0, _UNSEEN, _UNKNOWN), _UNKNOWN)
-        if unknown is not None:
-            self._kinds.put(unknown, _UNKNOWN, mode="clip")
+        self._by_word, self._norms = by_word, embeddings.store.norms
+        self._kinds: dict[int, int] = {}
         # Some tokenizers take a space as part of the next word, and others put one there themselves.
         alone, spaced, together = (self._ids([text]).values.tolist() for text in ("a", " a", "a a"))
         self._space = " " if alone + spaced == together else ""
@@ -64,26 +60,28 @@ class ModelTokens:
         )
 
     def _terms(self, ids: Ragged, places: Bytes | None = None, weights: Floats | None = None) -> Terms:
-        kinds, owners = self._kinds_of(ids.values), ids.owners
+        # One id stands for all those past a table that `limit` cut short.
+        distinct, which = distinct_rows(np.minimum(ids.values, len(self._norms)), len(self._norms) + 1)
+        kinds, owners = np.array([self._kind(row) for row in distinct.tolist()])[which], ids.owners
         has_word = np.bincount(owners[kinds == _WORD], minlength=len(ids.offsets)) > 0
         kept = (kinds != _UNKNOWN) & has_word[owners]
         found = ids.only(kept)
         return Terms(
-            found.values.astype(np.int32),
+            found.values,
             np.ones(len(found.values), np.float32) if weights is None else weights[kept],
             np.zeros(len(found.values), np.uint8) if places is None else places[kept],
             found.offsets,
+            len(found.values),
             int(np.count_nonzero(kinds == _UNKNOWN)),
         )
 
-    def _kinds_of(self, ids: Ints) -> Ints:
-        with self._lock:
-            new = np.unique(ids[self._kinds.take(ids, mode="clip") == _UNSEEN])
-            # A piece of a character decodes to U+FFFD.
-            self._kinds[new] = [
-                _WORD if is_word(one) or "\ufffd" in one else _SIGN for one in self.spell(new)
-            ]
-            return self._kinds.take(ids, mode="clip")
+    def _kind(self, row: int) -> int:
+        if row not in self._kinds:
+            if row in (self._unknown, len(self._norms)) or not self._norms[row]:
+                return _UNKNOWN
+            (text,) = self.spell(np.array([row]))  # A piece of a character decodes to U+FFFD.
+            self._kinds[row] = _WORD if is_word(text) or "\ufffd" in text else _SIGN
+        return self._kinds[row]
 
 
 def _open_tokenizer(definition: str, name: str) -> tuple[Any, int | None]:

@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Ints
-from vecsearch.runtime.bits import prefetch, signed
+from vecsearch.runtime.bits import signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.store.embeddings import Embeddings
-from vecsearch.text.characters import character_classes, normal_form
-from vecsearch.text.splitter import Places, Tokens, ended_words, split_lines
+from vecsearch.text.characters import normal_form
+from vecsearch.text.splitter import Places, Tokens, character_classes, split_lines, whole_words
 from vecsearch.text.word_table import Hashes, Ids, mix, word_key
 
 MAX_WORDS = 16
@@ -28,7 +28,6 @@ _SPELLED = np.uint64(0x5BD1E995)
 """Sets the hash of a run as it is spelled apart from that of the run in lower case."""
 _NO_GAP, _SPACE, _STOP_AND_SPACE, _BREAK = range(4)
 _NEWLINE, _POINT, _UNDERSCORE = b"\n._"
-_AHEAD = 16
 _ROWS_AT_ONCE = 50_000
 
 
@@ -61,13 +60,8 @@ def word_hashes(words: list[str]) -> Hashes:
     """For each word, the hashes that `longest_phrase` takes: spelled, lower-case, and both without 's."""
     forms = normal_form("\0".join([*words, ""]))
     stems = forms.replace("'s\0", "\0").replace("'S\0", "\0")
-    return _hashes(ended_words(forms + forms.lower() + stems + stems.lower())).reshape(4, -1).T
-
-
-def _hashes(tokens: Tokens) -> Hashes:
-    hashes = np.empty(len(tokens.spans), np.uint64)
-    _hash_words(tokens.data, tokens.spans, hashes)
-    return hashes
+    data, spans, _ = whole_words((forms + forms.lower() + stems + stems.lower()).split("\0")[:-1])
+    return _hashes(data, spans).reshape(4, -1).T
 
 
 def _entries(embeddings: Embeddings, span: tuple[int, int]) -> list[tuple[Hashes, Ids]]:
@@ -87,9 +81,7 @@ def _entries(embeddings: Embeddings, span: tuple[int, int]) -> list[tuple[Hashes
     rows, entries = span[0] + np.flatnonzero(chosen), []
     for spelled, version in ((True, lines), (False, lines.lower())):
         tokens = split_lines(version.encode(), character_classes("\n", cut_unspaced=True, gaps="_"))
-        keys, values = np.empty(len(tokens.spans), np.uint64), np.empty(len(tokens.spans), np.int32)
-        count = _list_runs(tokens, _hashes(tokens), rows, spelled, keys, values)
-        entries.append((keys[:count].copy(), values[:count].copy()))
+        entries.append(_list_runs(tokens, _hashes(tokens.data, tokens.spans), rows, spelled))
     return entries
 
 
@@ -102,9 +94,8 @@ def _gap(data: Bytes, spans: Places, word: int) -> int:
     dotted = data[start] == _POINT and stop - start > 1
     for at in range(start + dotted, stop):
         byte = data[at]
-        if not (
-            byte <= 0x20 or byte == _UNDERSCORE or byte == 0xC2 or (byte == 0xA0 and data[at - 1] == 0xC2)
-        ):
+        is_hard_space = byte == 0xC2 or (byte == 0xA0 and data[at - 1] == 0xC2)
+        if byte > 0x20 and byte != _UNDERSCORE and not is_hard_space:
             return _BREAK
     return _STOP_AND_SPACE if dotted else _SPACE
 
@@ -130,26 +121,27 @@ def _value(table: PhraseTable, key: np.uint64) -> int:
 
 
 @kernel
-def _hash_words(data: Bytes, spans: Places, hashes: Hashes) -> None:
+def _hashes(data: Bytes, spans: Places) -> Hashes:
+    hashes = np.empty(len(spans), np.uint64)
     for word in range(len(spans)):
         start = signed(spans[word, 0])
         head, tail = word_key(data, start, signed(spans[word, 1]) - start)
         hashes[word] = mix(head, tail)
+    return hashes
 
 
 @kernel
-def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool, keys: Hashes, values: Ids) -> int:
-    """Write an entry for each line that is a phrase and, unless `spelled`, for each run that starts it."""
+def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool) -> tuple[Hashes, Ids]:
+    """A key and a value for each line that is a phrase and, unless `spelled`, for each run that starts it."""
     data, spans, offsets = tokens
-    count = 0
+    keys, values, count = np.empty(len(spans), np.uint64), np.empty(len(spans), np.int32), 0
     for line in range(len(rows)):
         first, last = offsets[line], offsets[line + 1] - 1
         if not 0 < last - first < MAX_WORDS:
             continue
         start, stop = signed(spans[first, 0]), signed(spans[last, 1])
-        whole = (start == 0 or data[start - 1] == _NEWLINE) and data[
-            stop + (data[stop] == _POINT)
-        ] == _NEWLINE
+        stop += data[stop] == _POINT
+        whole = (start == 0 or data[start - 1] == _NEWLINE) and data[stop] == _NEWLINE
         run, written = hashes[first], count
         for word in range(first + 1, last + 1):
             keys[written], values[written] = run, _PREFIX
@@ -160,16 +152,13 @@ def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool, keys: 
         keys[written], values[written] = run ^ _SPELLED if spelled else run, rows[line]
         if whole:
             count = written + 1
-    return count
+    return keys[:count].copy(), values[:count].copy()
 
 
 @kernel
 def _insert(new_keys: Hashes, new_rows: Ids, table: PhraseTable) -> None:
     keys, rows = table
     for entry in range(len(new_keys)):
-        ahead = new_keys[min(entry + _AHEAD, len(new_keys) - 1)] & np.uint64(len(keys) - 1)
-        prefetch(keys, ahead)
-        prefetch(rows, ahead)
         slot = _slot(keys, new_keys[entry])
         if keys[slot] == 0 or rows[slot] == _PREFIX:
             keys[slot], rows[slot] = new_keys[entry], new_rows[entry]
@@ -204,18 +193,15 @@ def longest_phrase(
         rarest = max(rarest, ranks[known])
         earliest = _ABSENT
         for form in range(2 if hashes[known, 2] != hashes[known, 0] else 0, -1, -2):
-            longer = (
-                _extended(spelled, gap, hashes[known, form]),
-                _extended(lower, gap, hashes[known, form + 1]),
-            )
-            earliest = _value(table, longer[1])
-            if earliest >= 0:
-                row = _choose(table, longer[0], longer[1], earliest, rarest)
-                if row >= 0:
-                    best, end = row, word + 1
+            longer = _extended(spelled, gap, hashes[known, form])
+            longer_lower = _extended(lower, gap, hashes[known, form + 1])
+            earliest = _value(table, longer_lower)
+            row = _choose(table, longer, longer_lower, earliest, rarest) if earliest >= 0 else -1
+            if row >= 0:
+                best, end = row, word + 1
         if earliest == _ABSENT:
             break
-        spelled, lower = longer
+        spelled, lower = longer, longer_lower
     return best, end
 
 
