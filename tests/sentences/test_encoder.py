@@ -138,7 +138,7 @@ class Frame(list):
         (Frame(["text"]), None, "is a table"),
         (["cat"] * 5000 + [float("nan")], None, "sentence 5000 is nan"),
         (["cat", b"dog"], None, "sentence 1 is b'dog'"),
-        ([["cat"], ["dog", 3]], None, "sentence 1 is"),
+        ([["cat"], ["dog", 3]], None, "sentence 1 must be strings, but item 1 is 3"),
         (["cat"], [[1]], "list of tokens"),
         ([["cat"]], [], "1 sentences but 0"),
         ([["cat"], ["a", "dog"]], [[1], [1]], "Sentence 1 has 2 tokens"),

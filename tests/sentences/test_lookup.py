@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vecsearch import Index, SentenceEncoder
+from vecsearch.sentences.reading.spelling import Speller
 from vecsearch.store.subwords import Subwords
 
 
@@ -91,6 +92,13 @@ def test_tokens_are_looked_up_like_words(index_of):
 
 def test_a_word_of_very_many_parts(index_of):
     assert SentenceEncoder(index_of("a b"), "mean").known_words("-".join("ab" * 5000)) == [list("ab" * 5000)]
+
+
+@given(st.text("a'’snt-._北 ", max_size=12))
+def test_a_word_has_no_more_parts_than_bytes(index_of, word):
+    """The kernel that lists terms sizes its arrays by this."""
+    for words in ("a s", "a n't 's"):
+        assert Speller(index_of(words)._embeddings, False).rows([word]).lengths[0] <= len(word.encode())
 
 
 def test_a_zero_row_is_no_word():

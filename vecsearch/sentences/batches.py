@@ -1,6 +1,6 @@
 """Callers' sentences and weights -> checked lists, cut into pieces that suit a thread or a stream."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
 from operator import length_hint
@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vecsearch.errors import InputError
-from vecsearch.index.inputs import as_list
-from vecsearch.runtime.arrays import Floats, Ragged
+from vecsearch.index.inputs import as_list, as_words
+from vecsearch.runtime.arrays import Floats
 from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.reading.lexicon import Lexicon
 from vecsearch.sentences.reading.model_tokens import ModelTokens
@@ -79,31 +79,25 @@ def read_part(
     for kind, group in groupby(part, type):
         run = list(group)
         given = None if weights is None else weights[start : start + len(run)]
-        if not issubclass(kind, str):
-            runs.append(_read_token_lists(reader, run, given, first + start))
-        elif given is None:
+        if issubclass(kind, str) and given is None:
             runs.append(reader.read_texts(run))
+        elif issubclass(kind, Collection) and not issubclass(kind, str | bytes | dict):
+            runs.append(_read_token_lists(reader, run, given, first + start))
         else:
-            raise InputError(f"weights need a list of tokens, but sentence {first + start} is a string")
+            wanted = "a string or a list of tokens" if given is None else "a list of tokens for its weights"
+            raise InputError(f"Expected {wanted}, but sentence {first + start} is {run[0]!r:.60}")
         start += len(run)
     return runs
 
 
 def _read_token_lists(reader: Reader, sentences: list[Any], weights: list[Any] | None, first: int) -> Terms:
+    lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
+    given = None if weights is None else _flat_weights(weights, lengths.tolist(), first)
     try:
-        if isinstance(sentences[0], bytes | dict):
-            raise TypeError
-        lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
-        given = None if weights is None else _flat_weights(weights, lengths.tolist(), first)
-        offsets = Ragged.from_lengths(lengths, lengths).offsets
-        return reader.read_tokens(list(chain.from_iterable(sentences)), offsets, given)
+        return reader.read_tokens(list(chain.from_iterable(sentences)), np.append(0, lengths.cumsum()), given)
     except TypeError:
-        for number, one in enumerate(sentences, first):
-            is_list = isinstance(one, list | tuple | np.ndarray)
-            if not is_list or not all(isinstance(token, str) for token in one):
-                raise InputError(
-                    f"A sentence is a string or a list of strings, but sentence {number} is {one!r:.60}"
-                ) from None
+        for number, tokens in enumerate(sentences, first):
+            as_words(f"The tokens of sentence {number}", tokens)
         raise
 
 

@@ -93,7 +93,9 @@ class SentenceEncoder:
         thread_count(options["threads"])
         if isinstance(options["stop_words"], Iterator):
             options["stop_words"] = list(options["stop_words"])
-        self._model = Model(embeddings, Settings.check(options, embeddings.store.dimensions))
+        self._model = Model(
+            embeddings, Settings.check(options, embeddings.store.dimensions), fitting.Fitted()
+        )
         self._options = options
 
     def __repr__(self) -> str:
@@ -238,10 +240,8 @@ class SentenceEncoder:
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:
         """The encoder that `save` wrote, on the same vectors."""
-        saved = saving.read(path, contents(index))
-        encoder = cls(index, threads=threads).set_params(**saved.options)
-        settings = replace(encoder._model.settings, by_column=saved.by_column)
-        encoder._model = Model(saved.embeddings, settings, saved.fitted)
+        encoder = cls(index, threads=threads)
+        encoder._options, encoder._model = saving.read(path, encoder._options)
         return encoder
 
     # The rest is what scikit-learn asks of a transformer.

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -188,9 +187,9 @@ def _needs_search(norms: Floats, twins: Ints, wanted: Wanted) -> Mask:
     return needs
 
 
-def _as_texts(sentences: Iterable[Any]) -> list[str]:
+def _as_texts(sentences: list[Any]) -> list[str]:
     return [one if isinstance(one, str) else " ".join(one) for one in sentences]
 
 
 def _texts(sentences: list[Any], places: Ints) -> list[str]:
-    return _as_texts(sentences[place] for place in places.tolist())
+    return _as_texts([sentences[place] for place in places.tolist()])

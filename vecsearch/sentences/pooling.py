@@ -132,11 +132,11 @@ def pool(
     rows as wide as the table, carries it from call to call.
     """
     dimensions, empty = out.shape[1] // 2 if how.maximum else out.shape[1], 0
+    sums, peaks, squares = totals[_SUM], totals[_MAXIMUM], totals[_SQUARES]
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
-            for column in range(out.shape[1]):
-                out[line, column] = 0
+            out[line, :] = 0
             empty += 1
             continue
         for start in range(max(first, 0), min(last, len(rows)), RUN):
@@ -146,10 +146,13 @@ def pool(
                 _fold_run(_MAXIMUM, table, rows, weights, run, totals, start == first)
             if how.by_column:
                 _fold_run(_SQUARES, table, rows, weights, run, totals, start == first)
-        for half in range(out.shape[1] // dimensions):  # The sums, and then any maxima.
-            scale, at = np.float32(1 / (last - first) if how.mean and half == _SUM else 1), half * dimensions
-            for column in range(dimensions):
-                out[line, np.uint64(at + column)] = totals[half, column] * scale
-            for column in range(dimensions if how.by_column else 0):
-                out[line, np.uint64(at + column)] /= max(np.sqrt(totals[_SQUARES, column]), _TINY)
+        scale = np.float32(1 / (last - first) if how.mean else 1)
+        for column in range(dimensions):
+            out[line, column] = sums[column] * scale
+        for column in range(out.shape[1] - dimensions):
+            out[line, np.uint64(dimensions + column)] = peaks[column]
+        if how.by_column:
+            for start in range(0, out.shape[1], dimensions):
+                for column in range(dimensions):
+                    out[line, np.uint64(start + column)] /= max(np.sqrt(squares[column]), _TINY)
     return empty

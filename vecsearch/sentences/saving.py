@@ -5,7 +5,7 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +19,8 @@ from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.sentences.fitting import Fitted
 from vecsearch.sentences.frequencies import Tally
 from vecsearch.sentences.recipe import Recipe
+from vecsearch.sentences.settings import Settings
+from vecsearch.sentences.workspace import Model
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.snapshot import Store
 
@@ -32,28 +34,20 @@ _ROUNDING = 0.02
 """How far another format may move a vector, as a share of its length. 300 numbers at 3 decimals: 0.005."""
 
 
-class Saved(NamedTuple):
-    embeddings: Embeddings
-    options: dict[str, Any]
-    fitted: Fitted
-    by_column: bool
-
-
 def write(path: PathLike, recipe: Recipe, options: dict[str, Any]) -> None:
     """The options go without the index and the threads, and with the contents of any files that they name."""
-    embeddings, settings, tally = recipe.embeddings, recipe.settings, recipe.fitted.tally
+    store, settings, tally = recipe.embeddings.store, recipe.settings, recipe.fitted.tally
     options = {name: value for name, value in options.items() if name not in ("index", "threads")}
     options["stop_words"] = None if options["stop_words"] is None else sorted(settings.stop_words)
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "vectors": _identity(embeddings),
+        "vectors": _identity(recipe.embeddings),
         "options": {**options, "counts": settings.counts},
         "by_column": settings.by_column,
         "sentences": tally and tally.sentences,
     }
     text = json.dumps(header, default=lambda number: number.item())
-    store = embeddings.store
     directions = np.random.default_rng(0).standard_normal((store.dimensions, _DIRECTIONS), np.float32)
     arrays: dict[str, Any] = {
         "header": np.frombuffer(text.encode(), np.uint8),
@@ -68,13 +62,13 @@ def write(path: PathLike, recipe: Recipe, options: dict[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-def read(path: PathLike, embeddings: Embeddings) -> Saved:
-    """What `write` was given, if the file was saved with these vectors."""
+def read(path: PathLike, defaults: dict[str, Any]) -> tuple[dict[str, Any], Model]:
+    """The options and the model, if the file was saved with the vectors of the index among `defaults`."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
             if any(member.compress_type != zipfile.ZIP_STORED for member in zipfile.ZipFile(file).infolist()):
                 raise ValueError("it is compressed")
-            return _contents(path, saved, embeddings)
+            return _contents(path, saved, defaults)
     except VecsearchError:
         raise
     except OSError as error:
@@ -83,8 +77,8 @@ def read(path: PathLike, embeddings: Embeddings) -> Saved:
         raise InputError(f"{path} is not a saved sentence encoder, or is damaged ({error}).") from None
 
 
-def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
-    header = json.loads(saved["header"].tobytes())
+def _contents(path: PathLike, saved: Any, defaults: dict[str, Any]) -> tuple[dict[str, Any], Model]:
+    header, embeddings = json.loads(saved["header"].tobytes()), contents(defaults["index"])
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
@@ -122,8 +116,9 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
     if "whitening" in saved:
         centre, whitening = array("centre", np.float32, width), array("whitening", np.float32, width, width)
     remover = array("remover", np.float32, width, width) if "remover" in saved else None
-    fitted = Fitted(tally, centre, whitening, remover)
-    return Saved(embeddings, dict(header["options"]), fitted, bool(header.get("by_column")))
+    options = defaults | header["options"]
+    settings = replace(Settings.check(options, width), by_column=bool(header.get("by_column")))
+    return options, Model(embeddings, settings, Fitted(tally, centre, whitening, remover))
 
 
 def _first_sample(size: int) -> Embeddings:

@@ -40,15 +40,17 @@ def read_stop_words(source: WordList, encoding: str = "utf-8") -> frozenset[str]
 
 def read_counts(source: Counts, encoding: str = "utf-8") -> dict[str, float]:
     """Word -> count, from a mapping or a file."""
-    is_path = isinstance(source, str | os.PathLike)
-    if not is_path and not hasattr(source, "items"):
+    if isinstance(source, str | os.PathLike):
+        name, counts = str(source), _counts_in(source, encoding)
+    elif hasattr(source, "items"):
+        name, counts = "The mapping", dict(source.items())
+    else:
         raise InputError(f"counts must be a path or a mapping, not {type(source).__name__}")
-    counts = _counts_in(source, encoding) if isinstance(source, str | os.PathLike) else dict(source.items())
     for word in as_words("The keys of counts", counts):
         if not isinstance(count := counts[word], numbers.Real) or not 0 <= float(count) < _MAX_COUNT:
             raise InputError(f"The count of {word!r:.60} must be a number, at least 0, not {count!r:.60}")
     if not any(counts.values()):
-        raise InputError(f"{source if is_path else 'The mapping'} holds no counts, such as 'the 1200'.")
+        raise InputError(f"{name} holds no counts. It needs words with their counts, such as 'the 1200'.")
     return {word: float(count) for word, count in counts.items()}
 
 

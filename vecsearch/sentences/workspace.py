@@ -1,6 +1,6 @@
-"""Pools the terms of sentences, over a compact table of the words that have occurred."""
+"""An encoder's state, and the compact table of the words that have occurred, over which it pools."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Model:
 
     embeddings: Embeddings
     settings: Settings
-    fitted: Fitted = field(default_factory=Fitted)
+    fitted: Fitted
 
     def __post_init__(self) -> None:
         self._lock = new_lock()

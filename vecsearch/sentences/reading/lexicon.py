@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Floats, Ints
-from vecsearch.runtime.bits import signed
+from vecsearch.runtime.bits import prefetch, signed
 from vecsearch.runtime.jit import kernel
 from vecsearch.runtime.locks import new_lock
 from vecsearch.sentences.reading.phrases import PhraseTable, longest_phrase, mark_starts, word_hashes
@@ -25,7 +25,8 @@ from vecsearch.text.word_table import Hashes, Ids, WordTable, grown
 MAX_SPELLINGS = 1_000_000
 MAX_TEXT_BYTES = 64_000_000
 
-_START, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
+_ROW, _COUNT, _PLACE, _STARTS_PHRASE = range(4)
+_AHEAD = 32
 _WORDS_AT_ONCE = 2**15
 _POSSESSIVES = tuple(f"{apostrophe}s" for apostrophe in APOSTROPHES)
 _NO_WEIGHTS = np.empty(0, np.float32)
@@ -35,7 +36,7 @@ class _Known(NamedTuple):
     """What is known of each spelling, by its id. `hashes` and `ranks` are for `longest_phrase`."""
 
     spellings: Ids = np.zeros((0, 4), np.int32)
-    """`_START` to `_STARTS_PHRASE`. A spelling's rows are the `_COUNT` of `parts` from `_START` on."""
+    """`_ROW` to `_STARTS_PHRASE`. A spelling of one row holds it, and others point into `parts`."""
     parts: Ids = np.zeros(0, np.int32)
     hashes: Hashes = np.zeros((0, 4), np.uint64)
     ranks: Ids = np.zeros(0, np.int32)
@@ -81,9 +82,10 @@ class Lexicon:
         found, new = self._speller.rows(words), slice(self._learned, self._learned + len(words))
         used = self._parts_used + len(found.values)
         table, parts, hashes, ranks = self._known
-        table, parts = grown(table, new.stop), grown(parts, used)
+        table, parts = grown(table, new.stop), grown(parts, used + 1)
         parts[self._parts_used : used] = found.values
-        table[new, _START], table[new, _COUNT] = self._parts_used + found.offsets[:-1], found.lengths
+        starts, counts = self._parts_used + found.offsets[:-1], found.lengths
+        table[new, _ROW], table[new, _COUNT] = np.where(counts == 1, parts[starts], starts), counts
         table[new, _PLACE] = [NAME if word[:1].isupper() else PLAIN for word in words]
         if len(self._phrases.keys):
             hashes, ranks = grown(hashes, new.stop), grown(ranks, new.stop)
@@ -109,30 +111,31 @@ def _list_terms(
     A phrase weighs the mean of its words' `given` weights, and each part of a word weighs what the word does.
     """
     spellings, parts, hashes, ranks = lexicon
-    room = terms = found = listed = 0
-    for word in range(len(ids)):
-        room += max(spellings[np.uint64(ids[word]), _COUNT], 1)
+    terms = found = listed = 0
+    room = len(tokens.data)  # A word has no more parts than bytes.
     rows, weights, places = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.uint8)
     lines, offsets = tokens.offsets, np.zeros(len(tokens.offsets), np.int64)
     for line in range(len(lines) - 1):
         word, stop, listed_before, found_before = lines[line], lines[line + 1], listed, found
         while word < stop:
-            known, phrase, end = np.uint64(ids[np.uint64(word)]), -1, word + 1
+            known, end = np.uint64(ids[np.uint64(word)]), word + 1
+            prefetch(spellings, spellings.shape[1] * ids[np.uint64(min(word + _AHEAD, len(ids) - 1))])
+            first, count = signed(spellings[known, _ROW]), signed(spellings[known, _COUNT])
             if spellings[known, _STARTS_PHRASE]:
                 phrase, end = longest_phrase(tokens, ids, word, stop, hashes, ranks, phrases)
+                if phrase >= 0:
+                    first, count = phrase, 1
             weight = 1.0
             if len(given):
                 weight = 0.0
                 for member in range(word, end):
                     weight += given[member] / (end - word)
             place = spellings[known, _PLACE] if listed > listed_before else FIRST
-            for part in range(1 if phrase >= 0 else spellings[known, _COUNT]):
-                row = phrase if phrase >= 0 else signed(parts[np.uint64(spellings[known, _START] + part)])
-                term = np.uint64(terms)
+            for part in range(count):
+                term, row = np.uint64(terms), first if count == 1 else parts[first + part]
                 rows[term], weights[term], places[term] = row, weight, place
                 terms += row >= 0
                 found += (row >= 0) & (row < first_hashed)
-                listed += 1
-            word = end
+            word, listed = end, listed + count
         offsets[line + 1] = terms = terms if found > found_before else offsets[line]
     return rows[:terms], weights[:terms], places[:terms], offsets, found, listed - found

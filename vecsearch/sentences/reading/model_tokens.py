@@ -93,8 +93,7 @@ def _open_tokenizer(definition: str, name: str) -> tuple[Any, int | None]:
     try:
         parsed: dict[str, Any] = {**json.loads(definition), "truncation": None, "padding": None}
         model = parsed["model"]
-        if "dropout" in model:
-            model["dropout"] = None
+        model.pop("dropout", None)
         tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(parsed))
         if hasattr(tokenizer, "compile"):  # From version 1 of the library on.
             tokenizer = tokenizer.compile()

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Ints
-from vecsearch.runtime.bits import signed
+from vecsearch.runtime.bits import prefetch, signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.store.embeddings import Embeddings
@@ -26,8 +26,10 @@ MAX_WORDS = 16
 _ABSENT, _PREFIX = -2, -1
 _SPELLED = np.uint64(0x5BD1E995)
 """Sets the hash of a run as it is spelled apart from that of the run in lower case."""
-_NO_GAP, _SPACE, _STOP_AND_SPACE, _BREAK = range(4)
+_NO_GAP, _SPACE, _STOP_AND_SPACE, _BREAK = map(np.uint64, range(4))
+"""A gap is added to the hash of the run before it."""
 _NEWLINE, _POINT, _UNDERSCORE = b"\n._"
+_AHEAD = 16
 _ROWS_AT_ONCE = 50_000
 
 
@@ -86,7 +88,7 @@ def _entries(embeddings: Embeddings, span: tuple[int, int]) -> list[tuple[Hashes
 
 
 @inlined
-def _gap(data: Bytes, spans: Places, word: int) -> int:
+def _gap(data: Bytes, spans: Places, word: int) -> np.uint64:
     """What stands between a word and the one before it."""
     start, stop = signed(spans[word - 1, 1]), signed(spans[word, 0])
     if start == stop:
@@ -98,11 +100,6 @@ def _gap(data: Bytes, spans: Places, word: int) -> int:
         if byte > 0x20 and byte != _UNDERSCORE and not is_hard_space:
             return _BREAK
     return _STOP_AND_SPACE if dotted else _SPACE
-
-
-@inlined
-def _extended(run: np.uint64, gap: int, word: np.uint64) -> np.uint64:
-    return mix(run + np.uint64(gap), word)
 
 
 @inlined
@@ -148,7 +145,7 @@ def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool) -> tup
             written += not spelled
             gap = _gap(data, spans, word)
             whole &= gap != _BREAK
-            run = _extended(run, gap, hashes[word])
+            run = mix(run + gap, hashes[word])
         keys[written], values[written] = run ^ _SPELLED if spelled else run, rows[line]
         if whole:
             count = written + 1
@@ -159,6 +156,9 @@ def _list_runs(tokens: Tokens, hashes: Hashes, rows: Ints, spelled: bool) -> tup
 def _insert(new_keys: Hashes, new_rows: Ids, table: PhraseTable) -> None:
     keys, rows = table
     for entry in range(len(new_keys)):
+        ahead = new_keys[min(entry + _AHEAD, len(new_keys) - 1)] & np.uint64(len(keys) - 1)
+        prefetch(keys, ahead)
+        prefetch(rows, ahead)
         slot = _slot(keys, new_keys[entry])
         if keys[slot] == 0 or rows[slot] == _PREFIX:
             keys[slot], rows[slot] = new_keys[entry], new_rows[entry]
@@ -193,8 +193,8 @@ def longest_phrase(
         rarest = max(rarest, ranks[known])
         earliest = _ABSENT
         for form in range(2 if hashes[known, 2] != hashes[known, 0] else 0, -1, -2):
-            longer = _extended(spelled, gap, hashes[known, form])
-            longer_lower = _extended(lower, gap, hashes[known, form + 1])
+            longer = mix(spelled + gap, hashes[known, form])
+            longer_lower = mix(lower + gap, hashes[known, form + 1])
             earliest = _value(table, longer_lower)
             row = _choose(table, longer, longer_lower, earliest, rarest) if earliest >= 0 else -1
             if row >= 0:

@@ -1,8 +1,8 @@
 """From a word as text spells it to rows of the vocabulary: by case, contraction, compound or subwords."""
 
 import re
-from collections.abc import Callable
-from itertools import chain
+from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 
@@ -17,6 +17,7 @@ UNKNOWN = -1
 _MOST_CUTS = 5
 _LONGEST_COMPOSED = 100
 _CONTRACTION = re.compile(r"(.+?)(n't|'(?:s|m|re|ve|ll|d))", re.IGNORECASE)
+_PLAIN = re.compile(r"[A-Za-z0-9]+")
 _DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)+")
 # Tried in turn, so that "U.S.-led" keeps its "U.S." and "don't," its contraction.
@@ -55,36 +56,22 @@ class Speller:
 
     def _whole(self, words: list[str]) -> Ints:
         """The row of each word in one piece, by its exact spelling or else the nearest one."""
-        exactly = self._vocabulary.rows
+        exactly, in_any_case = self._vocabulary.rows, partial(find_rows, self._vocabulary)
         rows = exactly(words)
-        missing = np.flatnonzero(rows < 0)
-        forms = dict(zip(missing.tolist(), (normal_form(words[n]) for n in missing.tolist()), strict=True))
-
-        def attempt(spellings: dict[int, str], find: Callable[[list[str]], Ints]) -> None:
-            left = {place: spelling for place, spelling in spellings.items() if rows[place] < 0}
-            if left:
-                rows[list(left)] = find(list(left.values()))
-
-        def in_any_case(spellings: list[str]) -> Ints:
-            return find_rows(self._vocabulary, spellings)
-
-        # Where these are cut in two, a stray "DON'T" or "GUITAR." is no stand-in for "don't" or "guitar.".
-        cut = {
-            place: form
-            for place, form in forms.items()
-            if form.endswith(".") or ("'" in form and self._has_known_clitic(form))
-        }
-        attempt(cut, exactly)
-        attempt({place: form.lower() for place, form in cut.items()}, exactly)
-        attempt({place: form for place, form in forms.items() if place not in cut}, in_any_case)
-        unusual = {place: form for place, form in forms.items() if not (form.isascii() and form.isalnum())}
-        attempt({place: _respelled(form) for place, form in unusual.items() if place not in cut}, in_any_case)
+        forms = {place: normal_form(words[place]) for place in np.flatnonzero(rows < 0).tolist()}
+        cut = {place: forms.pop(place) for place in list(forms) if self._can_be_cut(forms[place])}
+        lowered = {place: form.lower() for place, form in cut.items()}
+        unusual = {place: _respelled(form) for place, form in forms.items() if not _PLAIN.fullmatch(form)}
+        for tried, find in (cut, exactly), (lowered, exactly), (forms, in_any_case), (unusual, in_any_case):
+            if left := [place for place in tried if rows[place] < 0]:
+                rows[left] = find([tried[place] for place in left])
         rows[self._norms[rows] == 0] = UNKNOWN
         return rows
 
-    def _has_known_clitic(self, word: str) -> bool:
-        match = _CONTRACTION.fullmatch(word)
-        return match is not None and match[2].lower() in self._clitics
+    def _can_be_cut(self, word: str) -> bool:
+        """Where it can, a stray "DON'T" or "GUITAR." is no stand-in for "don't" or "guitar."."""
+        match = _CONTRACTION.fullmatch(word) if "'" in word else None
+        return word.endswith(".") or (match is not None and match[2].lower() in self._clitics)
 
     def _parts(self, word: str) -> list[str]:
         """The pieces to look up for a word that is not there whole."""
@@ -101,18 +88,14 @@ class Speller:
         return word.split("'") if "'" in word else []
 
     def _compose(self, words: list[str], places: list[int], rows: Ints) -> None:
-        if self._subwords is None and not self.hashes_numbers:
-            return
-        places = [place for place in places if len(words[place]) <= _LONGEST_COMPOSED]
-        forms = [normal_form(words[place]) for place in places]
-        if self._subwords is None or not forms:
-            usable = [_DIGIT.search(form) is not None for form in forms]
+        forms = {n: normal_form(words[n]) for n in places if len(words[n]) <= _LONGEST_COMPOSED}
+        if self._subwords is not None and forms:
+            usable = [bool(vector.any()) for vector in self._subwords.vectors(list(forms.values()))]
         else:
-            usable = [bool(vector.any()) for vector in self._subwords.vectors(forms)]
-        for place, form, has_vector in zip(places, forms, usable, strict=True):
-            if has_vector:
-                rows[place] = len(self._norms) + len(self.composed)
-                self.composed.append(form)
+            usable = [self.hashes_numbers and bool(_DIGIT.search(form)) for form in forms.values()]
+        for place in compress(forms, usable):
+            rows[place] = len(self._norms) + len(self.composed)
+            self.composed.append(forms[place])
 
 
 def _respelled(word: str) -> str:
