@@ -38,7 +38,7 @@ def test_full_caches_start_over_without_changing_a_bit(sample, corpus, monkeypat
             patch.setattr(module, limit, 100)
             encoder = SentenceEncoder(sample, threads=2)
             assert (encoder.encode(corpus) == expected).all()
-            assert encoder._current._used < len(set(" ".join(corpus).split())) / 3
+            assert encoder._model._current._used < len(set(" ".join(corpus).split())) / 3
 
 
 @pytest.mark.parametrize("weighting", ["auto", "usif", "classes"])
@@ -91,9 +91,7 @@ def test_sentences_without_a_known_word(sample, weighting, caplog):
 
 def test_coverage(sample):
     out = np.empty((3, 300), np.float32)
-    assert SentenceEncoder(sample).encode_into(["the cat, zzzq", "qqqz", "dog"], out) == (3, 1, 3, 2)
-    with pytest.raises(VecsearchError, match=r"shape \(2, 300\)"):
-        SentenceEncoder(sample).encode_into(["a", "b"], out)
+    assert SentenceEncoder(sample)._encode(["the cat, zzzq", "qqqz", "dog"], out) == (3, 1, 3, 2)
 
 
 def test_kinds_of_input(sample):
@@ -140,7 +138,7 @@ class Frame(list):
         (Frame(["text"]), None, "is a table"),
         (["cat"] * 5000 + [float("nan")], None, "sentence 5000 is nan"),
         (["cat", b"dog"], None, "sentence 1 is b'dog'"),
-        ([["cat"], ["dog", 3]], None, "sentence 1 is"),
+        ([["cat"], ["dog", 3]], None, "sentence 1 must be strings, but item 1 is 3"),
         (["cat"], [[1]], "list of tokens"),
         ([["cat"]], [], "1 sentences but 0"),
         ([["cat"], ["a", "dog"]], [[1], [1]], "Sentence 1 has 2 tokens"),

@@ -136,8 +136,7 @@ def pool(
     for line in range(len(out)):
         first, last = offsets[line], offsets[line + 1]
         if first == last:
-            for column in range(out.shape[1]):
-                out[line, column] = 0
+            out[line, :] = 0
             empty += 1
             continue
         for start in range(max(first, 0), min(last, len(rows)), RUN):
@@ -150,12 +149,10 @@ def pool(
         scale = np.float32(1 / (last - first) if how.mean else 1)
         for column in range(dimensions):
             out[line, column] = sums[column] * scale
-        if how.maximum:
-            for column in range(dimensions):
-                out[line, np.uint64(dimensions + column)] = peaks[column]
+        for column in range(out.shape[1] - dimensions):
+            out[line, np.uint64(dimensions + column)] = peaks[column]
         if how.by_column:
             for start in range(0, out.shape[1], dimensions):
-                part = out[line, start : start + dimensions]
                 for column in range(dimensions):
-                    part[column] /= max(np.sqrt(squares[column]), _TINY)
+                    out[line, np.uint64(start + column)] /= max(np.sqrt(squares[column]), _TINY)
     return empty
