@@ -5,7 +5,7 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -18,7 +18,9 @@ from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.sentences.fitting import Fitted
 from vecsearch.sentences.frequencies import Tally
-from vecsearch.sentences.projection import Whitening
+from vecsearch.sentences.recipe import Recipe
+from vecsearch.sentences.settings import Settings
+from vecsearch.sentences.workspace import Model
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.snapshot import Store
 
@@ -32,67 +34,55 @@ _ROUNDING = 0.02
 """How far another format may move a vector, as a share of its length. 300 numbers at 3 decimals: 0.005."""
 
 
-class Saved(NamedTuple):
-    embeddings: Embeddings
-    options: dict[str, Any]
-    fitted: Fitted
-    by_column: bool
-
-
-def write(path: PathLike, saved: Saved) -> None:
-    embeddings, options, (tally, whitening, remover), by_column = saved
+def write(path: PathLike, recipe: Recipe, options: dict[str, Any]) -> None:
+    """The options go without the index and the threads, and with the contents of any files that they name."""
+    store, settings, tally = recipe.embeddings.store, recipe.settings, recipe.fitted.tally
+    options = {name: value for name, value in options.items() if name not in ("index", "threads")}
+    options["stop_words"] = None if options["stop_words"] is None else sorted(settings.stop_words)
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "vectors": _identity(embeddings),
-        "options": options,
-        "by_column": by_column,
+        "vectors": _identity(recipe.embeddings),
+        "options": {**options, "counts": settings.counts},
+        "by_column": settings.by_column,
         "sentences": tally and tally.sentences,
     }
     text = json.dumps(header, default=lambda number: number.item())
-    store = embeddings.store
     directions = np.random.default_rng(0).standard_normal((store.dimensions, _DIRECTIONS), np.float32)
     arrays: dict[str, Any] = {
         "header": np.frombuffer(text.encode(), np.uint8),
         "directions": directions,
         "sketch": _sketch(store, directions).astype(np.float16),
         "norms": store.norms,
+        **{name: step for name, step in recipe.fitted._asdict().items() if isinstance(step, np.ndarray)},
     }
     if tally is not None:
         arrays["tally"] = np.stack([tally.rows, tally.occurrences, tally.holders])
-    if whitening is not None:
-        arrays["centre"], arrays["whitening"] = whitening
-    if remover is not None:
-        arrays["remover"] = remover
     with replacing(path) as file:
         np.savez(file, **arrays)
 
 
-def read(path: PathLike, embeddings: Embeddings) -> Saved:
-    """What `write` was given, if the file was saved with these vectors."""
+def read(path: PathLike, defaults: dict[str, Any]) -> tuple[dict[str, Any], Model]:
+    """The options and the model, if the file was saved with the vectors of the index among `defaults`."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
             if any(member.compress_type != zipfile.ZIP_STORED for member in zipfile.ZipFile(file).infolist()):
                 raise ValueError("it is compressed")
-            return _contents(path, saved, embeddings)
+            return _contents(path, saved, defaults)
     except VecsearchError:
         raise
     except OSError as error:
         raise file_error(error, path) from None
     except Exception as error:  # Damage reaches zipfile, NumPy and json, which raise errors of every kind.
-        raise InputError(
-            f"{path} is not a saved sentence encoder, or is damaged ({error}). Save it again."
-        ) from None
+        raise InputError(f"{path} is not a saved sentence encoder, or is damaged ({error}).") from None
 
 
-def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
-    header = json.loads(saved["header"].tobytes())
+def _contents(path: PathLike, saved: Any, defaults: dict[str, Any]) -> tuple[dict[str, Any], Model]:
+    header, embeddings = json.loads(saved["header"].tobytes()), contents(defaults["index"])
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
-        raise InputError(
-            f"{path} is in version {header['version']} of its format. Upgrade vecsearch to open it."
-        )
+        raise InputError(f"{path} is in version {header['version']} of its format. Upgrade vecsearch.")
 
     def array(name: str, kind: type, *shape: int) -> npt.NDArray[Any]:
         found: npt.NDArray[Any] = saved[name]
@@ -100,7 +90,7 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
             raise ValueError(f"a wrong {name}")
         return found
 
-    was, tally, whitening = header["vectors"], None, None
+    was, tally, centre, whitening = header["vectors"], None, None, None
     if embeddings.is_sample and was != _identity(embeddings):
         embeddings = _first_sample(len(embeddings.store))
     store = embeddings.store
@@ -124,12 +114,11 @@ def _contents(path: PathLike, saved: Any, embeddings: Embeddings) -> Saved:
             raise ValueError("a wrong tally")
         tally = Tally(counted[0], counted[1], counted[2], header["sentences"])
     if "whitening" in saved:
-        whitening = Whitening(
-            array("centre", np.float32, width), array("whitening", np.float32, width, width)
-        )
+        centre, whitening = array("centre", np.float32, width), array("whitening", np.float32, width, width)
     remover = array("remover", np.float32, width, width) if "remover" in saved else None
-    fitted = Fitted(tally, whitening, remover)
-    return Saved(embeddings, dict(header["options"]), fitted, bool(header.get("by_column")))
+    options = defaults | header["options"]
+    settings = replace(Settings.check(options, width), by_column=bool(header.get("by_column")))
+    return options, Model(embeddings, settings, Fitted(tally, centre, whitening, remover))
 
 
 def _first_sample(size: int) -> Embeddings:
