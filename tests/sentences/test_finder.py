@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from vecsearch import SentenceEncoder, SentenceIndex, VecsearchError
-from vecsearch.index import rows
-from vecsearch.sentences import finder
+from vecsearch.index import found, rows
 from vecsearch.sentences.choices import WEIGHTINGS
 
 
@@ -121,7 +120,7 @@ def test_copies_reach_a_threshold_of_one(sample, corpus):
 
 
 def test_k_bounds_the_pairs_of_many_copies(sample, monkeypatch):
-    monkeypatch.setattr(finder, "MAX_PAIRS", 1000)
+    monkeypatch.setattr(found, "MAX_PAIRS", 1000)
     monkeypatch.setattr(rows, "_PAIRS_BATCH", 64)
     index = SentenceIndex(SentenceEncoder(sample), ["a cat", "the tax"] * 100)
     with pytest.raises(VecsearchError, match="More than 1,000 pairs"):

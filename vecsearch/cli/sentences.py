@@ -13,7 +13,7 @@ from vecsearch.text.printable import printable
 if TYPE_CHECKING:
     from vecsearch.index.neighbours import Neighbours
     from vecsearch.sentences.encoder import Coverage
-    from vecsearch.sentences.finder import Duplicates
+    from vecsearch.sentences.finder import SentenceDuplicates
 
 _K_HELP = "Results for each sentence.  [default: 10, or all above a threshold]"
 
@@ -134,7 +134,7 @@ def _print_nearest(found: "Neighbours", queries: list[str], as_json: bool) -> No
             click.echo("\n".join(map(printable, [query, *results])))
 
 
-def _print_pairs(pairs: "Duplicates", sentences: list[str], as_json: bool) -> None:
+def _print_pairs(pairs: "SentenceDuplicates", sentences: list[str], as_json: bool) -> None:
     for a, b, score, same in zip(pairs.first, pairs.second, pairs.scores, pairs.identical, strict=True):
         lines, texts = [int(a) + 1, int(b) + 1], [sentences[a], sentences[b]]
         if as_json:

@@ -3,7 +3,7 @@
 import copy
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -49,8 +49,8 @@ class Coverage(NamedTuple):
         return self.unknown / max(self.found + self.unknown, 1)
 
     @classmethod
-    def total(cls, parts: Iterable["Coverage"]) -> "Coverage":
-        return cls(*map(sum, zip(*parts, strict=True)))
+    def total(cls, parts: list["Coverage"]) -> "Coverage":
+        return parts[0] if len(parts) == 1 else cls(*map(sum, zip(*parts, strict=True)))
 
     def warn(self, what: str = "sentences") -> None:
         if self.empty:
@@ -146,12 +146,12 @@ class SentenceEncoder:
         first: int = 0,
     ) -> Coverage:
         """`encode` into a contiguous array, with no warning. Errors count the sentences from `first`."""
-        threads, listed = self.threads, None if weights is None else as_list("weights", weights)
+        listed = None if weights is None else as_list("weights", weights)
         if listed is not None and len(listed) != len(sentences):
             raise InputError(f"There are {len(sentences):,} sentences but {len(listed):,} lists of weights")
 
         def encode_part(span: tuple[int, int]) -> list[Coverage]:
-            workspace, (start, stop), runs = self._model.workspace(threads), span, []
+            workspace, (start, stop), runs = self._model.workspace(lambda: self.threads), span, []
             for terms in batches.read_part(workspace.reader, sentences, span, listed, first):
                 count = len(terms.offsets) - 1
                 empty = workspace.pool(terms, out[start : start + count])
@@ -161,7 +161,9 @@ class SentenceEncoder:
                 progress(stop, len(sentences))
             return runs
 
-        return Coverage.total(chain.from_iterable(run_tasks(encode_part, batches.parts(sentences), threads)))
+        parts = batches.parts(sentences)
+        done = [encode_part(parts[0])] if len(parts) == 1 else run_tasks(encode_part, parts, self.threads)
+        return Coverage.total(list(chain.from_iterable(done)))
 
     def encode_stream(
         self, sentences: Sentences | PathLike, *, done: Callable[[Coverage], None] | None = None
@@ -202,7 +204,10 @@ class SentenceEncoder:
 
     def known_words(self, sentences: Sentences) -> list[list[str]]:
         """The words that each sentence is pooled from, as the vocabulary spells them."""
-        listed, reader = as_sentences("sentences", sentences), self._model.workspace(self.threads).reader
+        listed, reader = (
+            as_sentences("sentences", sentences),
+            self._model.workspace(lambda: self.threads).reader,
+        )
         known, names = [], self._model.embeddings.names
         for span in batches.parts(listed):
             for terms in batches.read_part(reader, listed, span):
@@ -235,7 +240,7 @@ class SentenceEncoder:
 
     def save(self, path: PathLike) -> None:
         """Write the options and all that was fitted. The word vectors are not part of it."""
-        saving.write(path, self._model.workspace(self.threads).recipe, self._options)
+        saving.write(path, self._model.workspace(lambda: self.threads).recipe, self._options)
 
     @classmethod
     def load(cls, path: PathLike, index: Index, *, threads: int | None = None) -> Self:

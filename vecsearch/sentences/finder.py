@@ -2,13 +2,14 @@
 
 import copy
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import InputError, one_of
+from vecsearch.index.found import Duplicates, within_limit
 from vecsearch.index.keywords import RunOptions, Wanted
 from vecsearch.index.neighbours import Neighbours
 from vecsearch.index.rows import Questions, RowIndex
@@ -27,22 +28,15 @@ from vecsearch.store.segment import Segment, allocate, by_blocks, normalize
 from vecsearch.store.snapshot import Store
 from vecsearch.text.word_table import Hashes
 
-MAX_PAIRS = 20_000_000
 MOST_ALIKE = 0.998
 """The highest score of lines that are not twins, however alike their vectors are."""
 
 
-@dataclass(frozen=True, eq=False)
-class Duplicates:
-    """Pairs of sentences by their places in the corpus, with `first < second`, the most alike first."""
+@dataclass(frozen=True, eq=False, repr=False)
+class SentenceDuplicates(Duplicates):
+    """Their ids are the sentences' places in the corpus."""
 
-    first: Ints
-    second: Ints
-    scores: Floats
-    _corpus: list[Any] = field(repr=False)
-
-    def __len__(self) -> int:
-        return len(self.scores)
+    _corpus: list[Any]
 
     @property
     def sentences(self) -> list[tuple[str, str]]:
@@ -57,8 +51,8 @@ class Duplicates:
         return same
 
     def to_dict(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name).tolist() for name in ("first", "second", "scores", "identical")}
-        return {**arrays, "sentences": [list(pair) for pair in self.sentences]}
+        pairs = [list(pair) for pair in self.sentences]
+        return {**super().to_dict(), "identical": self.identical.tolist(), "sentences": pairs}
 
 
 class SentenceIndex:
@@ -101,13 +95,10 @@ class SentenceIndex:
         listed, wanted = as_sentences("queries", queries), self._wanted(k, threshold, engine, progress)
         asked, keys, _ = self._encoded(listed, "queries")
         twins = Twins.find(self._keys, keys, wanted.k)
-        questions = Questions(
-            _needs_search(asked.norms, twins.counts, wanted),
-            lambda places: (Queries(asked.rows(places)), None),
-        )
-        hits = self._after_twins(
-            twins.of(slice(None)), self._rows.answer(questions, wanted, Filter()), keys, wanted.k
-        )
+        usable = _needs_search(asked.norms, twins.counts, wanted)
+        questions = Questions(usable, lambda places: (Queries(asked.rows(places)), None))
+        hits = self._rows.answer(questions, wanted, Filter())
+        hits = self._after_twins(twins.of(slice(None)), hits, keys, wanted.k)
         skipped = tuple(np.flatnonzero((asked.norms == 0) & (twins.counts == 0)).tolist())
         return Neighbours(hits, partial(_texts, self.sentences), partial(list, _as_texts(listed)), skipped)
 
@@ -118,22 +109,19 @@ class SentenceIndex:
         *,
         engine: str = "auto",
         progress: Progress | None = None,
-    ) -> Duplicates:
+    ) -> SentenceDuplicates:
         """Every pair that scores at least `threshold`. With `k`, each sentence's best `k` before it."""
         if threshold is None:
             raise InputError("threshold must be a finite number, not None")
         wanted = self._wanted(k, threshold, engine, progress)
         twins = Twins.find(self._keys, None, wanted.k)
-        found, count = [], _within_limit(int(twins.counts.sum()), threshold)
-        for block, hits in self._rows.earlier(
-            _needs_search(self._rows.store.norms, twins.counts, wanted), wanted
-        ):
-            hits = self._after_twins(twins.of(block), hits, self._keys[block], wanted.k)
-            found.append((hits.rows.values, block.start + hits.rows.owners, hits.scores))
-            count = _within_limit(count + len(hits.scores) - int(twins.counts[block].sum()), threshold)
-        first, second, scores = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((second, first, -scores))
-        return Duplicates(first[order], second[order], scores[order], self.sentences)
+        found, count = [], within_limit(int(twins.counts.sum()), threshold)
+        asked = _needs_search(self._rows.store.norms, twins.counts, wanted)
+        for block, hits in self._rows.earlier(asked, wanted):
+            found.append(self._after_twins(twins.of(block), hits, self._keys[block], wanted.k))
+            count = within_limit(count + len(found[-1].scores) - int(twins.counts[block].sum()), threshold)
+        rows, scores = Hits.join(found).as_pairs()
+        return SentenceDuplicates(rows[0], rows[1], scores, rows, self.sentences)
 
     def _wanted(
         self, k: int | None, threshold: float | None, engine: str, progress: Progress | None
@@ -169,15 +157,6 @@ class SentenceIndex:
 
         by_blocks(finish, len(vectors), width, self.encoder.threads)
         return Segment.adopt(image, norms, width), keys, coverage
-
-
-def _within_limit(pairs: int, threshold: float) -> int:
-    if pairs > MAX_PAIRS:
-        raise InputError(
-            f"More than {MAX_PAIRS:,} pairs score at least {threshold:g}. Raise the threshold, "
-            "or keep only each sentence's best with -k 1 (k=1 in Python)."
-        )
-    return pairs
 
 
 def _needs_search(norms: Floats, twins: Ints, wanted: Wanted) -> Mask:

@@ -1,5 +1,6 @@
 """An encoder's state, and the compact table of the words that have occurred, over which it pools."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +51,12 @@ class Model:
         phrases = phrase_table(embeddings, threads) if self.settings.phrases else NO_PHRASES
         return Lexicon(embeddings, phrases, hash_numbers=weighting == "auto")
 
-    def workspace(self, threads: int) -> "Workspace":
-        """The workspace, made on first use and again whenever it is full."""
+    def workspace(self, threads: Callable[[], int]) -> "Workspace":
+        """The workspace, made on first use and again whenever it is full. Only then are the threads counted."""
         with self._lock:
             if (old := self._current) is not None and not old.is_full:
                 return old
-            reader = self.new_reader(threads)
+            reader = self.new_reader(threads())
             recipe = old.recipe if old else Recipe(self.embeddings, self.settings, self.fitted, reader)
             self.fitted, self._current = recipe.fitted, Workspace(recipe, reader)
             return self._current
@@ -91,24 +92,32 @@ class Workspace:
         It goes piece by piece, and the table starts over before one text of ever new words can fill memory.
         """
         offsets, used, totals = terms.offsets, self._used, np.empty((3, self._table.shape[1]), np.float32)
-        line = start = empty = 0
-        while line < len(out):
-            whole = int(offsets.searchsorted(start + self._piece, "right")) - 1
-            part = slice(start, offsets[whole] if whole > line else start + self._piece)
-            with self._lock:
-                if start and self._used > used + self._piece:
-                    self._clear()
-                    used = 0
-                slots = self._slots_of(terms.rows[part])
-                table, factors, weights = self._table, self._factors, terms.weights[part]
-            if self._has_factors:
-                weights = weights * factors.take(PLACES * slots + terms.places[part])
-            stop = max(whole, line + 1)
-            own = offsets[line : stop + 1] - start
-            empty += pool(table, slots, weights, own, self._how, totals, out[line:stop])
-            line, start = whole, part.stop
+        if len(terms.rows) <= self._piece:
+            empty = self._pool_piece(terms, slice(None), offsets, totals, out)
+        else:
+            line = start = empty = 0
+            while line < len(out):
+                with self._lock:
+                    if self._used > used + self._piece:
+                        self._clear()
+                        used = 0
+                whole = int(offsets.searchsorted(start + self._piece, "right")) - 1
+                part = slice(start, offsets[whole] if whole > line else start + self._piece)
+                stop = max(whole, line + 1)
+                empty += self._pool_piece(
+                    terms, part, offsets[line : stop + 1] - start, totals, out[line:stop]
+                )
+                line, start = whole, part.stop
         self.recipe.finish(out)
         return empty
+
+    def _pool_piece(self, terms: Terms, part: slice, offsets: Ints, totals: Floats, out: Floats) -> int:
+        with self._lock:
+            slots = self._slots_of(terms.rows[part])
+            table, factors, weights = self._table, self._factors, terms.weights[part]
+        if self._has_factors:
+            weights = weights * factors.take(PLACES * slots + terms.places[part])
+        return pool(table, slots, weights, offsets, self._how, totals, out)
 
     def _slots_of(self, rows: Ints) -> Ids:
         self._slots = grown(self._slots, self._words + len(self.reader.composed))
