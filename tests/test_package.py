@@ -16,6 +16,7 @@ LAYERS = [
     "search",
     "formats",
     "index",
+    "adapters",
     "sentences",
     "corpus",
     "explore",
