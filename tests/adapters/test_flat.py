@@ -103,7 +103,7 @@ class BesideFaiss(RuleBasedStateMachine):
 
 
 TestBesideFaiss = BesideFaiss.TestCase
-TestBesideFaiss.settings = settings(max_examples=30, stateful_step_count=25)
+TestBesideFaiss.settings = settings(max_examples=80, stateful_step_count=25)
 
 
 @pytest.mark.parametrize("name", NAMES)

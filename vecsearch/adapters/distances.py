@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from vecsearch.index.keywords import ItemOptions
 from vecsearch.index.vectors import VectorIndex
-from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
+from vecsearch.runtime.arrays import Floats, Mask, Ragged
 from vecsearch.search.metrics import SQUARED_L2
 from vecsearch.search.result import Hits
 
