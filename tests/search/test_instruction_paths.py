@@ -14,7 +14,8 @@ TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "blas": {"NUMBA_CPU_NAME": "generic"},
 }
-CONTRACT = [str(Path(__file__).with_name(name)) for name in ("test_engines.py", "test_bounds.py")]
+FILES = ("search/test_engines.py", "search/test_bounds.py", "vectors/test_model.py")
+CONTRACT = [str(Path(__file__).parents[1] / name) for name in FILES]
 
 
 def run(*arguments, **variables):

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, UnknownIdError
+from vecsearch.index.inputs import refuse_width
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.locks import new_lock
 from vecsearch.store.ids import Ids, Keys, keys_of
@@ -14,7 +15,7 @@ from vecsearch.store.items import Items
 from vecsearch.store.segment import MAX_ROWS, Segment
 from vecsearch.store.snapshot import Store
 
-_MOST_WAITING = 1024
+_MOST_WAITING_ROWS = 1024
 _LARGEST_ID = 2**63 - 1
 
 
@@ -32,9 +33,10 @@ def refuse_unknown(ids: Ids, rows: Ints) -> None:
 class Ledger:
     """The items of an index that any thread may change. A refused change leaves no trace."""
 
-    def __init__(self, items: Items, next_id: int = 0) -> None:
-        """`next_id` lies above every integer id that was ever used."""
+    def __init__(self, items: Items, next_id: int = 0, width: int | None = None) -> None:
+        """`next_id` lies above every integer id that was ever used. `width` is None until there is a matrix."""
         self.next_id, self._lock = next_id, new_lock()
+        self.width = items.store.dimensions if len(items.store) else width
         self._begin(items)
 
     def _begin(self, items: Items) -> None:
@@ -48,16 +50,12 @@ class Ledger:
     def __reduce__(self) -> tuple[Any, ...]:
         return Ledger, self.state()
 
-    @property
-    def dimensions(self) -> int:
-        return self._items.store.dimensions
-
-    def state(self) -> tuple[Items, int]:
-        """The items with every change so far, and the next id."""
+    def state(self) -> tuple[Items, int, int | None]:
+        """The items with every change so far, the next id and the width."""
         with self._lock:
             if self._added or self._gone:
                 self._begin(self._items.changed(self._added, self._gone))
-            return self._items, self.next_id
+            return self._items, self.next_id, self.width
 
     def now(self) -> Items:
         return self.state()[0]
@@ -79,11 +77,14 @@ class Ledger:
             return rows
 
     def add(self, matrix: npt.NDArray[Any], ids: Ids | None, threads: int) -> Ids:
-        """Without `ids`, they count on. The first vectors set the width and the kind of id."""
+        """Without `ids`, they count on. The first matrix sets the width, and the first items the kind of id."""
         if ids is not None and len(ids) != len(matrix):
             raise InputError(f"There are {len(ids):,} ids but {len(matrix):,} vectors")
+        if matrix.shape == (0, 0):
+            return np.empty(0, np.int64)
         segment = Segment.from_vectors(matrix, threads, self._items.store.is_unit)
         with self._lock:
+            refuse_width("the vectors", matrix, self.width)
             is_counted = ids is None
             ids = self._counted_ids(len(matrix)) if ids is None else ids
             keys = keys_of(ids.copy())
@@ -96,6 +97,9 @@ class Ledger:
                 self._refuse_taken(ids, keys)
             if self._end + len(ids) > MAX_ROWS:
                 raise InputError(f"An index holds at most {MAX_ROWS:,} vectors")
+            if not self.size:
+                self._begin(empty_items(segment.dimensions, segment.is_unit, ids))
+            self.width = segment.dimensions
             if len(ids):
                 self._note(segment, keys, ids)
         return ids
@@ -121,27 +125,29 @@ class Ledger:
                 f"{ids.item(rows.argmax())!r:.200} is in the index already. To replace it, remove it first."
             )
 
+    def _has_room(self, rows: int) -> bool:
+        return self._end - len(self._items.store) + len(self._gone) + rows <= _MOST_WAITING_ROWS
+
     def _note(self, segment: Segment, keys: Keys, ids: Ids) -> None:
-        if not self.size:
-            self._begin(empty_items(segment.dimensions, segment.is_unit, ids))
-        elif segment.dimensions != self._items.store.dimensions:
-            raise InputError(
-                f"The vectors have {segment.dimensions} numbers, not {self._items.store.dimensions}"
-            )
+        if self._has_room(len(ids)):
+            self._moved.update(zip(ids.tolist(), range(self._end, self._end + len(ids)), strict=True))
+            self._added.append((segment, keys))
+            self._end, self.size = self._end + len(ids), self.size + len(ids)
+        else:
+            self._begin(self._items.changed([*self._added, (segment, keys)], self._gone))
         if ids.dtype != object:
             self.next_id = max(self.next_id, int(ids.max()) + 1)
-        if len(self._moved) + len(ids) > _MOST_WAITING:
-            self._begin(self._items.changed([*self._added, (segment, keys)], self._gone))
-            return
-        self._moved.update(zip(ids.tolist(), range(self._end, self._end + len(ids)), strict=True))
-        self._added.append((segment, keys))
-        self._end, self.size = self._end + len(ids), self.size + len(ids)
 
-    def remove(self, ids: Ids) -> None:
+    def remove(self, ids: Ids, may_be_unknown: bool = False) -> None:
         """An id may be named twice."""
         with self._lock:
-            refuse_unknown(ids, rows := self.rows(ids))
-            gone = list(set(rows.tolist()))
-            self._gone += gone
-            self._moved.update(dict.fromkeys(ids.tolist(), -1))
-            self.size -= len(gone)
+            rows = self.rows(ids)
+            if not may_be_unknown:
+                refuse_unknown(ids, rows)
+            gone = list(set(rows.tolist()) - {-1})
+            if self._has_room(len(gone)):
+                self._gone += gone
+                self._moved.update(dict.fromkeys(ids[rows >= 0].tolist(), -1))
+                self.size -= len(gone)
+            else:
+                self._begin(self._items.changed(self._added, self._gone + gone))

@@ -88,7 +88,7 @@ class GensimCalls:
 
     @property
     def vector_size(self) -> int:
-        return self._embeddings.store.dimensions
+        return self._held.dimensions
 
     @property
     def index_to_key(self) -> Sequence[str]:
@@ -104,8 +104,7 @@ class GensimCalls:
 
     def __contains__(self, key: object) -> bool:
         """Whether `index[key]` has a vector to give, which with fastText's subwords it has for any word."""
-        embeddings = self._embeddings
-        return _row(embeddings, key) >= 0 or (isinstance(key, str) and embeddings.subwords is not None)
+        return key in self._held if isinstance(key, str) else _row(self._embeddings, key) >= 0
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Floats:
         """A word's vector at its original length, or a matrix for a list of words."""

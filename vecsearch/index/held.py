@@ -21,6 +21,17 @@ class Held:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings, self.lock = embeddings, new_lock()
         self._ledger: Ledger | None = None
+        self.dimensions = embeddings.store.dimensions
+
+    def __len__(self) -> int:
+        ledger = self._ledger
+        return len(self._embeddings.store) if ledger is None else ledger.size
+
+    def __contains__(self, word: str) -> bool:
+        """Whether there is a vector for a word. Like `len`, it lets changes go on waiting."""
+        ledger, embeddings = self._ledger, self._embeddings
+        row = embeddings.names.row(word) if ledger is None else ledger.rows(np.array([word], object))[0]
+        return bool(row >= 0) or embeddings.subwords is not None
 
     def ledger(self) -> Ledger:
         """Hold `lock` while using it."""

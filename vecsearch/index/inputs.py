@@ -42,6 +42,10 @@ def as_path(name: str, path: PathLike) -> str:
     return os.fsdecode(path)
 
 
+def is_number_id(value: object) -> bool:
+    return isinstance(value, int | np.integer) and type(value) is not bool and -(2**63) <= int(value) < 2**63
+
+
 def as_ids(name: str, ids: Any) -> Ids:
     """Integers as int64, or strings as objects. One id will do."""
     if hasattr(ids, "__array__"):
@@ -56,7 +60,8 @@ def as_ids(name: str, ids: Any) -> Ids:
     if all(issubclass(kind, int | np.integer) and kind is not bool for kind in kinds):
         with suppress(OverflowError):
             return np.array(list(map(int, listed)), np.int64)
-    odd = next((one for one in listed if type(one) is not type(listed[0])), listed[0])
+    are_words = isinstance(listed[0], str)
+    odd = next(one for one in listed if not (isinstance(one, str) if are_words else is_number_id(one)))
     raise InputError(
         f"{name} must be all integers (int64) or all strings, but there is {odd!r:.60} among them"
     )
@@ -66,17 +71,19 @@ def _as_array(name: str, vectors: Any, width: int | None) -> npt.NDArray[Any]:
     if hasattr(vectors, "tocsr"):
         raise InputError(f"{name} must be dense, not a sparse matrix. Its .toarray() makes it so.")
     try:
-        only_dlpack = hasattr(vectors, "__dlpack__") and not hasattr(vectors, "__array__")
-        array = np.from_dlpack(vectors) if only_dlpack else np.asarray(vectors)
-        if array.dtype.kind == "O":  # Such as a column of vectors.
-            array = np.array(array.tolist())
-        return array.astype(np.float32) if array.dtype.kind in "OV" else array
+        if hasattr(vectors, "__array__"):
+            vectors = np.asarray(vectors)
+        elif hasattr(vectors, "__dlpack__"):
+            vectors = np.from_dlpack(vectors)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
-        if hasattr(vectors, "detach"):
-            raise InputError(
-                f"{name} cannot be read ({error}). Pass .detach().float().cpu() of the tensor."
-            ) from None
-    lines = np.asarray(vectors).tolist() if hasattr(vectors, "__array__") else as_list(name, vectors)
+        hint = " Pass .detach().float().cpu() of the tensor." * hasattr(vectors, "detach")
+        raise InputError(f"{name} cannot be read ({error}).{hint}") from None
+    if isinstance(vectors, np.ndarray) and vectors.dtype.kind == "O":  # Such as a column of vectors.
+        vectors = vectors.tolist()
+    with suppress(ValueError, TypeError, RuntimeError, OverflowError), np.errstate(over="ignore"):
+        array = np.asarray(vectors)
+        return array.astype(np.float32) if array.dtype.kind in "OV" else array
+    lines = vectors if isinstance(vectors, list | tuple) else ()
     sizes = [len(line) if hasattr(line, "__len__") else int(line is not None) for line in lines]
     for row, size in enumerate(sizes):
         if size != (wanted := width or next(filter(None, sizes), 0)):
@@ -99,11 +106,15 @@ def as_matrix(
         matrix = matrix[None] if len(matrix) else matrix.reshape(0, width or 0)
     if matrix.ndim != 2:
         raise InputError(f"{name} must be a matrix with one vector a row, but its shape is {matrix.shape}")
+    refuse_width(name, matrix, width)
+    return matrix
+
+
+def refuse_width(name: str, matrix: npt.NDArray[Any], width: int | None) -> None:
     if width is not None and matrix.shape[1] != width:
         raise InputError(
             f"Row 0 of {name} has {matrix.shape[1]} numbers, but the index has {width} dimensions"
         )
-    return matrix
 
 
 def checked_queries(

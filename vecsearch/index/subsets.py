@@ -11,18 +11,19 @@ from vecsearch.errors import InputError
 from vecsearch.index.changes import refuse_unknown
 from vecsearch.index.inputs import as_ids
 from vecsearch.runtime.arrays import Ints, Mask, Ragged
+from vecsearch.runtime.caching import cached_property
 from vecsearch.search.request import Filter
-from vecsearch.store.ids import Ids
+from vecsearch.store.ids import Ids, Keys, ids_at, keys_of
 from vecsearch.store.items import Items
 
 
 class Subset:
-    """Some items by id, ready for many searches. An item that is removed leaves it."""
+    """Some ids, ready for many searches. Each counts for as long as the index has an item with that id."""
 
     def __init__(self, ids: Ids) -> None:
         self.ids = ids
         self.ids.flags.writeable = False
-        self._outside: WeakKeyDictionary[Items, Mask] = WeakKeyDictionary()
+        self._outside: WeakKeyDictionary[Items | Keys, Mask] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -33,23 +34,50 @@ class Subset:
     def __reduce__(self) -> tuple[Any, ...]:
         return Subset, (self.ids,)
 
+    def _rows_outside(self, items: Items) -> Mask:
+        """Most segments outlast a change, so their part of the answer is kept too."""
+        if (outside := self._outside.get(items)) is None:
+            if not (len(self.ids) and len(items)):
+                return np.ones(len(items.store), np.bool_)
+            _rows(items, self.ids[:1], may_be_unknown=True)  # Refuses the other kind of id.
+            outside = np.concatenate([self._segment_outside(keys) for keys in items.keys])
+            if items.store.removed is not None:
+                outside |= items.store.removed
+            self._outside[items] = outside
+        return outside
+
+    def _segment_outside(self, keys: Keys) -> Mask:
+        if (outside := self._outside.get(keys)) is None:
+            if len(keys) < len(self.ids):
+                outside = self._keys.rows(ids_at(keys, np.arange(len(keys)))) < 0
+            else:
+                outside = _all_but(keys.rows(self.ids), len(keys))
+            self._outside[keys] = outside
+        return outside
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return keys_of(self.ids)
+
+
+def _all_but(rows: Ints, size: int) -> Mask:
+    outside = np.ones(size, np.bool_)
+    outside[rows[rows >= 0]] = False
+    return outside
+
 
 def rows_outside(items: Items, chosen: Any, name: str, may_be_unknown: bool = False) -> Mask:
     """The rows that are not among some ids, a mask over the items, or a subset."""
     if isinstance(chosen, Subset):
-        if (known := chosen._outside.get(items)) is None:
-            known = chosen._outside[items] = rows_outside(items, chosen.ids, name, may_be_unknown=True)
-        return known
-    outside = np.ones(len(items.store), np.bool_)
+        return chosen._rows_outside(items)
     if not _is_mask(chosen):
-        rows = _rows(items, as_ids(name, chosen), may_be_unknown)
-        outside[rows[rows >= 0]] = False
-    elif np.shape(chosen) == (len(items),):
-        outside[slice(None) if items.store.removed is None else items.live] = ~np.asarray(chosen, np.bool_)
-    else:
+        return _all_but(_rows(items, as_ids(name, chosen), may_be_unknown), len(items.store))
+    if (shape := np.shape(chosen)) != (len(items),):
         raise InputError(
-            f"A mask needs one value for each of the {len(items):,} items, but {name} has {len(chosen):,}"
+            f"A mask needs one value for each of the {len(items):,} items, but {name} has the shape {shape}"
         )
+    outside = np.ones(len(items.store), np.bool_)
+    outside[slice(None) if items.store.removed is None else items.live] = ~np.asarray(chosen, np.bool_)
     return outside
 
 
@@ -105,7 +133,8 @@ def _reusable(chosen: Any) -> Any:
 
 
 def _is_several(value: Any) -> bool:
-    return isinstance(value, Subset | Iterable) and not isinstance(value, str | bytes)
+    is_single = isinstance(value, str | bytes) or getattr(value, "ndim", 1) == 0
+    return isinstance(value, Subset | Iterable) and not is_single
 
 
 def _is_mask(chosen: Any) -> bool:

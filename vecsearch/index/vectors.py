@@ -1,6 +1,5 @@
 """`VectorIndex`: exact search over any vectors, with ids, changes and filters."""
 
-import logging
 import os
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +11,7 @@ import numpy.typing as npt
 from vecsearch.errors import InputError, one_of
 from vecsearch.index.changes import Ledger, empty_items, refuse_unknown
 from vecsearch.index.found import Duplicates, Found, within_limit
-from vecsearch.index.inputs import as_ids, as_matrix, as_path
+from vecsearch.index.inputs import as_ids, as_matrix, as_path, is_number_id
 from vecsearch.index.keywords import ItemOptions, RunOptions, Wanted
 from vecsearch.index.rows import RowIndex
 from vecsearch.index.subsets import Subset, filters, rows_outside
@@ -30,8 +29,6 @@ from vecsearch.store.items import Items
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-log = logging.getLogger(__name__)
-
 _DUPLICATE_COSINE = 0.95
 
 
@@ -48,7 +45,7 @@ class VectorIndex:
     ) -> None:
         """Index a copy of a matrix, by "cosine", "dot" or "l2". `ids` are integers or strings, and count from 0."""
         self._metric = metric if isinstance(metric, Metric) else METRICS[one_of("metric", metric, METRICS)]
-        self._threads, self._width = threads, None  # type: int | None, int | None
+        self._threads = threads
         self._ledger = Ledger(empty_items(1, self._metric.takes_directions))
         self.add(vectors, ids)
 
@@ -82,9 +79,8 @@ class VectorIndex:
         if ids is not None:
             raise InputError(f"{path} is a saved index, which has its own ids")
         items, index = saved.items, cls((), metric or saved.metric, threads=threads)
-        index._width = saved.width
         if items.store.is_unit == index._metric.takes_directions:
-            index._ledger = Ledger(items, saved.next_id)
+            index._ledger = Ledger(items, saved.next_id, saved.width)
         elif saved.width is not None:
             index.add(items.store.originals(ALL), items.live_ids)
             index._ledger.next_id = saved.next_id
@@ -94,24 +90,21 @@ class VectorIndex:
         """Write one file that `load` maps in milliseconds. An old file stays whole until the new one is."""
         from vecsearch.formats import saved_items
 
-        items, next_id = self._ledger.state()
+        items, next_id, width = self._ledger.state()
         whole = items.whole()
         RowIndex(whole.store, self._threads).ready_to_save(self._metric, items.store)
         saved_items.save(
-            saved_items.Saved(whole, self._metric.name, next_id, self._width), as_path("path", path), progress
+            saved_items.Saved(whole, self._metric.name, next_id, width), as_path("path", path), progress
         )
 
     def __len__(self) -> int:
         return self._ledger.size
 
     def __contains__(self, id: object) -> bool:
-        is_id = isinstance(id, str) or (
-            isinstance(id, int | np.integer) and not isinstance(id, bool) and -(2**63) <= id < 2**63
-        )
-        return bool(is_id) and bool(self._ledger.rows(as_ids("id", id))[0] >= 0)
+        return (isinstance(id, str) or is_number_id(id)) and bool(self._ledger.rows(as_ids("id", id))[0] >= 0)
 
     def __repr__(self) -> str:
-        return f"<VectorIndex: {len(self):,} vectors, {self._width or 'any'} dimensions, {self.metric}>"
+        return f"<VectorIndex: {len(self):,} vectors, {self.dimensions or 'any'} dimensions, {self.metric}>"
 
     def __copy__(self) -> Self:
         """An index that shares the vectors so far, and then changes by itself."""
@@ -126,7 +119,7 @@ class VectorIndex:
     @property
     def dimensions(self) -> int | None:
         """The width of the vectors, once there has been a matrix."""
-        return self._width
+        return self._ledger.width
 
     @property
     def ids(self) -> Ids:
@@ -142,16 +135,14 @@ class VectorIndex:
 
     def add(self, vectors: npt.ArrayLike, ids: Any = None) -> Ids:
         """Add the rows of a matrix, or one vector, and return their ids. A refused change changes nothing."""
-        matrix = as_matrix("the vectors", vectors, self._width, may_be_one=True)
-        ids, threads = None if ids is None else as_ids("ids", ids), thread_count(self._threads)
-        if matrix.shape == (0, 0):
-            return self._ledger.add(np.empty((0, 1)), ids, threads)
-        added, self._width = self._ledger.add(matrix, ids, threads), matrix.shape[1]
-        return added
+        matrix = as_matrix("the vectors", vectors, self.dimensions, may_be_one=True)
+        ids = None if ids is None else as_ids("ids", ids)
+        return self._ledger.add(matrix, ids, thread_count(self._threads))
 
     def remove(self, ids: Any) -> None:
-        """Remove items by id, or those of a subset. If an id is unknown, none is removed."""
-        self._ledger.remove(ids.ids if isinstance(ids, Subset) else as_ids("ids", ids))
+        """Remove items by id, or what is left of a subset. If an id is unknown, none is removed."""
+        is_subset = isinstance(ids, Subset)
+        self._ledger.remove(ids.ids if is_subset else as_ids("ids", ids), may_be_unknown=is_subset)
 
     def subset(self, chosen: Any) -> Subset:
         """Some ids, or a mask with one value for each item, made ready for `candidates` or `exclude`."""
@@ -160,7 +151,8 @@ class VectorIndex:
 
     def search(self, queries: npt.ArrayLike, k: int | None = None, **options: Unpack[ItemOptions]) -> Found:
         """The `k` (10) nearest items to each row of a matrix, or to one vector."""
-        items, matrix = self._ledger.now(), as_matrix("the queries", queries, self._width, may_be_one=True)
+        items, _, width = self._ledger.state()
+        matrix = as_matrix("the queries", queries, width, may_be_one=True)
         if not len(items):
             items = empty_items(matrix.shape[1] or 1, items.store.is_unit)
         rows = RowIndex(items.store, self._threads)

@@ -50,7 +50,7 @@ class Index(GensimCalls):
         ledger = Ledger(empty_items(1, is_unit=True))
         _add(ledger, as_words("words", words), as_matrix("vectors", vectors), thread_count(threads))
         items = ledger.now()
-        if not isinstance(vocabulary := items.keys[0], Vocabulary):
+        if not len(items) or not isinstance(vocabulary := items.keys[0], Vocabulary):
             raise InputError("An index needs at least one word")
         self.__setstate__((Embeddings(vocabulary, items.store), threads))
 
@@ -58,7 +58,7 @@ class Index(GensimCalls):
         return self._embeddings, self._threads
 
     def __len__(self) -> int:
-        return len(self._embeddings.store)
+        return len(self._held)
 
     def __repr__(self) -> str:
         return f"<Index {self._embeddings.name!r}: {len(self):,} words, {self.dimensions} dimensions>"
@@ -70,7 +70,7 @@ class Index(GensimCalls):
 
     @property
     def dimensions(self) -> int:
-        return self._embeddings.store.dimensions
+        return self._held.dimensions
 
     def vector(self, word: str) -> Floats:
         """A word's vector at its original length, to float32 rounding."""
@@ -82,12 +82,9 @@ class Index(GensimCalls):
 
     def add(self, words: str | Iterable[str], vectors: npt.ArrayLike) -> None:
         """Add new words after the others. A refused change changes nothing."""
-        listed = as_words("words", words)
+        listed, matrix = as_words("words", words), as_matrix("vectors", vectors, self.dimensions)
         with self._held.lock:
-            ledger = self._held.ledger()
-            _add(
-                ledger, listed, as_matrix("vectors", vectors, ledger.dimensions), thread_count(self._threads)
-            )
+            _add(self._held.ledger(), listed, matrix, thread_count(self._threads))
 
     def remove(self, words: str | Iterable[str]) -> None:
         """Remove exactly these spellings. Later words move up, so their `ids` change."""

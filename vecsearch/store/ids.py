@@ -23,6 +23,9 @@ class Numbers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Numbers, (self.values,)
 
+    def __len__(self) -> int:
+        return len(self.values)
+
     @cached_property
     def values(self) -> Ints:
         return self._values() if callable(self._values) else self._values

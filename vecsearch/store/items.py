@@ -92,7 +92,8 @@ class Items:
             _GROWTH * (ends[-1] - ends[kept - 1]), _FEWEST_ROWS
         ):
             kept -= 1
-        return _of_parts(parts[:kept] + ([_merged(parts[kept:])] if parts[kept:] else []))
+        rest = [part for part in parts[kept:] if not part.removed.all()]
+        return _of_parts(parts[:kept] + ([_merged(rest or parts[-1:])] if rest or not kept else []))
 
     def whole(self) -> "Items":
         """The same items in one segment, with no removed row. An approximate index does not come along."""
@@ -102,7 +103,6 @@ class Items:
 
 
 def _merged(parts: list[_Part]) -> _Part:
-    parts = [part for part in parts if not part.removed.all()] or parts[-1:]
     if len(parts) == 1 and not parts[0].removed.any():
         return parts[0]
     rows = [np.flatnonzero(~part.removed) for part in parts]
