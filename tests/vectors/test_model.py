@@ -29,13 +29,15 @@ class Machine(RuleBasedStateMachine):
     """
 
     metric = "cosine"
+    is_rescaled = False
+    """Whether the vectors were rebuilt from unit ones, so that they differ from the model's by rounding."""
 
     @initialize(seed=SEEDS)
     def start(self, seed):
         self.rng = np.random.default_rng(seed)
         self.folder = tempfile.TemporaryDirectory()
         self.width, self.has_strings = self.pick([1, 3, 8, 33]), self.pick([False, False, True])
-        self.index, self.is_exact = VectorIndex(metric=self.metric), self.metric != "cosine"
+        self.index = VectorIndex(metric=self.metric)
         self.model, self.next_id, self.gone, self.subsets, self.left_behind = {}, 0, [], [], None
         if self.pick([True, True, False]):
             self.add_some(self.pick([40, 150]))
@@ -144,8 +146,8 @@ class Machine(RuleBasedStateMachine):
         else:
             self.index.save(path := Path(tempfile.mkdtemp(dir=self.folder.name), "saved"))
             self.index = VectorIndex.load(path, None if way == "save" else way)
+            self.is_rescaled |= self.metric == "cosine" and way in ("dot", "l2")
             self.metric = self.metric if way == "save" else way
-            self.is_exact &= self.metric != "cosine"
 
     def chosen(self, may_be_gone):
         """Some items in one of the forms that a filter takes, and their ids."""
@@ -158,7 +160,9 @@ class Machine(RuleBasedStateMachine):
             self.subsets.append((self.index.subset(self.pick([ids, mask])), ids))
             return self.subsets[-1]
         if may_be_gone:
-            ids += [one for one in self.gone[-2:] if isinstance(one, str) == self.has_strings] * (form != "mask")
+            ids += [one for one in self.gone[-2:] if isinstance(one, str) == self.has_strings] * (
+                form != "mask"
+            )
         array = np.array(ids, object if self.has_strings else np.int64)
         return {"list": ids[::-1] + ids[:1], "array": array, "set": set(ids), "mask": mask}[form], ids
 
@@ -173,14 +177,18 @@ class Machine(RuleBasedStateMachine):
             pool = [self.chosen(name == "exclude") for _ in range(1 if way == "shared" else 3)]
             if way == "lists":
                 pool = [([one for one in ids if one in self.model], ids) for _, ids in pool]
-            masks = np.array([[one in ids for one in self.model] for ids in (set(ids) for _, ids in pool)], bool)
+            masks = np.array(
+                [[one in ids for one in self.model] for ids in (set(ids) for _, ids in pool)], bool
+            )
             picks = self.rng.integers(len(pool), size=count)
             options[name] = pool[0][0] if way == "shared" else [pool[n][0] for n in picks]
             allowed &= masks[picks] == (name == "candidates")
         return options, allowed
 
     def limits(self):
-        threshold = self.pick({"cosine": [-1, 0, 0.6, 1], "dot": [-4, 0, 9], "l2": [0, 2, 5.5, 15]}[self.metric])
+        threshold = self.pick(
+            {"cosine": [-1, 0, 0.6, 1], "dot": [-4, 0, 9], "l2": [0, 2, 5.5, 15]}[self.metric]
+        )
         k = self.pick([1, 1, 2, 3, 10, 1000])
         return self.pick([(k, None), (k, None), (None, None), (None, threshold), (k, threshold)])
 
@@ -196,7 +204,7 @@ class Machine(RuleBasedStateMachine):
         elif self.metric == "cosine":
             lengths = np.outer(np.linalg.norm(queries, axis=1), np.linalg.norm(matrix, axis=1))
             truth, allowed = truth / np.maximum(lengths, 0.5), allowed & (lengths > 0)
-        k = k or (10 if threshold is None else len(matrix))
+        k = k or (10 if threshold is None else len(matrix) + 1)
         floor = -np.inf if threshold is None else sign * threshold
         slack = 2e-6 if self.metric == "cosine" else 1e-4
         kinds = np.unique(matrix, axis=0, return_inverse=True)[1].ravel()
@@ -204,7 +212,7 @@ class Machine(RuleBasedStateMachine):
         for line, may, found, got in zip(truth, allowed, places, scores, strict=True):
             found, got = np.array(found, int), sign * np.array(got)
             assert (np.abs(got - line[found]) <= slack).all()
-            if self.is_exact:
+            if self.metric != "cosine" and not self.is_rescaled:
                 order = np.argsort(-line, kind="stable")
                 assert found.tolist() == order[(may & (line >= floor))[order]][:k].tolist()
                 continue
@@ -212,7 +220,8 @@ class Machine(RuleBasedStateMachine):
             assert (np.lexsort((found, -got)) == np.arange(len(found))).all()
             missed = np.setdiff1d(np.flatnonzero(may), found)
             assert (line[missed] <= (got[-1] if len(found) == k else floor) + slack).all()
-            assert not ((kinds[missed, None] == kinds[found]) & (missed[:, None] < found)).any()
+            passed_over = (kinds[missed, None] == kinds[found]) & (missed[:, None] < found)
+            assert self.is_rescaled or not passed_over.any()
 
     def places(self, lists):
         place = {one: n for n, one in enumerate(self.model)}
@@ -251,8 +260,13 @@ class Machine(RuleBasedStateMachine):
     def duplicates(self, seed):
         self.stir(seed)
         size = len(self.model)
-        k, threshold = self.pick([None, 1, 2]), self.pick({"cosine": [0.9, 1], "dot": [9], "l2": [0, 2]}[self.metric])
-        pairs = self.index.duplicates(threshold, k, engine=self.pick(list(ENGINES)))
+        k, threshold = (
+            self.pick([None, 1, 2]),
+            self.pick({"cosine": [0.9, 1], "dot": [9], "l2": [0, 2]}[self.metric]),
+        )
+        pairs = (copy.deepcopy(self.index) if k else self.index).duplicates(
+            threshold, k, engine=self.pick(list(ENGINES))
+        )
         first, second = np.array(self.places([pairs.first.tolist(), pairs.second.tolist()]), int)
         assert (np.diff(pairs.scores) * (1 if self.metric == "l2" else -1) >= 0).all()
         places, scores = ([flat[second == n] for n in range(size)] for flat in (first, pairs.scores))
@@ -266,7 +280,9 @@ class Machine(RuleBasedStateMachine):
 
     def holds(self, index, model):
         assert index.ids.tolist() == list(model)
-        np.testing.assert_allclose(index.vector(list(model)).ravel(), np.ravel(list(model.values())), rtol=1e-6)
+        np.testing.assert_allclose(
+            index.vector(list(model)).ravel(), np.ravel(list(model.values())), rtol=1e-6
+        )
 
     @invariant()
     def knows_its_ids(self):
@@ -283,4 +299,4 @@ def test_any_run_of_calls_agrees_with_the_model(metric, monkeypatch):
     monkeypatch.setattr(changes, "_MOST_WAITING_ROWS", 12)
     monkeypatch.setattr(rows, "_PAIRS_BATCH", 50)
     monkeypatch.setattr(Machine, "metric", metric)
-    run_state_machine_as_test(Machine, settings=settings(max_examples=12, stateful_step_count=30))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=15, stateful_step_count=30))

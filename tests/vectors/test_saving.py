@@ -29,7 +29,10 @@ def test_a_file_of_version_2_opens():
     assert (index.metric, index.dimensions, index.ids.tolist()) == ("l2", 2, [2**40, -7, 5])
     assert index.vector(index.ids).tolist() == [[3, 4], [0, 0], [-5, 12]]
     for engine in ENGINES:
-        assert index.search([0, 0], engine=engine).to_dict() == {"ids": [[-7, 2**40, 5]], "scores": [[0, 5, 13]]}
+        assert index.search([0, 0], engine=engine).to_dict() == {
+            "ids": [[-7, 2**40, 5]],
+            "scores": [[0, 5, 13]],
+        }
     assert index.add([1, 1]).tolist() == [2**41 + 1]
 
 
@@ -91,7 +94,9 @@ def calls(ids, folder):
     ]
 
 
-@pytest.mark.parametrize(("metric", "ids"), [("cosine", NAMES), ("dot", NAMES), ("l2", list(range(600)))], ids=METRICS)
+@pytest.mark.parametrize(
+    ("metric", "ids"), [("cosine", NAMES), ("dot", NAMES), ("l2", list(range(600)))], ids=METRICS
+)
 def test_damage_gives_an_error_or_the_right_answer(tmp_path, metric, ids):
     VectorIndex(VECTORS, metric, ids).save(path := tmp_path / "sound")
     sound = path.read_bytes()

@@ -59,7 +59,11 @@ def test_every_question_takes_l2(changed, engine):
         (index.nearest("unseen", 4, **options), SUBWORDS.vectors(["unseen"]), []),
         (index.search(matrix[-1], 4, **options), matrix[-1], []),
         (index.analogy([(a, b, c)], 4, **options), matrix[9] - matrix[0] + matrix[-1], [0, 9, -1]),
-        (index.combine([[(a, 0.5), c]], [[b]], 4, **options), matrix[0] / 2 + matrix[-1] - matrix[9], [0, 9, -1]),
+        (
+            index.combine([[(a, 0.5), c]], [[b]], 4, **options),
+            matrix[0] / 2 + matrix[-1] - matrix[9],
+            [0, 9, -1],
+        ),
     ]:
         check(found.ids, found.scores, query, left_out)
     graph = index.knn_graph(4, **options)

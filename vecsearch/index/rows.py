@@ -17,6 +17,7 @@ from vecsearch.search.approximate.indexes import KINDS
 from vecsearch.search.approximate.tuning import Tuning
 from vecsearch.search.engines.small import MOST_FLOATS
 from vecsearch.search.metrics import COSINE, L2, Metric
+from vecsearch.search.ranking import pairs_of, rank
 from vecsearch.search.request import Filter, Formula, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.screen.codes import row_codes
@@ -86,19 +87,17 @@ class RowIndex(NamedTuple):
         questions = Questions(np.ones(len(asked), np.bool_), batch)
         # Unit vectors and their lengths hold a vector only to rounding, which must not cost it its neighbours.
         if metric is COSINE and threshold is not None and threshold < 1:
-            rows, scores = self.answer(
-                questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed
-            )
-            return Hits(rows, np.maximum(scores, threshold))
+            hits = self.answer(questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed)
+            return _rounded(hits, hits.scores < threshold, threshold, metric)
         if metric is L2 and is_unit:
             radius = (
                 threshold
                 if threshold is None
                 else threshold + _RESCALING_ERROR * float(self.store.norms.max())
             )
-            rows, scores = self.answer(questions, wanted._replace(threshold=radius), allowed)
-            scores[scores <= _RESCALING_ERROR * self.store.norms[rows.values]] = 0
-            return Hits(rows, scores).only(scores <= (np.inf if threshold is None else threshold))
+            hits = self.answer(questions, wanted._replace(threshold=radius), allowed)
+            hits = _rounded(hits, hits.scores <= _RESCALING_ERROR * self.store.norms[hits.rows.values], 0, L2)
+            return hits if threshold is None else hits.only(hits.scores <= threshold)
         return self.answer(questions, wanted, allowed)
 
     def stored(self, rows: Ints, metric: Metric) -> Questions:
@@ -146,6 +145,15 @@ def refuse_cancelled(places: Ints, has_direction: Mask) -> None:
         raise InputError(
             f"Query {places[has_direction.argmin()]} is all zeros, or its terms cancel each other out"
         )
+
+
+def _rounded(hits: Hits, which: Mask, score: float, metric: Metric) -> Hits:
+    """Give some hits this score. They then tie, so they go in row order."""
+    if not which.any():
+        return hits
+    scores, sign = np.where(which, np.float32(score), hits.scores), -1 if metric.is_distance else 1
+    rows, scores = rank([pairs_of(Hits(hits.rows, sign * scores))], len(hits.rows.lengths), None)
+    return Hits(rows, sign * scores)
 
 
 def _share_of(progress: Progress, start: int, stop: int, total: int) -> Progress:
