@@ -31,7 +31,7 @@ def path_under(**variables):
 
 @pytest.mark.parametrize("path", TARGETS)
 def test_the_contract_holds_on_lesser_processors(path):
-    lesser = [kernel.name for kernel in all_kernels() if kernel.needs < active_kernel().needs]
+    lesser = [kernel.name for kernel in all_kernels()[all_kernels().index(active_kernel()) + 1 :]]
     if path not in lesser or platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("this processor has no better path")
     assert path_under(**TARGETS[path]) == path
