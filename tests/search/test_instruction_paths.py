@@ -14,7 +14,8 @@ TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "blas": {"NUMBA_CPU_NAME": "generic"},
 }
-CONTRACT = [str(Path(__file__).with_name(name)) for name in ("test_engines.py", "test_bounds.py")]
+FILES = ("search/test_engines.py", "search/test_bounds.py", "vectors/test_model.py")
+CONTRACT = [str(Path(__file__).parents[1] / name) for name in FILES]
 
 
 def run(*arguments, **variables):
@@ -30,7 +31,7 @@ def path_under(**variables):
 
 @pytest.mark.parametrize("path", TARGETS)
 def test_the_contract_holds_on_lesser_processors(path):
-    lesser = [kernel.name for kernel in all_kernels() if kernel.needs < active_kernel().needs]
+    lesser = [kernel.name for kernel in all_kernels()[all_kernels().index(active_kernel()) + 1 :]]
     if path not in lesser or platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("this processor has no better path")
     assert path_under(**TARGETS[path]) == path
