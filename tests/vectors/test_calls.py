@@ -234,20 +234,19 @@ def test_too_many_pairs_are_refused_and_k_keeps_the_groups(monkeypatch):
     assert index.duplicates(0, k=1).to_dict()["groups"] == [list(range(300))]
 
 
-@pytest.mark.xfail(reason="Job.ban_copies ignores the lists")
 def test_a_querys_own_candidates_may_be_late_copies():
     index = VectorIndex(np.ones((5, 3)), "l2")
     index.duplicates(0, k=1)
     assert index.search(np.ones((2, 3)), 1, candidates=[[3], [4]]).ids.tolist() == [[3], [4]]
 
 
-@pytest.mark.xfail(reason="Metric.prepared counts removed rows")
-def test_a_removed_vector_no_longer_limits_the_scores():
-    index = VectorIndex(np.vstack((SMALL, SMALL, [1e20, 0, 0])), "l2")
-    with pytest.raises(InputError, match="too large"):
-        index.search(SMALL, 1)
-    index.remove(8)
-    assert index.search(SMALL, 1).ids.tolist() == [[0], [1], [2], [3]]
+@pytest.mark.parametrize(("metric", "score"), [("l2", 1.8e18), ("dot", -8.1e35)])
+def test_a_vector_that_no_search_could_score_is_refused_when_it_is_added(metric, score):
+    index = VectorIndex([[9e17, 0]], metric)
+    with pytest.raises(InputError, match=r"2 \(row 1\) is too large"):
+        index.add([[1, 1], [1e20, 0]])
+    assert len(index) == 1
+    assert index.search([[-9e17, 0]], 1).scores[0, 0] == pytest.approx(score)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

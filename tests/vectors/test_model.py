@@ -264,9 +264,7 @@ class Machine(RuleBasedStateMachine):
             self.pick([None, 1, 2]),
             self.pick({"cosine": [0.9, 1], "dot": [9], "l2": [0, 2]}[self.metric]),
         )
-        pairs = (copy.deepcopy(self.index) if k else self.index).duplicates(
-            threshold, k, engine=self.pick(list(ENGINES))
-        )
+        pairs = self.index.duplicates(threshold, k, engine=self.pick(list(ENGINES)))
         first, second = np.array(self.places([pairs.first.tolist(), pairs.second.tolist()]), int)
         assert (np.diff(pairs.scores) * (1 if self.metric == "l2" else -1) >= 0).all()
         places, scores = ([flat[second == n] for n in range(size)] for flat in (first, pairs.scores))

@@ -15,6 +15,8 @@ from vecsearch.store.items import Items
 from vecsearch.store.segment import MAX_ROWS, Segment
 from vecsearch.store.snapshot import Store
 
+MAX_LENGTH = 1e18
+"""Of a vector that is held as it was given. Two such still have a squared distance that float32 can hold."""
 _MOST_WAITING_ROWS = 1024
 _LARGEST_ID = 2**63 - 1
 
@@ -92,6 +94,12 @@ class Ledger:
                 row = int(np.isfinite(segment.norms).argmin())
                 raise InputError(
                     f"The vector of {ids.item(row)!r:.200} (row {row}) holds NaN or infinity as float32"
+                )
+            if not segment.is_unit and segment.longest > MAX_LENGTH:
+                row = int(segment.norms.argmax())
+                raise InputError(
+                    f"The vector of {ids.item(row)!r:.200} (row {row}) is too large: "
+                    f"under dot and l2, the limit is a length of {MAX_LENGTH:g}"
                 )
             if not is_counted:
                 self._refuse_taken(ids, keys)

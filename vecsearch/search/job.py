@@ -24,7 +24,8 @@ class Job:
     def __init__(self, segment: Segment, request: Request, threads: int = 1) -> None:
         """`request` comes from `Request.for_segment`."""
         self.segment, self.threads = segment, threads
-        self.queries, self.k, (stop, self.banned, self.excluded, self.before, _), self.metric, floor = request
+        self.queries, self.k, allowed, self.metric, floor = request
+        stop, self.banned, self.excluded, self.before, listed = allowed
         self.stop, self.linear = stop or 0, self.queries.formula is Formula.SUM
         self.floor: Floats = np.empty(len(self.queries), np.float32)
         self.floor[:] = LOWEST if floor is None else np.clip(floor, LOWEST, -LOWEST)
@@ -34,7 +35,7 @@ class Job:
             self.floor[self.sum_lengths == 0] = np.inf
         if self.metric.takes_directions:  # Nothing to work out, and a small job saves a tenth of its time.
             self.frame, self.probes = _PLAIN, Probes(self.vectors)
-        if "earlier_copies" in vars(segment):
+        if listed is None and "earlier_copies" in vars(segment):
             self.ban_copies()
 
     def __len__(self) -> int:
