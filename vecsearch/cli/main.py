@@ -17,10 +17,11 @@ from vecsearch.errors import VecsearchError
 # Command -> its module in this package. Those modules import the library inside their commands, so that
 # `--help` needs neither NumPy nor FAISS.
 COMMANDS = {
-    "analogies": "analogies",
-    "pairs": "pairs",
-    "sts": "sts",
-    "report": "report",
+    "analogies": "scores.analogies",
+    "pairs": "scores.pairs",
+    "sts": "scores.sts",
+    "report": "scores.report",
+    "search": "search",
     "nearest": "query",
     "analogy": "query",
     "encode": "sentences",
@@ -97,4 +98,4 @@ class _Notes(logging.Handler):
 )
 @click.version_option(package_name="vecsearch")
 def main() -> None:
-    """Fast, exact search and evaluation for word vectors."""
+    """Fast, exact search and evaluation for word vectors and other embeddings."""

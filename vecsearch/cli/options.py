@@ -14,6 +14,8 @@ from vecsearch.cli.output import note, progress_bar
 from vecsearch.errors import InputError
 
 if TYPE_CHECKING:
+    from vecsearch.formats.matrix_files.choice import MatrixFile
+    from vecsearch.index.vectors import VectorIndex
     from vecsearch.index.words import Index
 
 Command = Callable[..., None]
@@ -41,6 +43,36 @@ class Source:
             return load(self.path, progress=progress, **self.keywords)
 
 
+def _is_saved(path: str) -> bool:
+    from vecsearch.formats.matrix_files import kinds
+
+    return os.path.isfile(path) and kinds.kind_of(path)[0] == kinds.SAVED  # noqa: PTH113 (Path.is_file can raise)
+
+
+def read_matrix(path: str, ids: str | None = None, query_width: int | None = None) -> "MatrixFile":
+    from vecsearch.formats import matrix_files
+    from vecsearch.formats.matrix_files.choice import MatrixFile
+
+    if _is_saved(path):
+        index = load_items(path, None, ids, None)
+        return MatrixFile(index.vector(index.ids), index.ids, index.metric)
+    with progress_bar(f"Reading {path}") as progress:
+        return matrix_files.read(path, ids, progress, query_width)
+
+
+def load_items(
+    path: str, metric: str | None, ids: str | None, threads: int | None, limit: int | None = None
+) -> "VectorIndex":
+    from vecsearch.index.vectors import VectorIndex
+
+    if limit is None and _is_saved(path):
+        return VectorIndex.load(path, metric, ids, threads=threads)
+    vectors, own_ids, own_metric = read_matrix(path, ids)
+    if limit is not None:
+        vectors, own_ids = vectors[:limit], None if own_ids is None else own_ids[:limit]
+    return VectorIndex(vectors, metric or own_metric or "cosine", own_ids, threads=threads)
+
+
 def stacked(*options: Decorator) -> Decorator:
     """One decorator for all these, which the help lists in this order."""
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
@@ -60,6 +92,16 @@ def choice_option(name: str, text: str, *choices: str) -> Decorator:
 
 
 threads_option = count_option("--threads", "Threads to use.  [default: all processors]")
+matrix_options = stacked(
+    click.option(
+        "--metric",
+        type=click.Choice(["cosine", "dot", "l2"], case_sensitive=False),
+        help="How to score.  [default: the file's own, or cosine]",
+    ),
+    click.option(
+        "--ids", metavar="FILE_OR_COLUMN", help="The items' ids: a column or an array, or a file of them."
+    ),
+)
 _LOAD_OPTIONS = {
     "limit": count_option("--limit", "Read only the first N words."),
     "threads": threads_option,

@@ -124,8 +124,7 @@ def _answer(
     if path is None:
         batches: Iterable[Batch] = [{at: words[at : at + width] for at in range(0, len(words), width)}]
     else:
-        each = options["k"] or (1 if options["threshold"] is None else _RESULTS_OF_A_THRESHOLD)
-        batches = _batches(path, encoding, width, min(_BATCH_QUERIES, max(_BATCH_RESULTS // each, 1)))
+        batches = _batches(path, encoding, width, batch_size(options["k"], options["threshold"]))
     done = skipped = 0
     with nullcontext() if sys.stdout.isatty() else progress_bar("Searching") as progress:
         for batch in batches:
@@ -144,6 +143,12 @@ def _answer(
                 progress(done, 0)
     if skipped:
         note(f"Skipped {skipped:,} of {done:,} queries, for a word with no vector.")
+
+
+def batch_size(k: int | None, threshold: float | None) -> int:
+    """The queries to answer at a time, so that their results take little memory."""
+    each = k or (1 if threshold is None else _RESULTS_OF_A_THRESHOLD)
+    return min(_BATCH_QUERIES, max(_BATCH_RESULTS // each, 1))
 
 
 def _input_path(words: Words, width: int, file: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """`vecsearch index`, `info` and `export`: saving, describing and converting vectors."""
 
 import functools
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from vecsearch.cli.options import (
     Command,
     Source,
     json_option,
+    load_items,
+    matrix_options,
     note_misleading_name,
     refuse_overwrite,
     vectors_option,
@@ -19,6 +22,8 @@ from vecsearch.cli.output import note, print_json, print_table, progress_bar
 from vecsearch.errors import InputError
 
 if TYPE_CHECKING:
+    from vecsearch.index.vectors import VectorIndex
+    from vecsearch.index.words import Index
     from vecsearch.store.embeddings import Embeddings
 
 
@@ -32,6 +37,31 @@ def _source_argument(command: Command) -> Command:
         command(source=source if path is None else replace(source, path=path), **given)
 
     return click.argument("path", required=False, metavar="[SOURCE]")(vectors_option(gather))
+
+
+def _load(source: Source, metric: str | None, ids: str | None) -> "Index | VectorIndex":
+    """Word vectors as such, unless they are given a metric or ids."""
+    from vecsearch.formats.npy import WordlessError
+    from vecsearch.text.streams import locate
+
+    path, keywords = source.path, source.keywords
+    for_words = (
+        keywords["word_list"]
+        or keywords["documents"]
+        or keywords["allow_pickle"]
+        or keywords["encoding"] != "utf-8"
+    )
+    if metric is None and ids is None:
+        try:
+            return source.load()
+        except WordlessError:
+            if for_words or not os.path.isfile(locate(path or "")[0]):  # noqa: PTH113 (a pipe is used up)
+                raise
+    if path is None or for_words:
+        raise click.UsageError(
+            "--metric and --ids need a SOURCE, and none of the options that are for words."
+        )
+    return load_items(path, metric, ids, keywords["threads"], keywords["limit"])
 
 
 _output_option = click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
@@ -48,27 +78,35 @@ _output_option = click.option("-o", "--output", required=True, metavar="FILE", h
 @click.option(
     "--recall",
     type=click.FloatRange(0, 1, min_open=True),
-    help="The share of the true k nearest words that it must find.  [default: 0.95]",
+    help="The share of the true k nearest items that it must find.  [default: 0.95]",
 )
 @click.option("-k", type=click.IntRange(1), help="The k at which that recall holds.  [default: 10]")
+@matrix_options
 @_source_argument
 @json_option
 def index(
     source: Source,
+    metric: str | None,
+    ids: str | None,
     output: str,
     approximate: tuple[str, ...],
     recall: float | None,
     k: int | None,
     as_json: bool,
 ) -> None:
-    """Save vectors as an index that opens in milliseconds."""
+    """Save vectors as an index that opens in milliseconds.
+
+    Word vectors give an index of words. Any other matrix, and any file with --metric or --ids, gives one for
+    vecsearch search.
+    """
+    from vecsearch.index.vectors import VectorIndex
     from vecsearch.index.words import contents
 
     if (recall or k) and not approximate:
         raise click.UsageError("--recall and -k need --approximate.")
-    refuse_overwrite(output, source.path)
+    refuse_overwrite(output, source.path, ids)
     note_misleading_name(output)
-    loaded = source.load()
+    loaded = _load(source, metric, ids)
     tunings = []
     for kind in dict.fromkeys(approximate):
         with progress_bar(f"Building {kind}") as progress:
@@ -77,30 +115,69 @@ def index(
         tunings.append(tuning.to_dict())
     with progress_bar(f"Writing {output}") as progress:
         loaded.save(output, progress=progress)
-    _report_written(contents(loaded), [Path(output)], as_json, approximate=tunings)
+    if not isinstance(loaded, VectorIndex):
+        _report_written(contents(loaded), [Path(output)], as_json, approximate=tunings)
+    elif as_json:
+        print_json([{"files": [output], **_sizes(loaded), "approximate": tunings}])
+    else:
+        note(
+            f"Wrote {len(loaded):,} vectors of {loaded.dimensions} dimensions, for {loaded.metric}, to {output}"
+        )
 
 
 @click.command()
 @click.option("--verify", is_flag=True, help="Check every byte of a saved index against its checksums.")
+@matrix_options
 @_source_argument
 @json_option
-def info(source: Source, verify: bool, as_json: bool) -> None:
+def info(source: Source, metric: str | None, ids: str | None, verify: bool, as_json: bool) -> None:
     """Describe a file of vectors or a saved index."""
+    from vecsearch.index.vectors import VectorIndex
     from vecsearch.index.words import contents
 
-    embeddings = contents(source.load())
+    loaded = _load(source, metric, ids)
+    if isinstance(loaded, VectorIndex):
+        facts, origin = _describe_items(loaded, str(source.path))
+    else:
+        facts, origin = _describe(contents(loaded)), contents(loaded).origin
     if verify:
-        if embeddings.origin is None:
+        if origin is None:
             raise InputError(
-                f"{embeddings.name} has no checksums: --verify is for the files of vecsearch index."
+                f"{facts['vectors']} has no checksums: --verify is for the files of vecsearch index."
             )
-        embeddings.origin.verify()
-    facts = _describe(embeddings) | {"verified": verify}
+        origin.verify()
+    facts["verified"] = verify
     if as_json:
         print_json([facts])
         return
     rows = [(key.replace("_", " ").capitalize(), _as_text(value)) for key, value in facts.items()]
     print_table(rows[0], rows[1:], text_columns=2)
+
+
+def _sizes(index: "VectorIndex") -> dict[str, Any]:
+    return {"items": len(index), "dimensions": index.dimensions or 0, "metric": index.metric}
+
+
+def _describe_items(index: "VectorIndex", path: str) -> tuple[dict[str, Any], Any]:
+    """The facts, and the file if it has checksums."""
+    from vecsearch.formats import saved
+    from vecsearch.formats.matrix_files import kinds
+    from vecsearch.text.streams import open_stream
+
+    kind, file, attachments = "pipe" if kinds.is_piped(path) else kinds.kind_of(path)[0], None, []
+    if kind == kinds.SAVED:
+        with open_stream(path) as stream:
+            file = saved.mapped(stream, path)
+        attachments = list(saved.read_segment(file).attachments)
+    facts = {
+        "vectors": path,
+        "format": kind,
+        **_sizes(index),
+        "first_ids": index.ids[:8].tolist(),
+        "matrix_bytes": 4 * len(index) * (index.dimensions or 0),
+        "attachments": attachments,
+    }
+    return facts, file
 
 
 def _describe(embeddings: "Embeddings") -> dict[str, Any]:
@@ -128,7 +205,7 @@ def _as_text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
-        return "  ".join(value) or "none"
+        return "  ".join(map(str, value)) or "none"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

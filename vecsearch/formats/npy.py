@@ -21,8 +21,20 @@ from vecsearch.text.streams import Stream
 
 MAGIC = b"\x93NUMPY"
 NAME_THE_LIST = "Name the list of its words, one a line, with --word-list (word_list= in Python)."
+SEARCH_IT = "To search vectors that need no words, use vecsearch search (VectorIndex.load in Python)."
 
 _MAX_HEADER = 2**16
+
+
+class WordlessError(InputError):
+    """A file has vectors, but no words for them."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} {SEARCH_IT}"
+
+
+class _NoWordListError(WordlessError, MissingFileError):
+    pass
 
 
 def word_list_of(path: PathLike) -> Path:
@@ -32,7 +44,10 @@ def word_list_of(path: PathLike) -> Path:
 
 
 def read(stream: Stream, request: Request) -> Embeddings:
-    (rows, dimensions), by_column, dtype = _read_header(stream)
+    shape, by_column, dtype = read_header(stream)
+    if len(shape) != 2 or dtype.kind not in "fiu":
+        raise InputError(f"{stream.name} must be a matrix of real numbers, but is {dtype} of shape {shape}")
+    rows, dimensions = shape
     wanted = request.wanted(rows)
     check_shape(request.name, wanted, dimensions)
     vocabulary = listed_words(request.word_list or word_list_of(stream.name), rows, request)
@@ -48,7 +63,7 @@ def read(stream: Stream, request: Request) -> Embeddings:
     return embeddings
 
 
-def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     head = io.BytesIO(stream.peek(_MAX_HEADER))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -56,8 +71,6 @@ def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
             shape, by_column, dtype = (read_array_header_1_0 if is_first else read_array_header_2_0)(head)
     except Exception as error:  # The header is Python source, and its parsers have many errors.
         raise InputError(f"{stream.name} has a damaged .npy header: {str(error)[:200]}") from None
-    if len(shape) != 2 or dtype.kind not in "fiu":
-        raise InputError(f"{stream.name} must be a matrix of real numbers, but is {dtype} of shape {shape}")
     stream.read(head.tell())
     return shape, by_column, dtype
 
@@ -67,7 +80,8 @@ def listed_words(path: PathLike, rows: int, request: Request) -> Vocabulary:
     try:  # Latin-1 gives the bytes back, so that `decode_words` treats them as it does all words.
         text = "".join(text_pieces(path, "latin-1", nuls=STRAY_NULS, remedy=SAVE_AS_UTF8)).encode("latin-1")
     except MissingFileError as error:
-        raise MissingFileError(f"{request.name} needs its words. {error}. {NAME_THE_LIST}") from None
+        kind = _NoWordListError if request.word_list is None else MissingFileError
+        raise kind(f"{request.name} needs its words. {error}. {NAME_THE_LIST}") from None
     lines = [line for line in text.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip(b" \t")]
     if len(lines) == rows + 1 and b"\t" in lines[0].strip():  # TensorBoard's columns, under their names.
         lines = [line.partition(b"\t")[0] for line in lines[1:]]

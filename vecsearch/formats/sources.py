@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from vecsearch.errors import InputError, MissingFileError
+from vecsearch.errors import InputError, MissingFileError, VecsearchError
 from vecsearch.formats import container, fasttext, gensim_models, npy, saved
 from vecsearch.formats.records.detection import OWN_WORDS, choose_layout
 from vecsearch.formats.records.reader import read_records
@@ -29,7 +29,15 @@ def read(source: str | None, request: Request) -> Embeddings:
 
         _refuse_foreign_options(request)
         return token_tables.read(source, request)
-    return _read_file(source, request)
+    try:
+        return _read_file(source, request)
+    except VecsearchError as error:
+        from vecsearch.formats.matrix_files import kinds
+
+        if isinstance(error, npy.WordlessError) or not (kind := kinds.lacks_words(source)):
+            raise
+        hint = " For a model's tokens, name its folder." * (kind == kinds.SAFETENSORS)
+        raise npy.WordlessError(f"{request.name} has vectors without words ({kind}).{hint}") from None
 
 
 def _read_file(path: str | Path, request: Request) -> Embeddings:
@@ -64,7 +72,6 @@ def files_behind(source: str | Path | None) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112
         kinds = ("*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
         return [path, *(file for kind in kinds for depth in ("", "0_*/") for file in path.glob(depth + kind))]
-    words = [npy.word_list_of(path)] if ".npy" in path.name else []
     stem = glob.escape(path.name)
     arrays = [file for kind in ("vectors", "syn") for file in path.parent.glob(f"{stem}.*{kind}*.np[yz]")]
-    return [path, *words, *arrays]
+    return [path, npy.word_list_of(path), *arrays]

@@ -23,8 +23,8 @@ _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|wte|embed_tokens|shared|embed_in|tok_embeddings|token_embedding)\.weight"
     r"|embeddings|embedding\.weight"
 )
-_NUMBER_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1"}
-_ROW_TYPES = {"I64": "<i8", "I32": "<i4", "I16": "<i2", "U64": "<u8", "U32": "<u4"}
+NUMBER_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1"}
+ROW_TYPES = {"I64": "<i8", "I32": "<i4", "I16": "<i2", "U64": "<u8", "U32": "<u4"}
 _MAX_HEADER = 10**8
 _LENGTH_BYTES = 8
 _MOST_TOKENS_WITHOUT_ROWS = 1000  # A few added ones are common.
@@ -72,10 +72,10 @@ def read(source: str, request: Request) -> Embeddings:
 
     def vectors(tokens: slice) -> Tensor:
         """In model2vec, a token's vector is table[mapping[id]] * weights[id]."""
-        block = _widened(table[tokens if mapping is None else mapping[tokens, 0]])
+        block = widened(table[tokens if mapping is None else mapping[tokens, 0]])
         if request.progress is not None:
             request.progress(tokens.stop, len(words))
-        return block if weights is None else block * _widened(weights[tokens]).astype(np.float64)
+        return block if weights is None else block * widened(weights[tokens]).astype(np.float64)
 
     blocks = map(vectors, block_slices(len(words), table.shape[1]))
     return assemble_blocks(
@@ -83,9 +83,10 @@ def read(source: str, request: Request) -> Embeddings:
     )
 
 
-def _widened(block: Tensor) -> Tensor:
+def widened(block: Tensor) -> Tensor:
     """NumPy has no bfloat16, which is the upper half of a float32."""
-    return (block.astype(np.uint32) << 16).view(np.float32) if block.dtype == _NUMBER_TYPES["BF16"] else block
+    is_half = block.dtype == NUMBER_TYPES["BF16"]
+    return np.left_shift(block, 16, dtype=np.uint32).view(np.float32) if is_half else block
 
 
 @contextmanager
@@ -114,24 +115,36 @@ def _shard_with_table(listing: Path) -> str:
         return Path(shards[_table_name(shards, listing)]).name[:200]
 
 
+def open_tensors(path: Path) -> tuple[Any, Tensor]:
+    """The directory of a safetensors file, and a map of its data. The library would copy, and has no bfloat16."""
+    length, rest = np.split(np.asarray(np.memmap(path, mode="r")), [_LENGTH_BYTES])
+    header, data = np.split(rest, [min(int.from_bytes(length.data, "little"), _MAX_HEADER)])
+    return json.loads(header.tobytes()), data
+
+
+def map_tensor(file: str, name: str, tensors: Any, data: Tensor, types: dict[str, str]) -> Tensor:
+    kind, (start, stop), shape = (tensors[name][key] for key in ("dtype", "data_offsets", "shape"))
+    if kind not in types:
+        raise InputError(f"{file} stores {name} as {kind[:20]}. These can be read: {', '.join(types)}")
+    if stop > len(data):
+        raise ValueError(f"{name} lacks its last {stop - len(data):,} bytes")
+    return data[start:stop].view(types[kind]).reshape(shape)
+
+
 def _map_tensors(path: Path) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The table, and model2vec's mapping and weights as single columns."""
 
     def locate(name: str, types: dict[str, str]) -> Tensor:
-        kind, (start, stop), shape = (tensors[name][key] for key in ("dtype", "data_offsets", "shape"))
-        if kind not in types:
-            raise InputError(f"{path} stores {name} as {kind[:20]}. These can be read: {', '.join(types)}")
+        shape = tensors[name]["shape"]
         rows, dimensions = (*shape, 1) if name in ("mapping", "weights") else shape
         check_shape(str(path), rows, dimensions)
-        return data[start:stop].view(types[kind]).reshape(rows, dimensions)
+        return map_tensor(str(path), name, tensors, data, types).reshape(rows, dimensions)
 
     with _parsing(path):
-        length, rest = np.split(np.asarray(np.memmap(path, mode="r")), [_LENGTH_BYTES])
-        header, data = np.split(rest, [min(int.from_bytes(length.data, "little"), _MAX_HEADER)])
-        tensors = json.loads(header.tobytes())
-        table = locate(_table_name(tensors, path), _NUMBER_TYPES)
-        mapping = locate("mapping", _ROW_TYPES) if "mapping" in tensors else None
-        weights = locate("weights", _NUMBER_TYPES) if "weights" in tensors else None
+        tensors, data = open_tensors(path)
+        table = locate(_table_name(tensors, path), NUMBER_TYPES)
+        mapping = locate("mapping", ROW_TYPES) if "mapping" in tensors else None
+        weights = locate("weights", NUMBER_TYPES) if "weights" in tensors else None
     if weights is not None and len(weights) != (tokens := len(table if mapping is None else mapping)):
         raise InputError(f"{path} is damaged: it has {len(weights):,} weights for {tokens:,} tokens")
     if mapping is not None and not 0 <= mapping.min() <= mapping.max() < len(table):

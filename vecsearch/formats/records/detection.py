@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import quoted
-from vecsearch.formats.npy import NAME_THE_LIST
+from vecsearch.formats.npy import NAME_THE_LIST, WordlessError
 from vecsearch.formats.records import text_rows
 from vecsearch.formats.records.binary_rows import BinaryLayout
 from vecsearch.formats.records.reader import Layout
@@ -50,7 +50,9 @@ def choose_layout(stream: Stream, request: Request) -> Layout:
     if numeric <= len(lines) and _is_binary(body, lines, rows, dimensions):
         return BinaryLayout(rows, dimensions)
     if len(lines) > 1 and all(len(fields_of(line)) == dimensions for line in lines) and _is_matrix(lines):
-        raise InputError(f"{request.name} is a matrix without words. Remove its first line. {NAME_THE_LIST}")
+        raise WordlessError(
+            f"{request.name} is a matrix without words. Remove its first line. {NAME_THE_LIST}"
+        )
     layout = TextLayout(stream, request, lines, dimensions)
     layout.format, layout.promised, layout.first_place = "word2vec text", rows, first
     return layout
@@ -67,7 +69,7 @@ def _headerless(stream: Stream, request: Request, head: bytes, raw: list[bytes])
         delimiter = delimiter or ("\t" if b"\t" in raw[0] else " ")
         names, *lines = (untabled(line, delimiter) for line in raw)
         if delimiter != " " and names.rstrip().count(b"\t") > dimensions:
-            raise InputError(f"{request.name} has two columns before its numbers. Keep only the words.")
+            raise WordlessError(f"{request.name} has two columns before its numbers. Keep only the words.")
     lines = [line for line in lines if fields_of(line)]
     dimensions = count_dimensions(lines)
     known = describe(head, text_too=not count_dimensions(lines[:1]))
@@ -80,7 +82,7 @@ def _headerless(stream: Stream, request: Request, head: bytes, raw: list[bytes])
         if wordless and not all(field.isdigit() for line in lines for field in fields_of(line)):
             raise InputError(f"{request.name} {OWN_WORDS}")
     elif not wordless:
-        raise InputError(
+        raise WordlessError(
             f"{request.name} seems to be a matrix without words. {NAME_THE_LIST} "
             "If the first numbers are the words, add a header line: ROWS DIMENSIONS."
         )

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from vecsearch.cli.analogies import analogy_contests, protocol_options
 from vecsearch.cli.options import Source, many_vectors_option
 from vecsearch.cli.output import note, say
-from vecsearch.cli.pairs import pair_contests
-from vecsearch.cli.scoring import Run
+from vecsearch.cli.scores.analogies import analogy_contests, protocol_options
+from vecsearch.cli.scores.pairs import pair_contests
+from vecsearch.cli.scores.scoring import Run
 from vecsearch.evaluation.names import without_folders
 from vecsearch.evaluation.report.summaries import Contest
 

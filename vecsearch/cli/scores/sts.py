@@ -7,7 +7,7 @@ import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
 from vecsearch.cli.output import print_json, say
-from vecsearch.cli.scoring import Run, print_grid
+from vecsearch.cli.scores.scoring import Run, print_grid
 from vecsearch.cli.sentences_options import Design, encoder_options
 from vecsearch.evaluation.report.summaries import sts_figures
 

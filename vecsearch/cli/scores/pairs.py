@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from vecsearch.cli.options import Source, json_option, many_vectors_option
-from vecsearch.cli.scoring import Run, matching_options, print_grid
+from vecsearch.cli.scores.scoring import Run, matching_options, print_grid
 from vecsearch.evaluation.report.summaries import Contest, pair_figures, summary_grid
 
 

@@ -8,7 +8,7 @@ import click
 
 from vecsearch.cli.options import Source, engine_option, json_option, many_vectors_option, stacked
 from vecsearch.cli.output import progress_bar, say
-from vecsearch.cli.scoring import Run, matching_options, print_grid
+from vecsearch.cli.scores.scoring import Run, matching_options, print_grid
 from vecsearch.evaluation.report.summaries import Contest, analogy_figures, sections_grid, summary_grid
 
 if TYPE_CHECKING:

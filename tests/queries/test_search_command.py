@@ -1,0 +1,139 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vecsearch import VectorIndex, load
+from vecsearch.cli import query
+
+X, Q = np.split(np.random.default_rng(0).normal(size=(307, 6)).astype(np.float32), [300])
+X64, Q64 = X.astype(float), Q.astype(float)
+SCORES = {
+    "dot": Q64 @ X64.T,
+    "cosine": Q64 @ X64.T / np.outer(np.linalg.norm(Q64, axis=1), np.linalg.norm(X64, axis=1)),
+    "l2": np.linalg.norm(Q64[:, None] - X64, axis=2),
+}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(query, "_BATCH_QUERIES", 3)
+    np.save("x.npy", X)
+    np.save("q.npy", Q)
+    Path("ids.txt").write_text("".join(f"={row}\n" for row in range(len(X))))
+
+
+def best(metric, k):
+    rows = (SCORES[metric] * (1 if metric == "l2" else -1)).argsort()[:, :k]
+    return rows, np.take_along_axis(SCORES[metric], rows, 1)
+
+
+def records(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("metric", SCORES)
+def test_search_a_matrix_and_its_saved_index(cli, metric):
+    assert (
+        records(cli("index", "x.npy", "-o", "saved", "--metric", metric, "--json").stdout)[0]["items"] == 300
+    )
+    rows, scores = best(metric, 4)
+    for source in ["x.npy", "--metric", metric], ["saved"]:
+        found = records(cli("search", "q.npy", "-v", *source, "-k", 4, "--json").stdout)
+        assert [(one["query"], one["ids"]) for one in found] == list(enumerate(rows.tolist()))
+        np.testing.assert_allclose([one["scores"] for one in found], scores, rtol=1e-5)
+
+
+def test_output_files(cli):
+    rows, scores = best("cosine", 2)
+    names = [[f"={row}" for row in some] for some in rows]
+    for name in "out.jsonl", "out.csv", "out.npz":
+        assert cli("search", "q.npy", "-v", "x.npy", "--ids", "ids.txt", "-k", 2, "-o", name).stdout == ""
+    assert [one["ids"] for one in records(Path("out.jsonl").read_text())] == names
+    table = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert [one["id"] for one in table] == [f"'={row}" for row in rows.ravel()]
+    np.testing.assert_allclose([float(one["score"]) for one in table], scores.ravel(), rtol=1e-5)
+    with np.load("out.npz") as arrays:
+        assert arrays["ids"].tolist() == names
+        np.testing.assert_allclose(arrays["scores"], scores, rtol=1e-5)
+
+
+def test_a_radius(cli):
+    cli("search", "q.npy", "-v", "x.npy", "--metric", "l2", "--threshold", 1.5, "-o", "out.npz")
+    with np.load("out.npz") as arrays:
+        found = np.split(arrays["ids"], arrays["offsets"][1:-1])
+    assert [sorted(ids) for ids in found] == [np.flatnonzero(one <= 1.5).tolist() for one in SCORES["l2"]]
+
+
+def test_piped_queries_keep_their_names(cli):
+    Path("m.csv").write_text("id,x,y\n10,3,4\n20,0,1\n")
+    result = cli("search", "-", "-v", "m.csv", "--metric", "l2", input="origin,0,0\n")
+    assert result.stdout == "origin\t20\t1.0000\norigin\t10\t5.0000\n"
+
+
+@pytest.mark.parametrize(
+    ("queries", "more", "message"),
+    [
+        (np.vstack([Q, np.zeros(6)]), [], "row 7 is all zeros"),
+        (np.vstack([Q, np.full(6, np.nan)]), ["-o", "out.csv"], "row 7 holds NaN"),
+        (Q[:, :5], [], "has 5 numbers, but the index has 6"),
+        (Q, ["-o", "out.csv", "--engine", "ivf"], "ivf"),
+        (Q, ["-o", "out.csv", "--ids", "./out.csv"], "is an input"),
+        (Q, ["-o", "out.xlsx"], ".jsonl, .csv or .npz"),
+    ],
+)
+def test_a_refusal_writes_nothing(cli, queries, more, message):
+    np.save("q.npy", queries)
+    Path("out.csv").write_text("old")
+    result = cli("search", "q.npy", "-v", "x.npy", *more)
+    assert (result.exit_code, result.stdout, Path("out.csv").read_text()) == (2, "", "old")
+    assert message in result.stderr
+
+
+def test_an_archive_is_never_replaced_by_results(cli):
+    np.savez("both.npz", train=X, test=Q)
+    assert "is an input" in cli("search", "both.npz/test", "-v", "x.npy", "-o", "both.npz").stderr
+    found = records(cli("search", "both.npz", "-v", "both.npz", "--json").stdout)
+    assert [one["ids"] for one in found] == best("cosine", 10)[0].tolist()
+
+
+def test_info_and_verify(cli):
+    facts = records(cli("info", "x.npy", "--limit", 2, "--json").stdout)[0]
+    assert {
+        "format": "NumPy matrix",
+        "items": 2,
+        "dimensions": 6,
+        "first_ids": [0, 1],
+    }.items() <= facts.items()
+    assert "no checksums" in cli("info", "x.npy", "--verify").stderr
+    cli("index", "x.npy", "-o", "saved", "--ids", "ids.txt", "--approximate", "ivf")
+    facts = records(cli("info", "saved", "--verify", "--json").stdout)[0]
+    assert (facts["metric"], facts["first_ids"][1], facts["verified"]) == ("cosine", "=1", True)
+    assert "ivf" in cli("info", "saved").stdout
+    assert len(records(cli("search", "q.npy", "-v", "saved", "--engine", "ivf", "--json").stdout)) == len(Q)
+    data = bytearray(Path("saved").read_bytes())
+    data[data.index(b"IxFI") + 100] ^= 1
+    Path("saved").write_bytes(data)
+    assert "checksum" in cli("info", "saved", "--verify").stderr
+
+
+def test_a_matrix_is_word_vectors_only_with_its_words(cli):
+    np.savetxt("x.csv", X, delimiter=",")
+    for name in "x.npy", "x.csv":
+        cli("index", name, "-o", "saved")
+        np.testing.assert_allclose(VectorIndex.load("saved").vector(299), X[299], rtol=1e-5)
+        for source in name, "saved":
+            assert "vecsearch search" in cli("nearest", "a", "-v", source).stderr
+    Path("ids.txt").rename("x.words.txt")
+    cli("index", "x.npy", "-o", "saved")
+    assert load("saved").words[:2] == ["=0", "=1"]
+
+
+def test_nearest_words_by_distance(cli):
+    Path("words.txt").write_text("a 1 0\nfar 14 0\nnear 1 2\nmiddle 4 4\n")
+    found = records(cli("nearest", "a", "-v", "words.txt", "--metric", "l2", "--json").stdout)[0]
+    assert found["words"] == ["near", "middle", "far"]
+    assert found["scores"] == pytest.approx([2, 5, 13])

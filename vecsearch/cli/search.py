@@ -1,0 +1,167 @@
+"""`vecsearch search`: the nearest items to each vector of a file."""
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+import click
+
+from vecsearch.cli import options
+from vecsearch.cli.output import check_writable, note, print_table, progress_bar
+from vecsearch.cli.query import batch_size
+from vecsearch.errors import InputError
+from vecsearch.text.printable import printable
+
+if TYPE_CHECKING:
+    from vecsearch.index.found import Found
+
+Batches: TypeAlias = Iterable[tuple[Any, "Found"]]
+"""Some queries' own ids, and what was found for them."""
+
+
+@click.command()
+@click.argument("queries")
+@click.option(
+    "-v", "--vectors", required=True, metavar="PATH", help="The vectors to search: a file or a name."
+)
+@options.matrix_options
+@options.count_option("-k", "Neighbours for each query.  [default: 10]")
+@click.option(
+    "--threshold", type=float, metavar="SCORE", help="Every item that scores this well, up to -k of them."
+)
+@options.engine_option("hnsw", "ivf")
+@options.threads_option
+@click.option("-o", "--output", metavar="FILE", help="Write the results to a .jsonl, .csv or .npz file.")
+@options.json_option
+def search(
+    queries: str,
+    vectors: str,
+    metric: str | None,
+    ids: str | None,
+    threads: int | None,
+    output: str | None,
+    as_json: bool,
+    **wanted: Any,
+) -> None:
+    """Find the nearest items to each vector in the file QUERIES.
+
+    Both files may be .npy, .npz, Parquet, fvecs, HDF5, safetensors, CSV, a FAISS flat index, a saved index or
+    word vectors. QUERIES may be "-" for standard input.
+    """
+    from vecsearch.runtime.files import replacing
+
+    if queries == vectors == "-":
+        raise click.UsageError("Standard input can supply only one of the queries and the vectors.")
+    if output is not None:
+        write = _WRITERS.get(Path(output).suffix.lower())
+        if write is None or (as_json and write is not _write_json):
+            raise click.UsageError("-o takes a .jsonl, .csv or .npz file, and with --json only the first.")
+        options.refuse_overwrite(output, queries, vectors, ids)
+        check_writable(output)
+    index = options.load_items(vectors, metric, ids, threads)
+    names, matrix = _read_queries(queries, index.dimensions, index.metric)
+    size = batch_size(wanted["k"], wanted["threshold"])
+    with nullcontext() if output is None and sys.stdout.isatty() else progress_bar("Searching") as progress:
+
+        def batches() -> Batches:
+            for start in range(0, len(matrix), size):
+                yield names[start : start + size], index.search(matrix[start : start + size], **wanted)
+                if progress is not None:
+                    progress(min(start + size, len(matrix)), len(matrix))
+
+        if output is not None and write is not None:
+            with replacing(output) as file:
+                write(file, batches(), wanted["threshold"] is None)
+        elif as_json:
+            _write_json(sys.stdout.buffer, batches())
+        else:
+            _print_rows(batches())
+    if output is not None:
+        note(f"Wrote the neighbours of {len(matrix):,} queries to {output}")
+
+
+def _read_queries(path: str, width: int | None, metric: str) -> tuple[Any, Any]:
+    """Their ids and vectors. All are checked now, so that a fault does not come after half of the results."""
+    import numpy as np
+
+    from vecsearch.formats.assembly import block_slices
+    from vecsearch.index.inputs import as_ids, as_matrix, checked_queries
+
+    matrix, ids, _ = options.read_matrix(path, query_width=width or 0)
+    if not len(matrix):
+        raise InputError(f"{path} holds no queries")
+    matrix = as_matrix(path, matrix, width)
+    for part in block_slices(len(matrix), matrix.shape[1] or 1):
+        checked_queries(matrix, np.arange(part.start, part.stop), False, may_be_zero=metric != "cosine")
+    return np.arange(len(matrix)) if ids is None else as_ids(f"The ids in {path}", ids), matrix
+
+
+def _answers(names: Any, found: "Found") -> Iterator[tuple[Any, list[Any], list[float]]]:
+    ids, scores, ends = found.flat_ids.tolist(), found.flat_scores.tolist(), found.offsets.tolist()
+    for name, start, stop in zip(names.tolist(), ends, ends[1:], strict=False):
+        yield name, ids[start:stop], scores[start:stop]
+
+
+def _print_rows(batches: Batches) -> None:
+    """A table on a terminal. Elsewhere, lines of tab-separated query, id and score."""
+    for batch in batches:
+        groups = [
+            [
+                (printable(str(name)), printable(str(id)), f"{score:.4f}")
+                for id, score in zip(ids, scores, strict=True)
+            ]
+            for name, ids, scores in _answers(*batch)
+        ]
+        if sys.stdout.isatty():
+            shown = ([(row[0] * (not rank), *row[1:]) for rank, row in enumerate(rows)] for rows in groups)
+            print_table(["Query", "Id", "Score"], *shown, text_columns=2)
+        else:
+            click.echo("".join("\t".join(row) + "\n" for rows in groups for row in rows), nl=False)
+
+
+def _write_json(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
+    for batch in batches:
+        records = ({"query": name, "ids": ids, "scores": scores} for name, ids, scores in _answers(*batch))
+        file.write("".join(json.dumps(record) + "\n" for record in records).encode())
+
+
+def _write_csv(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
+    from vecsearch.evaluation.report.predictions import inert
+
+    def cell(id: int | str) -> int | str:
+        return inert(id) if isinstance(id, str) else id
+
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    try:
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(["query", "rank", "id", "score"])
+        for batch in batches:
+            writer.writerows(
+                (cell(name), rank, cell(id), float(f"{score:.9g}"))
+                for name, ids, scores in _answers(*batch)
+                for rank, (id, score) in enumerate(zip(ids, scores, strict=True), 1)
+            )
+    finally:
+        text.detach()
+
+
+def _write_npz(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
+    """With `has_k`, and as many results for each query, `ids` and `scores` are matrices."""
+    import numpy as np
+
+    parts = [(names, np.diff(found.offsets), found.flat_ids, found.flat_scores) for names, found in batches]
+    names, counts, ids, scores = (
+        whole.astype(str) if whole.dtype == object else whole
+        for whole in map(np.concatenate, zip(*parts, strict=True))
+    )
+    shape = (len(counts), counts[0]) if has_k and (counts == counts[0]).all() else (len(ids),)
+    offsets = np.concatenate(([0], counts.cumsum()))
+    np.savez(file, queries=names, ids=ids.reshape(shape), scores=scores.reshape(shape), offsets=offsets)
+
+
+_WRITERS = {".jsonl": _write_json, ".csv": _write_csv, ".npz": _write_npz}

@@ -1,0 +1,150 @@
+"""Which columns of a table are the vectors, and which the ids. Parquet and CSV follow the same rules."""
+
+import logging
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vecsearch.errors import InputError, MissingFileError
+from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile, listing
+
+log = logging.getLogger(__name__)
+
+ID_NAME = re.compile(r"(?i:(.*[_ .])?ids?|key)|.*[a-z](Id|ID)")
+INDEX_NAME = re.compile(r"(?i)|index|idx|Unnamed: \d+|__index_level_\d+__")
+_LABEL_NAME = re.compile(r"(?i)labels?|class|target")
+_NUMBERED = re.compile(r"(.*?)\d+")
+_FEWEST_FOR_IDS = 3
+"""The rows from which distinct whole values look like ids, however they are written."""
+
+
+class Column(NamedTuple):
+    name: str
+    holds: Literal["vectors", "decimals", "integers", "text", "other"]
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.holds in ("decimals", "integers")
+
+
+def ids_of_text(cells: list[str]) -> Array:
+    """Integers if every one is written as an int64 prints, so that "007" stays as it is. Otherwise strings."""
+    with suppress(ValueError, OverflowError):
+        numbers = list(map(int, cells))
+        if list(map(str, numbers)) == cells:
+            return np.array(numbers, np.int64)
+    return np.array(cells, object)
+
+
+@dataclass
+class Roles:
+    choice: Choice
+    columns: list[Column]
+    vectors: list[int]
+    """One column of vectors, or one column for each dimension."""
+    ids: int | None
+    ids_are_sure: bool
+    """If not, they are used only if they tell all rows apart."""
+    doubtful: list[int]
+    """The places in `vectors` of columns that only their values can show to be dimensions."""
+
+    @property
+    def is_packed(self) -> bool:
+        return self.columns[self.vectors[0]].holds == "vectors"
+
+    def finish(self, matrix: Array, ids: Array | None) -> MatrixFile:
+        has_decimals = any(self.columns[at].holds == "decimals" for at in self.vectors)
+        for place in self.doubtful:
+            column, values = self.columns[self.vectors[place]], matrix[:, place]
+            if len(values) and values[0] == np.floor(values[0]) and (values == np.floor(values)).all():
+                distinct = len(np.unique(values))
+                stands_out = has_decimals and column.holds == "integers" and distinct >= min(2, len(values))
+                may_be_ids = self.ids is None and not place and distinct == len(values) >= _FEWEST_FOR_IDS
+                if stands_out or may_be_ids:
+                    raise _ambiguous(self.choice, column.name, "has only whole numbers")
+        if ids is not None and self.ids is not None and not self.ids_are_sure:
+            distinct_ids = set(ids.tolist())
+            if len(distinct_ids) < len(ids) or distinct_ids & {"", None}:
+                log.warning(
+                    "%s: the column %r has repeats or gaps, so the ids count from 0.",
+                    *(self.choice.name, self.columns[self.ids].name),
+                )
+                ids = None
+        return MatrixFile(matrix, ids)
+
+
+def assign(choice: Choice, columns: list[Column], has_names: bool = True, index: str | None = None) -> Roles:
+    """`index` is the column that the file itself marks as naming its rows."""
+    names = [column.name for column in columns]
+    given = names.index(choice.ids) if choice.ids in names else None
+    marks = [at for at, name in enumerate(names) if name == index or INDEX_NAME.fullmatch(name)]
+    keys = [at for at, name in enumerate(names) if ID_NAME.fullmatch(name)]
+    labels = [at for at, name in enumerate(names) if _LABEL_NAME.fullmatch(name)]
+    packed = {name: at for at, name in enumerate(names) if columns[at].holds == "vectors"}
+    doubtful: list[int] = []
+    if packed and "*" not in (choice.member or ""):
+        vectors = [packed[choice.pick(packed, "column of vectors")]]
+    else:
+        aside = {given, *marks, *keys, *labels}
+        numeric = [at for at, column in enumerate(columns) if column.is_numeric and at not in aside]
+        vectors, doubtful = _dimensions(choice, names, numeric, has_names)
+    if choice.ids is not None:
+        return Roles(choice, columns, vectors, given, True, doubtful)
+    taken = set(vectors)
+    usable = {at for at, one in enumerate(columns) if one.holds in ("integers", "text") and at not in taken}
+    plain = [at for at in keys if names[at].lower() in ("id", "ids")]
+    texts = [at for at, column in enumerate(columns) if column.holds == "text"]
+    own = [at for at in marks if names[at] == index or columns[at].holds == "text"]
+    for group in (plain, own, keys, texts, marks):
+        if len(found := usable.intersection(group)) == 1:
+            return Roles(choice, columns, vectors, found.pop(), group is plain, doubtful)
+        if found and group is keys and choice.query_width is None:
+            raise InputError(
+                f"{choice.name} has more than one column of ids. Pick one with --ids (ids= in Python):"
+                + listing(names[at] for at in sorted(found))
+            )
+    return Roles(choice, columns, vectors, None, True, doubtful)
+
+
+def _dimensions(
+    choice: Choice, names: list[str], numeric: list[int], has_names: bool
+) -> tuple[list[int], list[int]]:
+    """The columns that are dimensions, and the places among them that are in doubt."""
+    if not numeric:
+        raise InputError(
+            f"{choice.name} has no column of vectors, and none of numbers. It has:{listing(names)}"
+        )
+    if choice.member is not None:
+        if picked := [at for at in numeric if fnmatchcase(names[at], choice.member)]:
+            return picked, []
+        raise MissingFileError(
+            f"{choice.name} has no column of numbers named {choice.member!r}. A * stands for any part of these:"
+            + listing(names[at] for at in numeric)
+        )
+    if len(numeric) == choice.query_width:
+        return numeric, []
+    if not has_names:  # Text between numbers is a faulty number.
+        between = [at for at in range(numeric[0], numeric[-1] + 1) if names[at] != choice.ids]
+        return between, [0, len(between) - 1]
+    stems = [match and match[1] for match in map(_NUMBERED.fullmatch, names)]
+    stem, count = Counter(stems[at] for at in numeric).most_common(1)[0]
+    if stem is None or count < 2:
+        return numeric, list(range(len(numeric)))
+    for at in numeric:
+        if stems[at] != stem:
+            raise _ambiguous(choice, names[at], "is named unlike the others", stem or "[0-9]")
+    return [at for at, name in enumerate(names) if stems[at] == stem and name != choice.ids], []
+
+
+def _ambiguous(choice: Choice, column: str, why: str, stem: str | None = None) -> InputError:
+    others = "remove it" if stem is None else f"read '{choice.name}/{stem}*'"
+    return InputError(
+        f"{choice.name}: the column {column!r} {why}, so it may be no dimension. If it holds the ids, say "
+        f"--ids {column} (ids={column!r} in Python). If it is a dimension, read '{choice.name}/*'. "
+        f"If it is neither, {others}."
+    )

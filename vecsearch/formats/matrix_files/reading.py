@@ -1,0 +1,113 @@
+"""From a path to its vectors and their ids."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from vecsearch.errors import InputError, MissingFileError, VecsearchError, file_error
+from vecsearch.formats import npy, sources
+from vecsearch.formats.matrix_files import arrays, delimited, kinds, parquet
+from vecsearch.formats.matrix_files.choice import Choice, MatrixFile
+from vecsearch.formats.matrix_files.columns import ids_of_text
+from vecsearch.formats.request import Request
+from vecsearch.runtime.checking import ALL
+from vecsearch.runtime.parallel import Progress, thread_count
+from vecsearch.text.lines import SAVE_AS_UTF8, text_pieces
+from vecsearch.text.streams import locate, open_stream
+
+_WITH_MEMBERS = {
+    kinds.NPZ: arrays.read_npz,
+    kinds.HDF5: arrays.read_hdf5,
+    kinds.SAFETENSORS: arrays.read_safetensors,
+    kinds.PARQUET: parquet.read,
+    kinds.TABLE: delimited.read,
+}
+_READERS = {
+    **_WITH_MEMBERS,
+    kinds.NPY: arrays.read_npy,
+    kinds.VECS: arrays.read_vecs,
+    kinds.FAISS: arrays.read_faiss,
+}
+_NEED_A_PLAIN_FILE = (kinds.HDF5, kinds.SAFETENSORS, kinds.PARQUET, kinds.FAISS)
+_PIECE_BYTES = 2**20
+
+
+def read(
+    path: str, ids: str | None = None, progress: Progress | None = None, query_width: int | None = None
+) -> MatrixFile:
+    """`ids` names a column or an array of the file, or a file of ids. With `query_width`, the rows are queries.
+
+    The vectors may be a map of the file, of any real type. Whoever takes them checks that they are finite.
+    """
+    with ExitStack() as stack:
+        is_piped = kinds.is_piped(path)
+        kind, file, member = kinds.kind_of(stack.enter_context(_plain_copy(path)) if is_piped else path)
+        name = ("Standard input" if path == "-" else path) if is_piped else file
+        if member is not None and kind not in _WITH_MEMBERS:
+            raise MissingFileError(f"Cannot read {path}: {name} has no arrays or columns to pick from")
+        if kind in _NEED_A_PLAIN_FILE:
+            with open_stream(file) as stream:
+                file = file if stream.size is not None else stack.enter_context(_plain_copy(file))
+        choice = Choice(name, file, member, ids, progress, query_width)
+        try:
+            found = _READERS.get(kind, _read_words)(choice)
+        except (VecsearchError, MemoryError):
+            raise
+        except Exception as error:  # Each library has errors of its own.
+            raise choice.damaged(error) from None
+    if found.ids is None and ids is not None:
+        found = found._replace(ids=_listed_ids(ids, name, len(found.vectors)))
+    elif (
+        found.ids is None and kind in (kinds.NPY, kinds.FAISS) and (words := npy.word_list_of(name)).is_file()
+    ):
+        found = found._replace(ids=npy.listed_words(words, len(found.vectors), Request(name)).words)
+    return found
+
+
+@contextmanager
+def _plain_copy(path: str) -> Iterator[str]:
+    """What is piped or compressed, as a file that can be mapped and read twice."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory() as folder, open(f"{folder}/vectors", "wb") as file:  # noqa: PTH123
+            if path == "-":
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            else:
+                with open_stream(path) as stream:
+                    file.writelines(iter(lambda: stream.read(_PIECE_BYTES), b""))
+                    stream.check()
+            file.flush()
+            yield file.name
+    except VecsearchError:
+        raise
+    except OSError as error:
+        raise file_error(error, path, "make a temporary copy of") from None
+
+
+def _read_words(choice: Choice) -> MatrixFile:
+    words = sources.read(choice.path, Request(choice.name, None, thread_count(None), choice.progress))
+    return MatrixFile(words.store.originals(ALL), None if choice.ids else words.names.words)
+
+
+def _listed_ids(path: str, name: str, rows: int) -> Any:
+    """The ids in a .npy file, or in text with one a line."""
+    if not os.path.exists(locate(path)[0]):  # noqa: PTH110 (Path.exists can raise)
+        raise MissingFileError(
+            f"{name} has no column or array {path!r} for the ids, and there is no such file"
+        )
+    ids: Any
+    if os.path.isfile(locate(path)[0]) and kinds.kind_of(path)[0] in (kinds.NPY, kinds.NPZ):  # noqa: PTH113
+        with open_stream(path) as stream:
+            ids = arrays.as_ids(arrays.npy_array(stream), path)
+    else:
+        lines = (line.strip(" \t") for line in "".join(text_pieces(path, remedy=SAVE_AS_UTF8)).split("\n"))
+        ids = ids_of_text(list(filter(None, lines)))
+    if len(ids) != rows:
+        raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors")
+    return np.asarray(ids)
