@@ -206,7 +206,7 @@ def test_a_file_of_ids(lines, ids):
 
 
 @pytest.mark.parametrize(
-    "content", ['" 1 2\na,5 3 4\n', '2 2\n" 1 2\na,5 3 4\n', '"\t1\t2\na,5\t3\t4\n', '"\t1 2\na,5\t3 4\n']
+    "content", ['" 1 2\na,5 3 4\n', '2 2\n" 1 2\na,5 3 4\n', '"\t1.0\t2.0\na,5\t3\t4\n', '"\t1 2\na,5\t3 4\n']
 )
 def test_words_are_ids(content):
     index = VectorIndex.load(text(content), "l2")
@@ -236,6 +236,10 @@ def test_a_column_that_may_be_ids_is_never_guessed(content, column):
     found = read("m", column)
     assert (found.ids.tolist(), found.vectors.shape) == ([7, 9, 8], (3, 2))
     assert read("m/*").vectors.shape == read("m", query_width=3).vectors.shape == (3, 3)
+
+
+def test_ids_with_a_point_stay_as_they_are_written():
+    assert read(text("id,x,y\n10.0,0.5,1.5\n11.0,0.5,1.5\n")).ids.tolist() == ["10.0", "11.0"]
 
 
 def test_a_pattern_picks_dimensions():
@@ -278,6 +282,7 @@ GOOD = "0.5,1.5,2.5\n"
         (lambda: flat(faiss.IndexHNSWFlat(4, 4)), "FAISS IndexHNSWFlat"),
         (lambda: faiss.write_index(faiss.index_factory(4, "IVF2,Flat"), "m"), "FAISS IndexIVFFlat"),
         (lambda: faiss.write_index_binary(faiss.IndexBinaryFlat(8), "m"), "FAISS IndexBinaryFlat"),
+        (lambda: text("Report,,\n" + GOOD * 2), "line 1: .* title"),
         (lambda: text(""), "is empty"),
     ],
 )

@@ -36,7 +36,7 @@ def read(source: str | None, request: Request) -> Embeddings:
 
         if isinstance(error, npy.WordlessError) or not (kind := kinds.lacks_words(source)):
             raise
-        hint = " For a model's tokens, name its folder." * (kind == kinds.SAFETENSORS)
+        hint = " Name its folder to read a model's tokens." * (kind == kinds.SAFETENSORS)
         raise npy.WordlessError(f"{request.name} has vectors without words ({kind}).{hint}") from None
 
 

@@ -98,6 +98,7 @@ def assign(choice: Choice, columns: list[Column], has_names: bool = True, index:
     taken = set(vectors)
     usable = {at for at, one in enumerate(columns) if one.holds in ("integers", "text") and at not in taken}
     plain = [at for at in keys if names[at].lower() in ("id", "ids")]
+    usable.update(at for at in plain if columns[at].holds == "decimals")
     texts = [at for at, column in enumerate(columns) if column.holds == "text"]
     own = [at for at in marks if names[at] == index or columns[at].holds == "text"]
     for group in (plain, own, keys, texts, marks):

@@ -162,6 +162,10 @@ def _header(name: str, rows: list[list[str]], line: int) -> list[str]:
     kinds = _kinds(body)
     above = [cell for cell, kind in zip(names, kinds, strict=True) if kind not in ("text", "other")]
     numbers = list(filter(_NUMBER.fullmatch, above))
+    if not numbers and "" in above[1:]:
+        raise InputError(
+            f"{name}, line {line}: a column of numbers has no name. Remove the row if it is a title."
+        )
     if not numbers:
         return names
     if len(numbers) < 2 or numbers not in (list(map(str, range(at, at + len(numbers)))) for at in (0, 1)):
