@@ -322,3 +322,8 @@ def test_a_saved_index_of_words_in_a_pipe_is_read(cli):
     Index(["a", "b"], X[:2]).save("m")
     npy(X[1], "q")
     assert cli("search", "q", "-v", "-", "-k", 1, input=Path("m").read_bytes()).stdout == "0\tb\t1.0000\n"
+
+
+def test_an_archive_of_vectors_and_ids_loads_by_its_own_name(tmp_path):
+    np.savez(tmp_path / "items.npz", vectors=np.eye(3), ids=np.array([7, 8, 9]))
+    assert VectorIndex.load(tmp_path / "items.npz").search([0, 1, 0], 1).ids.tolist() == [[8]]

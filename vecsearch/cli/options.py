@@ -43,17 +43,12 @@ class Source:
             return load(self.path, progress=progress, **self.keywords)
 
 
-def _is_saved(path: str) -> bool:
-    from vecsearch.formats.matrix_files import kinds
-
-    return os.path.isfile(path) and kinds.kind_of(path)[0] == kinds.SAVED  # noqa: PTH113 (Path.is_file can raise)
-
-
 def read_matrix(path: str, ids: str | None = None, query_width: int | None = None) -> "MatrixFile":
     from vecsearch.formats import matrix_files
     from vecsearch.formats.matrix_files.choice import MatrixFile
+    from vecsearch.formats.matrix_files.kinds import is_saved
 
-    if _is_saved(path):
+    if is_saved(path):
         index = load_items(path, None, ids, None)
         return MatrixFile(index.vector(index.ids), index.ids, index.metric)
     with progress_bar(f"Reading {path}") as progress:
@@ -65,12 +60,12 @@ def load_items(
 ) -> "VectorIndex":
     from vecsearch.index.vectors import VectorIndex
 
-    if limit is None and _is_saved(path):
-        return VectorIndex.load(path, metric, ids, threads=threads)
+    if limit is None:
+        with progress_bar(f"Reading {path}") as progress:
+            return VectorIndex.load(path, metric, ids, threads=threads, progress=progress)
     vectors, own_ids, own_metric = read_matrix(path, ids)
-    if limit is not None:
-        vectors, own_ids = vectors[:limit], None if own_ids is None else own_ids[:limit]
-    return VectorIndex(vectors, metric or own_metric or "cosine", own_ids, threads=threads)
+    own_ids = None if own_ids is None else own_ids[:limit]
+    return VectorIndex(vectors[:limit], metric or own_metric or "cosine", own_ids, threads=threads)
 
 
 def stacked(*options: Decorator) -> Decorator:

@@ -1,11 +1,10 @@
 """A saved `VectorIndex`: the sections of a saved index, with ids for words."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from vecsearch.formats import container, saved
+from vecsearch.formats import saved
 from vecsearch.runtime.parallel import Progress
 from vecsearch.store.ids import Numbers
 from vecsearch.store.items import Items
@@ -36,13 +35,9 @@ def save(what: Saved, path: str, progress: Progress | None) -> None:
     saved.write(path, segment, fields, sections, progress)
 
 
-def read(path: str) -> Saved | None:
-    """None if this is no saved index. In one of words, those are the ids."""
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-        return None
+def read(path: str) -> Saved:
+    """In a saved index of words, those are the ids."""
     with open_stream(path) as stream:
-        if stream.peek(len(container.MAGIC)) != container.MAGIC:
-            return None
         file = saved.mapped(stream, path)
     metric, next_id = file.fields.get("metric", "cosine"), file.number("next_id", 0, 2**63, default=0)
     if metric not in METRIC_NAMES:

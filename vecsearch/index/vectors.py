@@ -59,15 +59,15 @@ class VectorIndex:
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> Self:
-        """What `save` wrote, or a file of vectors: see docs/vectors.md.
+        """What `save` wrote, or a file of vectors: see docs/vector-files.md.
 
         `metric` is by default the file's own, else the cosine. `ids` may also name a column, or a file of them.
         """
         from vecsearch.formats import matrix_files, saved_items
+        from vecsearch.formats.matrix_files.kinds import is_saved
 
         path = as_path("source", source)
-        saved = saved_items.read(path)
-        if saved is None:
+        if not is_saved(path):
             named = os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None
             vectors, own_ids, own_metric = matrix_files.read(path, named, progress)
             return cls(
@@ -78,6 +78,7 @@ class VectorIndex:
             )
         if ids is not None:
             raise InputError(f"{path} is a saved index, which has its own ids")
+        saved = saved_items.read(path)
         items, index = saved.items, cls((), metric or saved.metric, threads=threads)
         if items.store.is_unit == index._metric.takes_directions:
             index._ledger = Ledger(items, saved.next_id, saved.width)

@@ -29,6 +29,10 @@ def is_piped(path: str) -> bool:
     return path == "-" or (os.path.exists(path) and not (Path(path).is_file() or Path(path).is_dir()))  # noqa: PTH110
 
 
+def is_saved(path: str) -> bool:
+    return os.path.isfile(path) and kind_of(path)[0] == SAVED  # noqa: PTH113 (Path.is_file can raise)
+
+
 def kind_of(path: str) -> tuple[str, str, str | None]:
     """The format, the path of the file, and the array or column that the rest of `path` names. Not for pipes."""
     file, member = locate(path)
