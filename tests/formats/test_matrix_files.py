@@ -327,3 +327,11 @@ def test_a_saved_index_of_words_in_a_pipe_is_read(cli):
 def test_an_archive_of_vectors_and_ids_loads_by_its_own_name(tmp_path):
     np.savez(tmp_path / "items.npz", vectors=np.eye(3), ids=np.array([7, 8, 9]))
     assert VectorIndex.load(tmp_path / "items.npz").search([0, 1, 0], 1).ids.tolist() == [[8]]
+
+
+def test_dimensions_that_were_sorted_as_text_are_ambiguous(tmp_path):
+    path = tmp_path / "items.csv"
+    path.write_text("dim1,dim10,dim2\n0.5,1.5,2.5\n")
+    with pytest.raises(VecsearchError, match="'dim2' stands after 'dim10'"):
+        read(str(path), query_width=3)
+    assert read(f"{path}/dim*").vectors.tolist() == [[0.5, 1.5, 2.5]]

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 ID_NAME = re.compile(r"(?i:(.*[_ .])?ids?|key)|.*[a-z](Id|ID)")
 INDEX_NAME = re.compile(r"(?i)|index|idx|Unnamed: \d+|__index_level_\d+__")
 _LABEL_NAME = re.compile(r"(?i)labels?|class|target")
-_NUMBERED = re.compile(r"(.*?)\d+")
+_NUMBERED = re.compile(r"(.*?)(\d{1,18})")
 _FEWEST_FOR_IDS = 3
 """The rows from which distinct whole values look like ids, however they are written."""
 
@@ -127,6 +128,13 @@ def _dimensions(
             f"{choice.name} has no column of numbers named {choice.member!r}. A * stands for any part of these:"
             + listing(names[at] for at in numeric)
         )
+    numbered = [match for at in numeric if (match := _NUMBERED.fullmatch(names[at]))]
+    for before, after in pairwise(numbered):
+        if before[1] == after[1] and int(before[2]) > int(after[2]):
+            raise InputError(
+                f"{choice.name}: the column {after[0]!r} stands after {before[0]!r}. Put the dimensions in order, "
+                f"or read '{choice.name}/{after[1]}*' to take them as they stand."
+            )
     if len(numeric) == choice.query_width:
         return numeric, []
     if not has_names:  # Text between numbers is a faulty number.
