@@ -205,3 +205,16 @@ def test_errors_are_ours_and_scikit_learns(call, kind, message):
     with pytest.raises(kind, match=message) as caught:
         call(NearestNeighbors().fit(POINTS))
     assert isinstance(caught.value, VecsearchError)
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_scikit_learns_graph_function_takes_a_fitted_adapter(metric, include_self):
+    points = np.random.default_rng(0).normal(3, 1, (60, 5))
+    ours, theirs = (
+        neighbors.kneighbors_graph(
+            kind(metric=metric).fit(points), 3, metric=metric, include_self=include_self
+        )
+        for kind in (NearestNeighbors, neighbors.NearestNeighbors)
+    )
+    assert (ours != theirs).nnz == 0

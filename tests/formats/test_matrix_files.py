@@ -335,3 +335,68 @@ def test_dimensions_that_were_sorted_as_text_are_ambiguous(tmp_path):
     with pytest.raises(VecsearchError, match="'dim2' stands after 'dim10'"):
         read(str(path), query_width=3)
     assert read(f"{path}/dim*").vectors.tolist() == [[0.5, 1.5, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("change", "ids"),
+    [
+        (lambda table: table.set_index("number"), [1, 2, 3, 4]),
+        (lambda table: table.set_index("number").iloc[::-2], [4, 2]),
+        (lambda table: table.set_index("number").iloc[[0, 1, 3]], [1, 2, 4]),
+        (lambda table: table.iloc[[3, 0, 1]], ["d", "a", "b"]),
+        (lambda table: table.iloc[2:], ["c", "d"]),
+        (lambda table: table.iloc[2:][["embedding"]], [2, 3]),
+    ],
+)
+def test_pandas_index_names_the_rows_however_parquet_stores_it(tmp_path, change, ids):
+    table = pd.DataFrame({"number": pd.RangeIndex(1, 5), "sku": [*"abcd"], "embedding": list(np.eye(4))})
+    change(table).to_parquet(path := tmp_path / "items.parquet")
+    assert VectorIndex.load(path).ids.tolist() == ids
+
+
+def test_a_range_that_pandas_noted_can_be_asked_for_by_name(tmp_path):
+    table = pd.DataFrame(np.eye(2) / 2, pd.RangeIndex(5, 7, name="number"), ["x", "y"])
+    table.assign(id=[0, 1]).to_parquet(path := tmp_path / "items.parquet")
+    index = VectorIndex.load(f"{path}/[xy]", ids="number")
+    assert index.ids.tolist() == [5, 6] and index.dimensions == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"id":"a","embedding":[0.1,0.2,0.3,0.4]}',
+        '{"embedding": [-0.1, 0.2, 0.3, 4e-1], "id": 1}',
+        "a,[0.1, 0.2, 0.3, 0.4]",
+        "7,{0.1,0.2,0.3,0.4}",
+        "(0.1, 0.2, 0.3, 0.4)",
+    ],
+)
+def test_a_list_in_brackets_never_loses_its_ends(tmp_path, line):
+    (path := tmp_path / "items.txt").write_text(f"{line}\n" * 3)
+    with pytest.raises(VecsearchError, match=r"needs quotation marks.*JSON"):
+        VectorIndex.load(path)
+
+
+def test_ids_are_found_beside_their_matrix_and_are_not_read_when_given(tmp_path):
+    with h5py.File(tmp_path / "items.h5", "w") as file:
+        file["shoes/vectors"], file["shoes/ids"] = np.eye(2), [8, 9]
+    assert VectorIndex.load(tmp_path / "items.h5").ids.tolist() == [8, 9]
+    np.savez(tmp_path / "items.npz", vectors=np.eye(2), ids=np.array(["a", "b"], object))
+    assert VectorIndex.load(tmp_path / "items.npz", ids=["c", "d"]).ids.tolist() == ["c", "d"]
+
+
+def test_what_cannot_be_read_is_told_how_to_be_converted(tmp_path):
+    table = pd.DataFrame({"sku": ["a", "b"], "embedding": list(np.eye(2))})
+    table.to_pickle(tmp_path / "items.pkl")
+    table.to_parquet(tmp_path / "parts", partition_cols=["sku"])
+    table.to_parquet(tmp_path / "ids.parquet")
+    table["sku"].to_csv(tmp_path / "ids.csv", index=False)
+    np.save(matrix := tmp_path / "items.npy", np.eye(2))
+    for path, ids, message in [
+        (tmp_path / "items.pkl", None, "Save its vectors as .npy"),
+        (tmp_path / "parts", None, "pandas.read_parquet"),
+        (matrix, tmp_path / "ids.parquet", "one id a line"),
+        (matrix, tmp_path / "ids.csv", "header"),
+    ]:
+        with pytest.raises(VecsearchError, match=message):
+            VectorIndex.load(path, ids=ids)

@@ -257,3 +257,19 @@ def test_unpacking_a_result_as_faiss_users_do_names_the_adapter(count):
     assert isinstance(raised.value, VecsearchError)
     with pytest.raises(TypeError, match=r"adapters\.IndexFlatIP"):
         result[1]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda index: index.search(SMALL[:2], exclude={0: [2], 1: [3]}), "cannot be a dict"),
+        (lambda index: index.search(SMALL[:2], candidates={0: [2], 1: [3]}), "cannot be a dict"),
+        (lambda index: index.search(SMALL[:2], exclude=[[1], None]), "None for query 1"),
+        (lambda index: index.search(SMALL[:2], exclude=["0"]), "its ids are integers"),
+        (lambda index: index.add(SMALL[:2], ids={10, 11}), "which a set does not keep"),
+        (lambda index: index.search("red shoe"), "not text"),
+    ],
+)
+def test_a_likely_mistake_is_named(call, message):
+    with pytest.raises(VecsearchError, match=message):
+        call(VectorIndex(SMALL))

@@ -19,6 +19,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Points(ABC):
+    _index: VectorIndex
+    _centre: Reals | None = None
+
+    def originals(self, width: int) -> Reals:
+        """The points, to float32's rounding."""
+        points = self._index.vector(self._index.ids)[:, :width]
+        return points if self._centre is None else points + self._centre
+
     @abstractmethod
     def neighbours(
         self, queries: Reals | None, k: int | None, radius: float | None, threads: int | None
@@ -28,7 +36,7 @@ class Points(ABC):
 
 class EuclideanPoints(Points):
     def __init__(self, points: Reals, squared: bool, threads: int | None) -> None:
-        self._squared, self._centre = squared, None
+        self._squared = squared
         if points.dtype != np.float32:
             # Medians are values of the data, so whole numbers stay whole, and their ties stay ties.
             sample = np.sort(points[:: -(-len(points) // _ROWS_FOR_A_CENTRE)], axis=0)

@@ -64,6 +64,11 @@ class _Search:
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_points")
 
+    @property
+    def _fit_X(self) -> Reals:
+        """scikit-learn's graph functions read this from a fitted estimator."""
+        return self._points.originals(self.n_features_in_)
+
     @_with_our_errors
     def fit(self, X: npt.ArrayLike, y: object = None) -> Self:
         """Index a copy of the rows of `X`."""

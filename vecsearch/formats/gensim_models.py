@@ -79,6 +79,11 @@ def _gensim(module: str) -> Any:
 
 
 def read_pickle(stream: Stream, request: Request) -> Embeddings:
+    if request.allow_pickle is None:
+        raise InputError(
+            f"{request.name} is a pickle, and loading one runs any code in it. Save its vectors as .npy or Parquet, "
+            "or convert a gensim model with vecsearch index --allow-pickle."
+        )
     if not request.allow_pickle:
         raise InputError(
             f"{request.name} is a pickle, as gensim saves them. Loading one runs any code in it. "

@@ -17,7 +17,8 @@ class Request:
     encoding: str = "utf-8"
     word_list: PathLike | None = None
     documents: bool = False
-    allow_pickle: bool = False
+    allow_pickle: bool | None = False
+    """None if the caller has no such keyword."""
 
     def wanted(self, rows: int) -> int:
         """How many of a source's `rows` to read."""

@@ -27,9 +27,11 @@ def empty_items(dimensions: int, is_unit: bool, ids: Ids | None = None) -> Items
     return Items(Store(segment), keys_of(np.empty(0, np.int64) if ids is None else ids[:0]))
 
 
-def refuse_unknown(ids: Ids, rows: Ints) -> None:
+def refuse_unknown(items: Items, ids: Ids, rows: Ints) -> None:
     if len(rows) and rows.min() < 0:
-        raise UnknownIdError(f"The index has no item with the id {ids.item(rows.argmin())!r:.200}")
+        is_unlike = len(items) and items.has_strings != (ids.dtype == object)
+        hint = f": its ids are {'strings' if items.has_strings else 'integers'}" if is_unlike else ""
+        raise UnknownIdError(f"The index has no item with the id {ids.item(rows.argmin())!r:.200}{hint}")
 
 
 class Ledger:
@@ -151,7 +153,7 @@ class Ledger:
         with self._lock:
             rows = self.rows(ids)
             if not may_be_unknown:
-                refuse_unknown(ids, rows)
+                refuse_unknown(self._items, ids, rows)
             gone = list(set(rows.tolist()) - {-1})
             if self._has_room(len(gone)):
                 self._gone += gone

@@ -101,7 +101,9 @@ def as_matrix(
         else _as_array(name, vectors, width)
     )
     if matrix.dtype.kind not in "fiub":
-        raise InputError(f"{name} must be real numbers, not {matrix.dtype}")
+        is_text = matrix.dtype.kind in "US"
+        what = "text. Read a file with load, and encode sentences first" if is_text else matrix.dtype
+        raise InputError(f"{name} must be real numbers, not {what}")
     if (width is not None or may_be_one) and matrix.ndim == 1:
         matrix = matrix[None] if len(matrix) else matrix.reshape(0, width or 0)
     if matrix.ndim != 2:

@@ -1,6 +1,6 @@
 """`candidates` and `exclude` of a `VectorIndex`: ids, masks and subsets, for all queries or for each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -108,7 +108,7 @@ def _rows(items: Items, ids: Ids, may_be_unknown: bool) -> Ints:
         may_be_unknown = False  # 17 for "17" is a mistake, not an item that is gone.
     rows = items.rows(ids)
     if not may_be_unknown:
-        refuse_unknown(ids, rows)
+        refuse_unknown(items, ids, rows)
     return rows
 
 
@@ -127,6 +127,10 @@ def _row_lists(items: Items, lists: Any, name: str, may_be_unknown: bool) -> Rag
 
 def _reusable(chosen: Any) -> Any:
     """An array or a list, unless it is a single thing."""
+    if isinstance(chosen, Mapping):
+        raise InputError(
+            "A filter cannot be a dict. Pass a list of ids, or a list with one such list for each query."
+        )
     if hasattr(chosen, "__array__"):
         return np.atleast_1d(np.asarray(chosen))
     return list(chosen) if _is_several(chosen) and not isinstance(chosen, Subset | list) else chosen
@@ -154,7 +158,12 @@ def _has_sets(lists: Iterable[Any]) -> bool:
 def _is_one_a_query(chosen: Any, count: int, name: str) -> bool:
     if not (isinstance(chosen, list | np.ndarray) and len(chosen) and _is_several(chosen[0])):
         return False
-    if len(chosen) != count or not all(map(_is_several, chosen)):
+    for query, one in enumerate(chosen):
+        if not _is_several(one):
+            raise InputError(
+                f"{name} has {one!r:.60} for query {query}, where the others have lists. For none, use []."
+            )
+    if len(chosen) != count:
         raise InputError(
             f"{name} must be one list for all queries, or a list for each of the {count:,}, not for {len(chosen):,}"
         )

@@ -68,7 +68,7 @@ class VectorIndex:
 
         path = as_path("source", source)
         if not is_saved(path):
-            named = os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None
+            named = os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None if ids is None else ""
             vectors, own_ids, own_metric = matrix_files.read(path, named, progress)
             return cls(
                 vectors,
@@ -137,6 +137,8 @@ class VectorIndex:
     def add(self, vectors: npt.ArrayLike, ids: Any = None) -> Ids:
         """Add the rows of a matrix, or one vector, and return their ids. A refused change changes nothing."""
         matrix = as_matrix("the vectors", vectors, self.dimensions, may_be_one=True)
+        if isinstance(ids, set | frozenset):
+            raise InputError("ids must be in the order of the vectors, which a set does not keep")
         ids = None if ids is None else as_ids("ids", ids)
         return self._ledger.add(matrix, ids, thread_count(self._threads))
 
@@ -238,5 +240,5 @@ class VectorIndex:
 
 def _known_rows(items: Items, ids: Any) -> Ints:
     ids = ids.ids if isinstance(ids, Subset) else as_ids("ids", ids)
-    refuse_unknown(ids, rows := items.rows(ids))
+    refuse_unknown(items, ids, rows := items.rows(ids))
     return rows

@@ -94,8 +94,9 @@ def _read_named(
     ]
     name = choice.pick(matrices, "matrix", usual if {"train", "test"} <= {*matrices} else None)
     vectors = _as_matrix(load(name), f"{choice.name}/{name}", choice)
-    fitting = (one for one in _USUAL_IDS if shapes.get(one) == (len(vectors),) and name != "test")
-    ids = choice.ids or next(fitting, None)
+    beside = (group + one for group in (name[: name.rfind("/") + 1], "") for one in _USUAL_IDS)
+    fitting = (one for one in beside if shapes.get(one) == (len(vectors),) and name != "test")
+    ids = next(fitting, None) if choice.ids is None else choice.ids
     if ids is None or ids not in shapes:
         return MatrixFile(vectors)
     return MatrixFile(vectors, as_ids(load(ids), f"{choice.name}/{ids}"))

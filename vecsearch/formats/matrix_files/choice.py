@@ -36,7 +36,7 @@ class Choice:
     member: str | None = None
     """The array or column in a path such as "items.npz/train"."""
     ids: str | None = None
-    """The array or column of ids. If the file has none of this name, it is another file."""
+    """The array or column of ids. If the file has none of this name, it is another file. "" asks for no ids."""
     progress: Progress | None = None
     query_width: int | None = None
     """If the vectors are queries, the dimensions of their index."""

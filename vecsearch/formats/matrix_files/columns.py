@@ -101,7 +101,7 @@ def assign(choice: Choice, columns: list[Column], has_names: bool = True, index:
     plain = [at for at in keys if names[at].lower() in ("id", "ids")]
     usable.update(at for at in plain if columns[at].holds == "decimals")
     texts = [at for at, column in enumerate(columns) if column.holds == "text"]
-    own = [at for at in marks if names[at] == index or columns[at].holds == "text"]
+    own = [at for at in marks if not INDEX_NAME.fullmatch(names[at]) or columns[at].holds == "text"]
     for group in (plain, own, keys, texts, marks):
         if len(found := usable.intersection(group)) == 1:
             return Roles(choice, columns, vectors, found.pop(), group is plain, doubtful)

@@ -26,6 +26,7 @@ _LONGEST_ROW = 2**24  # Characters.
 _NUMBER = re.compile(r"(?ai)[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)")
 _INTEGER = re.compile(r"(?a)[-+]?\d+")
 VECTOR = re.compile(r"\[\s*[-+]?(\.?\d|nan|inf)[-+.,\w\s]*\]")
+_OPENS, _CLOSES = re.compile(r"[\[({]\s*[-+]?\.?\d[-+.\deE]*$"), re.compile(r"[-+]?\.?\d[-+.\deE]*\s*[\])}]")
 _MISSING = ("", "NA", "N/A", "#N/A", "null", "NULL", "None")
 _COUNTS = re.compile(r"\s*\d+[ \t]+\d+\s*")
 
@@ -114,6 +115,7 @@ def read(choice: Choice) -> MatrixFile:
         records = _records(choice.name, _lines(choice.name, pieces), dialect)
         head = list(islice(records, _SAMPLE_ROWS))
         rows = [dialect.cells(row) for _, row in head]
+        _refuse_split_vectors(choice.name, rows[-1], head[-1][0])
         names = _header(choice.name, rows, head[0][0])
         head, rows = (head[1:], rows[1:]) if names else (head, rows)
         width = len(names or rows[0])
@@ -133,6 +135,15 @@ def read(choice: Choice) -> MatrixFile:
             ids += some
     matrix = np.frombuffer(numbers, np.float32).reshape(-1, dimensions)
     return roles.finish(matrix, None if roles.ids is None else ids_of_text(ids))
+
+
+def _refuse_split_vectors(name: str, cells: list[str], line: int) -> None:
+    """The first and the last number of a list in brackets would pass for text."""
+    if any(map(_OPENS.search, cells)) and any(map(_CLOSES.match, cells)):
+        raise InputError(
+            f"{name}, line {line}: a vector in brackets needs quotation marks around it. "
+            "If this is JSON, convert it: pandas.read_json(path, lines=True).to_parquet(new_path)."
+        )
 
 
 def _kinds(rows: list[list[str]]) -> list[Any]:

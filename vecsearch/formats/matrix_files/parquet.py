@@ -20,9 +20,11 @@ def read(choice: Choice) -> MatrixFile:
         raise MissingPackageError("Reading Parquet", "parquet") from None
     with ParquetFile(choice.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
-        marked = (schema.pandas_metadata or {}).get("index_columns", ())
-        index = next((one for one in marked if isinstance(one, str)), None)
-        roles = assign(choice, [_column(field) for field in schema], index=index)
+        index, counted = _pandas_index(schema, rows)
+        columns = [_column(field) for field in schema]
+        if index is not None and index not in schema.names:
+            columns.append(Column(index, "integers"))
+        roles = assign(choice, columns, index=index)
         names = [schema.names[at] for at in roles.vectors]
         matrix, done = np.empty((0, 0), np.float32), 0
         for batch in file.iter_batches(_BATCH_ROWS, columns=names):
@@ -42,8 +44,8 @@ def read(choice: Choice) -> MatrixFile:
                 choice.progress(done, rows)
         if done != rows:
             raise choice.damaged(f"it has {done:,} rows of the {rows:,} expected")
-        if roles.ids is None:
-            return roles.finish(matrix, None)
+        if roles.ids is None or roles.ids == len(schema):
+            return roles.finish(matrix, None if roles.ids is None else counted)
         name = schema.names[roles.ids]
         ids = file.read([name])[0]
         if roles.ids_are_sure:
@@ -52,6 +54,17 @@ def read(choice: Choice) -> MatrixFile:
         return roles.finish(
             matrix, _numbers(ids.combine_chunks()) if is_plain else np.array(ids.to_pylist(), object)
         )
+
+
+def _pandas_index(schema: Any, rows: int) -> tuple[str | None, Array | None]:
+    """Its name. Evenly spaced integers get no column, but a note of their range, so those are returned too."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, str):
+            if index in schema.names:
+                return index, None
+        elif len(range(*(bounds := (index["start"], index["stop"], index["step"])))) == rows:
+            return str(index["name"] or "__index_level_0__"), np.arange(*bounds)
+    return None, None
 
 
 def _column(field: Any) -> Column:

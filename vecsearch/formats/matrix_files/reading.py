@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,10 +61,12 @@ def read(
             raise
         except Exception as error:  # Each library has errors of its own.
             raise choice.damaged(error) from None
-    if found.ids is None and ids is not None:
+    if found.ids is None and ids:
         found = found._replace(ids=_listed_ids(ids, name, len(found.vectors)))
     elif (
-        found.ids is None and kind in (kinds.NPY, kinds.FAISS) and (words := npy.word_list_of(name)).is_file()
+        found.ids is ids is None
+        and kind in (kinds.NPY, kinds.FAISS)
+        and (words := npy.word_list_of(name)).is_file()
     ):
         found = found._replace(ids=npy.listed_words(words, len(found.vectors), Request(name)).words)
     return found
@@ -91,7 +94,13 @@ def _plain_copy(path: str) -> Iterator[str]:
 
 
 def _read_words(choice: Choice) -> MatrixFile:
-    words = sources.read(choice.path, Request(choice.name, None, thread_count(None), choice.progress))
+    if os.path.isdir(choice.path) and not any(Path(choice.path).glob("**/*.safetensors")):  # noqa: PTH112
+        raise InputError(
+            f"{choice.name} is a folder without a model. Name one file. To join the parts of a Parquet dataset, "
+            "use pandas.read_parquet(folder).to_parquet(file)."
+        )
+    request = Request(choice.name, None, thread_count(None), choice.progress, allow_pickle=None)
+    words = sources.read(choice.path, request)
     return MatrixFile(words.store.originals(ALL), None if choice.ids else words.names.words)
 
 
@@ -102,12 +111,18 @@ def _listed_ids(path: str, name: str, rows: int) -> Any:
             f"{name} has no column or array {path!r} for the ids, and there is no such file"
         )
     ids: Any
-    if os.path.isfile(locate(path)[0]) and kinds.kind_of(path)[0] in (kinds.NPY, kinds.NPZ):  # noqa: PTH113
+    kind = kinds.WORDS if kinds.is_piped(path) else kinds.kind_of(path)[0]
+    if kind in _NEED_A_PLAIN_FILE:
+        raise InputError(
+            f"A separate file of ids must be .npy, or text with one id a line, but {path} is {kind}"
+        )
+    if kind in (kinds.NPY, kinds.NPZ):
         with open_stream(path) as stream:
             ids = arrays.as_ids(arrays.npy_array(stream), path)
     else:
         lines = (line.strip(" \t") for line in "".join(text_pieces(path, remedy=SAVE_AS_UTF8)).split("\n"))
         ids = ids_of_text(list(filter(None, lines)))
     if len(ids) != rows:
-        raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors")
+        hint = ". If its first line is a header, remove that." * (len(ids) == rows + 1)
+        raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors{hint}")
     return np.asarray(ids)
