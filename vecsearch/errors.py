@@ -1,5 +1,6 @@
 """The errors that bad input causes. Each is also the built-in error that a caller would expect."""
 
+import numbers
 import operator
 from collections.abc import Collection
 from typing import SupportsIndex
@@ -58,6 +59,11 @@ def file_error(error: OSError, path: object, action: str = "read") -> FileError:
     """Our form of the system's error about `path`."""
     kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
     return kind(f"Cannot {action} {path}: {error.strerror or error}")
+
+
+def is_real(value: object) -> bool:
+    """mypy takes no float for a `Real`, and would leave all that follows this test in a caller unchecked."""
+    return isinstance(value, numbers.Real)
 
 
 def whole_number(name: str, value: SupportsIndex, least: int = 1) -> int:

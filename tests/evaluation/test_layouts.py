@@ -7,6 +7,7 @@ import tracemalloc
 import unicodedata
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -294,3 +295,14 @@ def test_pairs_that_make_too_many_questions_are_refused_in_little_memory(save):
 )
 def test_too_long_a_list_is_refused_at_once(score, row):
     assert megabytes_to_refuse(score, [row] * 10_000_001) < 10
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("separator", SEPARATORS.values(), ids=SEPARATORS)
+def test_pandas_numbers_above_unnamed_columns_are_no_data(save, separator, index):
+    def written(rows):
+        return save(pd.DataFrame(rows).to_csv(sep=separator, index=index))
+
+    assert asked(written(QUADS)) == asked(QUADS)
+    assert_pairs(score_pairs(INDEX, written(PAIRS)))
+    assert_sentences(score_sentences(INDEX, written(SENTENCES)))

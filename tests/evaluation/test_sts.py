@@ -145,7 +145,7 @@ def test_a_worked_example():
 
 def test_the_report_names_the_vectors_that_the_encoder_holds(monkeypatch):
     encoder = SentenceEncoder(Index(["x", "y"], [[1, 0], [0.6, 0.8]]), "mean")
-    monkeypatch.setattr(encoder.index, "_embeddings", vecsearch.load()._embeddings)
+    monkeypatch.setitem(encoder._options, "index", vecsearch.load())
     report = score_sts(encoder, [(5, "x", "x"), (3, "x", "y")])
     assert (report.vectors, report.cosines.tolist()) == ("vectors", pytest.approx([1, 0.6]))
 

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -182,11 +181,10 @@ def test_single_changes_copy_no_more_rows_in_a_larger_index(kind, monkeypatch):
 def test_changes_that_nobody_reads_do_not_pile_up(change, monkeypatch):
     monkeypatch.setattr(changes, "_MOST_WAITING_ROWS", 32)
     index, vector = VectorIndex(normal(5000, 2)), np.ones(2)
-    tracemalloc.start()
     for n in range(1000):
         index.remove(n if change == "removing" else 7)
         if change == "replacing":
             index.add(vector, 7)
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert held < 60_000
+        ledger = index._ledger
+        assert len(ledger._added) + len(ledger._gone) <= 32 and len(ledger._moved) <= 32
+        assert len(ledger._items.store) <= 5100

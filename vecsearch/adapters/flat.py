@@ -2,14 +2,13 @@
 
 from copy import copy
 from math import isnan
-from numbers import Real
 from typing import Any, ClassVar, NoReturn
 
 import faiss
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.errors import InputError, whole_number
+from vecsearch.errors import InputError, is_real, whole_number
 from vecsearch.index.inputs import as_ids, as_matrix
 from vecsearch.index.keywords import ItemOptions
 from vecsearch.index.vectors import VectorIndex
@@ -103,7 +102,7 @@ class _IndexFlat:
         self, x: npt.ArrayLike, thresh: float, *, params: Any = None
     ) -> tuple[npt.NDArray[np.uint64], Floats, Ints]:
         """`lims, D, I` of all that is strictly better than `thresh`. Query i has `lims[i]:lims[i + 1]`, by label."""
-        if not isinstance(thresh, Real) or isnan(thresh):
+        if not is_real(thresh) or isnan(thresh):
             raise InputError(f"thresh must be a number, not {thresh!r}")
         bound = np.float32(min(max(float(thresh), -_LARGEST), _LARGEST))
         options = self._options(params)

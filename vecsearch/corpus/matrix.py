@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from vecsearch.corpus.weighting import WEIGHTINGS, ppmi, tfidf
-from vecsearch.errors import InputError, one_of, whole_number
+from vecsearch.errors import InputError, is_real, one_of, whole_number
 from vecsearch.index.inputs import as_matrix, as_words
 from vecsearch.index.lookup import find_rows, unknown_word
 from vecsearch.index.neighbours import Neighbours
@@ -96,9 +95,7 @@ class ContextMatrix:
         one_of("weighting", weighting, WEIGHTINGS)
         if self.weighting != "raw":
             raise InputError(f"These are {self.weighting} weights already. Start from the raw counts.")
-        if smoothing is not None and not (
-            weighting == "ppmi" and isinstance(smoothing, Real) and 0 < smoothing <= 1
-        ):
+        if smoothing is not None and not (weighting == "ppmi" and is_real(smoothing) and 0 < smoothing <= 1):
             raise InputError(
                 f"smoothing is for ppmi, above 0 and at most 1, not {smoothing!r} for {weighting}"
             )
@@ -161,7 +158,7 @@ class ContextMatrix:
 
         if whole_number("dimensions", dimensions) > (most := min(self.matrix.shape)):
             raise InputError(f"{self!r} gives at most {most:,} dimensions, not {dimensions:,}")
-        if not (isinstance(power, Real) and 0 <= power <= 1):
+        if not (is_real(power) and 0 <= power <= 1):
             raise InputError(f"power must be a number from 0 to 1, not {power!r}")
         if not self.matrix.nnz:
             raise InputError(

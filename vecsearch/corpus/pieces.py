@@ -45,7 +45,7 @@ def _texts(corpus: Corpus, encoding: str, progress: Progress | None) -> Iterator
         return chain(text_pieces(corpus, encoding, progress, nuls=STRAY_NULS), "\n")
     if isinstance(corpus, io.TextIOBase):
         return chain(iter(partial(corpus.read, PIECE), ""), "\n")
-    if isinstance(corpus, bytes | io.IOBase) or not isinstance(corpus, Iterable):
+    if isinstance(corpus, bytes | io.IOBase) or not isinstance(corpus, Iterable):  # type: ignore[unreachable]
         raise InputError(
             f"A corpus is a path, a file open as text, or lines of text, not {type(corpus).__name__}"
         )

@@ -1,13 +1,12 @@
 """`score_sts`: how well the cosines of sentence pairs follow people's scores."""
 
 import logging
-import numbers
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from vecsearch.errors import InputError
+from vecsearch.errors import InputError, is_real
 from vecsearch.evaluation.correlation import Doubles, correlations
 from vecsearch.evaluation.matching import nothing_known
 from vecsearch.evaluation.readers.scored_pairs import PairSource, ScoredPairs
@@ -110,10 +109,10 @@ def score_sentence_pairs(
 ) -> StsReport:
     if not isinstance(encoder, SentenceEncoder):
         raise InputError(f"encoder must be a SentenceEncoder, not {type(encoder).__name__}")
-    if not isinstance(tolerance, numbers.Real) or not 0 <= tolerance < np.inf:
+    if not is_real(tolerance) or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a number, at least 0, not {tolerance!r}")
     found, coverage = encoder.compare(pairs.left, pairs.right)
-    cosines, vectors = found.astype(np.float64), encoder._embeddings.name
+    cosines, vectors = found.astype(np.float64), encoder._model.embeddings.name
     if coverage.empty and not cosines.any():
         words = list(dict.fromkeys(" ".join(pairs.left[:50] + pairs.right[:50]).split()))
         missing = [word for word, known in zip(words, encoder.known_words(words), strict=True) if not known]

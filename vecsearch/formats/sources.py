@@ -37,7 +37,10 @@ def read(source: str | None, request: Request) -> Embeddings:
         if isinstance(error, npy.WordlessError) or not (kind := kinds.lacks_words(source)):
             raise
         hint = " Name its folder to read a model's tokens." * (kind == kinds.SAFETENSORS)
-        raise npy.WordlessError(f"{request.name} has vectors without words ({kind}).{hint}") from None
+        raise npy.WordlessError(
+            f"{request.name} is read as vectors without words ({kind}).{hint} If its ids are words, "
+            "pass them and its vectors to Index."
+        ) from None
 
 
 def _read_file(path: str | Path, request: Request) -> Embeddings:

@@ -1,13 +1,12 @@
 """The options that are lists, from Python or from a file: stop words, and word counts."""
 
 import logging
-import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from vecsearch.errors import InputError
+from vecsearch.errors import InputError, is_real
 from vecsearch.index.inputs import as_words
 from vecsearch.runtime.files import PathLike
 from vecsearch.text.characters import normal_form
@@ -47,7 +46,7 @@ def read_counts(source: Counts, encoding: str = "utf-8") -> dict[str, float]:
     else:
         raise InputError(f"counts must be a path or a mapping, not {type(source).__name__}")
     for word in as_words("The keys of counts", counts):
-        if not isinstance(count := counts[word], numbers.Real) or not 0 <= float(count) < _MAX_COUNT:
+        if not is_real(count := counts[word]) or not 0 <= float(count) < _MAX_COUNT:
             raise InputError(f"The count of {word!r:.60} must be a number, at least 0, not {count!r:.60}")
     if not any(counts.values()):
         raise InputError(f"{name} holds no counts. It needs words with their counts, such as 'the 1200'.")

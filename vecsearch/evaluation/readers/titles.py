@@ -38,6 +38,7 @@ def take_titles(table: Table, roles: Mapping[str, str], optional: str | None = N
 
     A role maps to patterns for its names, the best first, in lower case and with only letters and digits.
     """
+    _take_column_numbers(table)
     sample, header = list(islice(table.rows.items(), SAMPLE_ROWS)), None
     above: list[int] = []
     titles: list[int] = []
@@ -57,6 +58,16 @@ def take_titles(table: Table, roles: Mapping[str, str], optional: str | None = N
     for line in titles:
         log.warning("%s", table.error(line, f"read {excerpt(table.rows.pop(line))} as a title or a header."))
     return header
+
+
+def _take_column_numbers(table: Table) -> None:
+    """pandas heads unnamed columns 0, 1, 2, ..., and leaves the cell above its index empty."""
+    for line, cells in list(islice(table.rows.items(), 1)):
+        names = cells if cells[0] else cells[1:]
+        if len(names) > 1 and names == list(map(str, range(len(names)))):
+            log.warning("%s", table.error(line, f"read {excerpt(table.rows.pop(line))} as a header."))
+            if not cells[0]:
+                table.rows.update({at: row[1:] or row for at, row in table.rows.items()})
 
 
 def is_section(cells: list[str]) -> bool:

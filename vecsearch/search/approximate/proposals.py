@@ -7,12 +7,11 @@ import json
 import logging
 from functools import partial
 from math import ceil, sqrt
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from vecsearch.errors import InputError, whole_number
+from vecsearch.errors import InputError, is_real, whole_number
 from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.parallel import Progress, run_tasks, spans
 from vecsearch.search.approximate.indexes import KINDS, Probing, Proposer
@@ -74,7 +73,7 @@ def build(
     segment: Segment, kind: str, recall: float, k: int, threads: int, progress: Progress | None
 ) -> Tuning:
     """Build an index of this kind unless there is one, tune it to `recall` at `k`, and attach it."""
-    if not (isinstance(recall, Real) and 0 < recall < 1):
+    if not (is_real(recall) and 0 < recall < 1):
         raise InputError(f"recall must lie between 0 and 1, not {recall!r}. For 1, use the default engine.")
     if (k := whole_number("k", k)) > MAX_TUNED_K:
         raise InputError(f"An approximate index is tuned for a k of at most {MAX_TUNED_K:,}, not {k:,}")
