@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.jit import kernel
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import spans
 from vecsearch.sentences.batches import Reader
@@ -112,19 +113,19 @@ class Workspace:
         return empty
 
     def _pool_piece(self, terms: Terms, part: slice, offsets: Ints, totals: Floats, out: Floats) -> int:
+        rows, given, places = terms.rows[part], terms.weights[part], terms.places[part]
         with self._lock:
-            slots = self._slots_of(terms.rows[part])
-            table, factors, weights = self._table, self._factors, terms.weights[part]
-        if self._has_factors:
-            weights = weights * factors.take(PLACES * slots + terms.places[part])
+            self._slots = grown(self._slots, self._words + len(self.reader.composed))
+            slots, weights, is_whole = _weigh(
+                rows, given, places, self._slots, self._factors, self._has_factors
+            )
+            if not is_whole:
+                self._learn(np.unique(rows[slots == 0]))
+                slots, weights, _ = _weigh(rows, given, places, self._slots, self._factors, self._has_factors)
+            table = self._table
         return pool(table, slots, weights, offsets, self._how, totals, out)
 
-    def _slots_of(self, rows: Ints) -> Ids:
-        self._slots = grown(self._slots, self._words + len(self.reader.composed))
-        slots = self._slots.take(rows, mode="clip")
-        if np.count_nonzero(slots) == len(slots):
-            return slots
-        new = np.unique(rows[slots == 0])
+    def _learn(self, new: Ints) -> None:
         if (needed := self._used + len(new)) > len(self._table):
             roomy = min(_GROWTH * needed, MAX_TABLE_BYTES // self._table.strides[0])
             table = empty_table(max(roomy, 2 * needed), self._dimensions)
@@ -136,4 +137,16 @@ class Workspace:
             self._table[free, : self._dimensions], self._table[free, self._dimensions :] = vectors, 0
             self._used = free.stop
             self._slots[new[start:stop]] = np.arange(free.start, free.stop)
-        return self._slots[rows]
+
+
+@kernel
+def _weigh(
+    rows: Ints, given: Floats, places: Bytes, slot_of: Ids, factors: Floats, has_factors: bool
+) -> tuple[Ids, Floats, bool]:
+    """Each term's slot and weight, and whether all have a slot."""
+    slots, weights, is_whole = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32), True
+    for term in range(len(rows)):
+        slots[term] = slot = slot_of[np.uint64(rows[term])]
+        weights[term] = given[term] * factors[np.uint64(slot), places[term]] if has_factors else given[term]
+        is_whole &= slot != 0
+    return slots, weights, is_whole

@@ -147,15 +147,15 @@ def _look_up(data: Bytes, spans: Places, ids: Ids, add: bool, table: _Table) -> 
         if place == 0:
             _prepare_block(data, spans, token, slots, keys, block)
         head, tail, slot = block[place, 0], block[place, 1], block[place, 2]
-        while slots[slot] >= 0:
-            known = np.uint64(slots[slot])
+        found = signed(slots[slot])
+        while found >= 0:
+            known = np.uint64(found)
             if (keys[known, 0] == head) & (keys[known, 1] == tail) and (
-                tail < _LONG_TAG
-                or _same(data, spans, token, text, starts[known], starts[signed(known) + 1] - 1)
+                tail < _LONG_TAG or _same(data, spans, token, text, starts[found], starts[found + 1] - 1)
             ):
                 break
             slot = (slot + np.uint64(1)) & mask
-        found = signed(slots[slot])
+            found = signed(slots[slot])
         if found < 0 and add:
             found = count[0]
             first, start = starts[found], signed(spans[token, 0])

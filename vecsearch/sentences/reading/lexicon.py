@@ -121,6 +121,15 @@ def _list_terms(
             known, end = np.uint64(ids[np.uint64(word)]), word + 1
             prefetch(spellings, spellings.shape[1] * ids[np.uint64(min(word + _AHEAD, len(ids) - 1))])
             first, count = signed(spellings[known, _ROW]), signed(spellings[known, _COUNT])
+            place = spellings[known, _PLACE] if listed > listed_before else FIRST
+            is_plain = (count == 1) & (first >= 0) & (first < first_hashed) & (len(given) == 0)
+            if is_plain & (
+                spellings[known, _STARTS_PHRASE] == 0
+            ):  # Most are, and this saves a fifth of the time.
+                term = np.uint64(terms)
+                rows[term], weights[term], places[term] = first, 1, place
+                terms, found, word, listed = terms + 1, found + 1, end, listed + 1
+                continue
             if spellings[known, _STARTS_PHRASE]:
                 phrase, end = longest_phrase(tokens, ids, word, stop, hashes, ranks, phrases)
                 if phrase >= 0:
@@ -130,7 +139,6 @@ def _list_terms(
                 weight = 0.0
                 for member in range(word, end):
                     weight += given[member] / (end - word)
-            place = spellings[known, _PLACE] if listed > listed_before else FIRST
             for part in range(count):
                 term, row = np.uint64(terms), first if count == 1 else parts[first + part]
                 rows[term], weights[term], places[term] = row, weight, place
