@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints, aligned_empty
-from vecsearch.runtime.bits import signed
+from vecsearch.runtime.bits import prefetch, signed
 from vecsearch.runtime.jit import inlined, kernel
 from vecsearch.runtime.lanes import LANES, Lanes, larger, load, splat, squared, store
 from vecsearch.text.word_table import Ids
@@ -16,6 +16,8 @@ Step: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 _STEP = 4 * LANES
 RUN = 256
 """Terms are summed in runs, which keeps a long document's rows in cache and its rounding error small."""
+_AHEAD, _FLOATS_A_LINE = 16, 16
+"""While a term is summed, the row of a later one is fetched, a cache line at a time."""
 _GROUP = 4
 """The rows of a product that share each load from the matrix."""
 _ONE = np.float32(1)
@@ -116,6 +118,9 @@ def _fold_run(
         for term in range(*run):
             row, weight = signed(rows[np.uint64(term)]), weights[np.uint64(term)]
             total = _fold(kind, total, weight, _load(table, row, column))
+            later = signed(rows[np.uint64(min(term + _AHEAD, len(rows) - 1))]) * table.shape[1] + column
+            for part in range(0, _STEP, _FLOATS_A_LINE):
+                prefetch(table, later + part)
         if not fresh:
             total = _fold(_MAXIMUM if kind == _MAXIMUM else _SUM, total, _ONE, _load(totals, kind, column))
         _store(totals, kind, column, total)
