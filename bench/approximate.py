@@ -24,6 +24,7 @@ from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.index.lookup import find_rows
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.openmp import openmp_team
+from vecsearch.runtime.parallel import thread_count
 from vecsearch.search.approximate.proposals import built
 
 UNSEEN = 2000
@@ -146,7 +147,7 @@ def usearch() -> Iterator[Race]:
     index = real(limit=50_000)
     arena, rows = Arena(index), Arena(index).rows(1)
     graph = Index(ndim=index.dimensions, metric="ip", dtype="f32")
-    graph.add(np.arange(len(index)), arena.unit.copy(), threads=index._thread_count())
+    graph.add(np.arange(len(index)), arena.unit.copy(), threads=thread_count(None))
     vectors, contest = arena.unit[rows], arena.exact(1)
 
     def ask(some: slice) -> Ints:

@@ -14,6 +14,7 @@ from vecsearch.benchmark import answers, peers
 from vecsearch.benchmark.arena import Arena, random_rows
 from vecsearch.benchmark.timing import MemoryGrowth, measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes, number
+from vecsearch.runtime.parallel import thread_count
 
 BUDGET = 1.5
 BATCHES = (1, 16, 256, 4096)
@@ -165,7 +166,7 @@ def heavier_peers() -> Iterator[Race]:
     from usearch.index import MetricKind, search
 
     index = real()
-    arena, threads = Arena(index, BUDGET), index._thread_count()
+    arena, threads = Arena(index, BUDGET), thread_count(None)
     matrix = torch.from_numpy(arena.unit.copy())
     torch.set_num_threads(threads)
     for batch in BATCHES[:3]:

@@ -14,6 +14,7 @@ from stand_ins import stand_in
 import vecsearch
 from vecsearch.benchmark.arena import Arena
 from vecsearch.benchmark.units import duration, number
+from vecsearch.runtime.parallel import thread_count
 
 BUDGET = 0.25
 BATCHES = (1, 4, 64, 1024)
@@ -71,7 +72,7 @@ def widths() -> Iterator[Race]:
 @part("Threads")
 def threads() -> Iterator[Race]:
     """100,000 x 300. The peers get as many threads as we do."""
-    most = vecsearch.load()._thread_count()
+    most = thread_count(None)
     for count in sorted({most, *(count for count in (1, 2, 4, 16) if count < most)}):
         yield from sweep(f"{count} thread{'s' * (count > 1)}", stand_in(100_000, threads=count))
 

@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +151,19 @@ def test_touching_renaming_or_removing_the_file_does_no_harm(whole, tmp_path):
     for change in lambda: os.utime(path, (1, 1)), lambda: shutil.copyfile(whole, path), path.unlink:
         change()
         assert CALLS["screen"](index) == expected
+
+
+def test_threads_may_check_the_same_parts_at_once(tmp_path):
+    Index([f"w{n}" for n in range(4000)], np.ones((4000, 1024))).save(path := tmp_path / "wide.vecsearch")
+    guard = load(path)._embeddings.store.first.guard
+
+    def check(seed):
+        for start in np.random.default_rng(seed).integers(4000, size=1500).tolist():
+            guard._unchecked[start : start + 8], guard.checked_all = True, False
+            guard.check(slice(0, 4000))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(4)))
+    guard.checked_all = False
+    guard.check(slice(0, 4000))
+    assert not guard._unchecked.any()

@@ -237,7 +237,8 @@ class SectionGuard(Guard):
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self._rows)
             first = start // self._part_rows
-            parts = first + self._unchecked[first : -(-stop // self._part_rows)].nonzero()[0]
+            # `nonzero` counts and then collects, and returns garbage if another thread writes in between.
+            parts = first + self._unchecked[first : -(-stop // self._part_rows)].copy().nonzero()[0]
         else:
             parts = np.ravel(rows) % self._rows // self._part_rows
             parts = np.sort(parts[self._unchecked[parts]])

@@ -12,8 +12,8 @@ from vecsearch.search.request import Filter, How, Request
 from vecsearch.search.result import Hits
 from vecsearch.store.segment import Segment
 
-_REPEATS_AN_EARLIER_SEARCH = 32
-"""A program that asks twice will usually go on asking, which repays codes and loading Numba."""
+_REPEATS_AFTER_ONE_SEARCH = 8
+"""A program that keeps asking will usually go on, which repays codes and loading Numba. This grows as the square."""
 
 
 def search_segment(segment: Segment, request: Request, how: How) -> Hits:
@@ -46,7 +46,7 @@ def _run(segment: Segment, request: Request, how: How) -> Hits:
 def choose(task: Task, engine: str) -> Plan:
     """The plan with the least total. If the named engine has none for such queries, any other's will do."""
     earlier = task.segment.notes.get("searches", 0)
-    task.segment.notes["searches"], task.repeats = earlier + 1, 1 + _REPEATS_AN_EARLIER_SEARCH * earlier
+    task.segment.notes["searches"], task.repeats = earlier + 1, 1 + _REPEATS_AFTER_ONE_SEARCH * earlier**2
     best = None
     for offers in ENGINES[engine]:
         for plan in offers(task):
