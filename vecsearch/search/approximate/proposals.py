@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecsearch.errors import InputError, is_real, whole_number
-from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged
 from vecsearch.runtime.parallel import Progress, run_tasks, spans
 from vecsearch.search.approximate.indexes import KINDS, Probing, Proposer
 from vecsearch.search.approximate.tuning import Setting, Tuning, tune
@@ -152,6 +152,11 @@ def _search(
         return search_segment(segment, request, how)
     probing = proposer.probing(ceil(setting.breadth * sqrt(wanted / tuned_k)), wanted + spare)
     request, doubtful, finished = request.for_segment(segment), [], []
+    if count == 1 and request.floor is None and request.filter.before is None and how.progress is None:
+        rows, scores = _ranked_proposals(Job(segment, request), proposer, probing)
+        if len(rows) >= max(k, tuned_k) and scores[tuned_k - 1] > np.float32(setting.cut):
+            return Hits(Ragged(np.array((0, k)), rows[:k]), scores[:k])
+        return search_segment(segment, request, how)
 
     def answer(span: tuple[int, int]) -> Hits:
         job = Job(segment, request if span == (0, count) else request.take(slice(*span)))
@@ -174,6 +179,17 @@ def _search(
         if how.progress is not None:
             how.progress(count, count)
     return hits
+
+
+def _ranked_proposals(job: Job, proposer: Proposer, probing: Probing) -> tuple[Ints, Floats]:
+    """One query's allowed rows and their scores, best first. Sets take 20 us less than the arrays of a batch."""
+    proposed = set(proposer.propose(job.vectors, probing)[0].tolist())
+    proposed.difference_update(() if job.excluded is None else job.excluded.values.tolist())
+    rows = np.array([row for row in proposed if 0 <= row < job.stop], np.int64)
+    rows = rows if job.banned is None else rows[~job.banned[rows]]
+    scores = job.score(np.zeros(len(rows), np.int64), rows)
+    order = np.lexsort((rows, -scores))
+    return rows[order], scores[order]
 
 
 def _scored_proposals(job: Job, proposer: Proposer, probing: Probing) -> tuple[Ints, Floats]:
