@@ -24,6 +24,7 @@ SWEEPS = ("small", "large", "huge", "widths", "threads", "paths")
 def sweep(
     label: str, index: vecsearch.Index, batches: Iterable[int] = BATCHES, k: int = 10
 ) -> Iterator[Race]:
+    vecsearch.load().nearest("king", engine="screen")
     arena = Arena(index, BUDGET)
     for batch in batches:
         contest = arena.nearest(batch, k)
@@ -43,7 +44,8 @@ def rates(index: vecsearch.Index, batch: int, seconds: float) -> dict[str, str]:
 def small() -> Iterator[Race]:
     """k = 10 at 300 dimensions, against the fastest of FAISS, NumPy and gensim. The last column counts the
     multiply-adds of a full scan, to set beside the processor's limit. For one query it is also the GB/s
-    at which int8 codes would have to be read.
+    at which int8 codes would have to be read. The scan is already loaded: a new process waits with that until
+    it has been asked often enough, and until then small searches take up to eight times as long.
     """
     for rows in 1000, 3000, 10_000, 30_000:
         yield from sweep(f"{rows:,} words", stand_in(rows))

@@ -60,7 +60,7 @@ def measure(
 ) -> Timing:
     """Time `call` `repeats` times: more until `least` seconds have passed, fewer once `budget` has.
 
-    Three warm-ups suit an index, which builds its codes on the second search. A slow peer needs one or none.
+    Three warm-ups suit an index, which builds its codes once it is asked again. A slow peer needs one or none.
     """
     settle()
     for _ in range(warm_ups):
