@@ -12,7 +12,7 @@ from vecsearch.search.request import Filter, How, Request
 from vecsearch.search.result import Hits
 from vecsearch.store.segment import Segment
 
-_REPEATS_AFTER_ONE_SEARCH = 8
+_REPEATS_AFTER_ONE_SEARCH = 12
 """A program that keeps asking will usually go on, which repays codes and loading Numba. This grows as the square."""
 
 
