@@ -20,7 +20,7 @@ from vecsearch.index.gensim_calls import flat_index, keyed_vectors
 from vecsearch.index.loading import load
 from vecsearch.index.lookup import find_rows
 from vecsearch.index.words import index_of
-from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.search.approximate.attachments import KINDS
 from vecsearch.sentences.encoder import SentenceEncoder
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary

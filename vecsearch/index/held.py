@@ -1,18 +1,16 @@
 """The embeddings of an `Index`, as words are added and removed."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
 
 from vecsearch.errors import InputError
 from vecsearch.index.changes import Ledger
+from vecsearch.index.rows import RowIndex
 from vecsearch.runtime.locks import new_lock
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.items import Items
 from vecsearch.store.vocabulary import Vocabulary
-
-log = logging.getLogger(__name__)
 
 
 class Held:
@@ -61,9 +59,8 @@ def _changed(old: Embeddings, ledger: Ledger) -> Embeddings:
     if items.store is old.store:
         return old
     if items.store.removed is not None:
-        items = items.whole()
-    for kind in old.store.first.attachments.keys() - items.store.first.attachments.keys():
-        log.warning("The %s index is dropped, as words were removed. Build it again.", kind)
+        items, before = items.whole(), items.store
+        RowIndex(items.store).inherit(before)
     words, counts = items.live_ids.tolist(), old.counts
     if counts is not None:  # The corpus never had a new word.
         counts = np.append(counts, 0)[old.vocabulary.rows(words)]

@@ -8,12 +8,11 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError, one_of
-from vecsearch.index.inputs import checked_queries
+from vecsearch.index.inputs import as_matrix, checked_queries
 from vecsearch.index.keywords import Wanted
 from vecsearch.runtime.arrays import Ints, Mask, Ragged
 from vecsearch.runtime.parallel import Progress, spans, thread_count
-from vecsearch.search.approximate import proposals
-from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.search.approximate import attachments
 from vecsearch.search.approximate.tuning import Tuning
 from vecsearch.search.engines.small import MOST_FLOATS
 from vecsearch.search.metrics import COSINE, L2, Metric
@@ -154,18 +153,33 @@ class RowIndex(NamedTuple):
                 wanted.progress(stop**2, len(asked) ** 2)
 
     def build_approximate(
-        self, kind: str, recall: float, k: int, threads: int | None, progress: Progress | None
+        self,
+        kind: str,
+        metric: Metric,
+        recall: float,
+        k: int,
+        queries: npt.ArrayLike | None,
+        threads: int | None,
+        progress: Progress | None,
     ) -> Tuning:
-        threads = self.how(threads=threads).threads
-        return proposals.build(self.store.first, one_of("kind", kind, KINDS), recall, k, threads, progress)
+        kind, threads = one_of("kind", kind, attachments.KINDS), self.how(threads=threads).threads
+        if queries is not None:
+            matrix = as_matrix("the queries", queries, self.store.dimensions)
+            queries = checked_queries(matrix, None, metric.takes_directions, not self.store.is_unit)
+        return attachments.build(self.store.first, kind, metric, recall, k, queries, threads, progress)
+
+    def inherit(self, before: Store) -> None:
+        """These vectors are those of `before`, brought into one segment. Carry over what was built on them."""
+        attachments.carry(before, self.store.first, self.how().threads)
+        for kind in before.first.attachments.keys() - self.store.first.attachments.keys():
+            log.warning(
+                "The %s index does not come along, as the vectors have changed. Build it again.", kind
+            )
 
     def ready_to_save(self, metric: Metric, before: Store) -> None:
-        """Build what a saved index should carry so that its first large search starts at once.
-
-        These vectors are those of `before`, brought into one segment.
-        """
-        for kind in before.first.attachments.keys() - self.store.first.attachments.keys():
-            log.warning("The %s index is not saved, as the vectors have changed. Build it again first.", kind)
+        """`inherit`, and build what a saved index should carry so that its first large search starts at once."""
+        self.inherit(before)
+        attachments.ready_to_save(self.store.first, self.how().threads)
         if len(self.store.first) * self.store.dimensions > MOST_FLOATS:
             row_codes(self.store.first, metric, True, self.how().threads)
 

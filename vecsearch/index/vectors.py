@@ -196,17 +196,16 @@ class VectorIndex:
         recall: float = 0.95,
         k: int = 10,
         *,
+        queries: npt.ArrayLike | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`.
 
-        Vectors that are added later are searched exactly beside it, and removed ones are never returned.
+        It is tuned on `queries`, if given. Vectors that are added later are found at once, and removed ones never.
         """
-        if self._metric is not COSINE or not len(self):
-            raise InputError("An approximate index needs some vectors, and the cosine for their metric")
-        store = self._ledger.replace(Items.whole).store
-        return RowIndex(store, self._threads).build_approximate(kind, recall, k, threads, progress)
+        rows = RowIndex(self._ledger.replace(Items.whole).store, self._threads)
+        return rows.build_approximate(kind, self._metric, recall, k, queries, threads, progress)
 
     def _neighbours(
         self, items: Items, asking: Ints, k: int | None, options: ItemOptions, are_all: bool = False

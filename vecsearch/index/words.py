@@ -160,12 +160,13 @@ class Index(GensimCalls):
         recall: float = 0.95,
         k: int = 10,
         *,
+        queries: npt.ArrayLike | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
         return RowIndex(self._held.whole().store, self._threads).build_approximate(
-            kind, recall, k, threads, progress
+            kind, COSINE, recall, k, queries, threads, progress
         )
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:

@@ -28,6 +28,11 @@ def bytes_between(builder: Any, data: Any, place: Any, first: Any, last: Any) ->
     return builder.bitcast(builder.icmp_unsigned("<=", builder.sub(text, least), span), ir.IntType(64))
 
 
+@primitive(types.int64, types.int64)
+def count_bits(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
 @primitive(types.void, Any, types.intp)
 def prefetch(builder: Any, data: Any, place: Any) -> None:
     """Start to fetch the element at a flat place into every level of the cache."""

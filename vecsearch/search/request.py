@@ -134,6 +134,11 @@ class Filter(NamedTuple):
             stop, banned, excluded and excluded.take(queries), before, listed and listed.take(queries)
         )
 
+    def allowed_rows(self) -> int:
+        """How many rows before `stop` are not banned."""
+        stop = self.stop or 0
+        return stop if self.banned is None else stop - int(np.count_nonzero(self.banned[:stop]))
+
     def banning(self, rows: Mask | None) -> "Filter":
         if rows is None or rows is self.banned:
             return self

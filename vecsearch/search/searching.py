@@ -1,10 +1,12 @@
 """The way into this package: one search over all of a store's segments."""
 
+from functools import partial
+
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats
-from vecsearch.search.approximate import proposals
-from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.search.approximate import answering
+from vecsearch.search.approximate.attachments import KINDS
 from vecsearch.search.engines import ENGINES, gpu
 from vecsearch.search.graph import among_themselves
 from vecsearch.search.job import LOWEST, Job
@@ -18,27 +20,27 @@ ENGINE_NAMES = (*ENGINES, *KINDS)
 
 
 def search(store: Store, request: Request, how: How) -> Hits:
-    """An approximate engine serves the first segment, on which it was built. Later ones are searched exactly."""
-    search_first = proposals.search if how.engine in KINDS else search_segment
+    """An approximate engine's index is the first segment's."""
+    is_exact = how.engine not in KINDS
+    search_one = search_segment if is_exact else partial(answering.search, store.first)
     if how.engine == "gpu":
         gpu.device()  # Refused alike whether or not this search would reach the card.
     store.check()
     if len(store.segments) == 1 and store.removed is None:
-        hits = search_first(store.first, request, how)
+        hits = search_one(store.first, request, how)
     else:
         allowed, floor, hits = (
             request.filter.banning(store.removed),
             request.floor,
             Hits.none(len(request.queries)),
         )
-        later = How("auto" if how.engine in KINDS else how.engine, how.threads)
         # The newest and smallest first: if the data has drifted, theirs are the floors that spare the others' work.
-        for number in range(len(store.segments))[:: 1 if how.engine in KINDS else -1]:
+        for number in reversed(range(len(store.segments))):
             segment, start = store.segments[number], store.starts[number]
-            if request.k is not None and len(hits.scores):
+            if is_exact and request.k is not None and len(hits.scores):
                 floor = np.maximum(hits.kth(request.k, LOWEST), LOWEST if floor is None else floor)
             part = request._replace(filter=allowed.between(start, start + len(segment)), floor=floor)
-            more = search_segment(segment, part, later) if number else search_first(segment, part, how)
+            more = search_one(segment, part, how._replace(progress=None) if number else how)
             if len(more.scores):
                 hits = rank([pairs_of(hits), pairs_of(more, start)], len(request.queries), request.k)
     store.check()

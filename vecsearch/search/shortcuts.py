@@ -28,7 +28,7 @@ def few_allowed(request: Request) -> Ints | None:
     """The rows that are not banned, if they are so few that a view of them is quicker to search."""
     stop, banned = request.filter.stop or 0, request.filter.banned
     share = _FEW_FOR_A_BATCH if len(request.queries) > _LARGE_BATCH else _FEW_FOR_A_QUERY
-    if banned is None or stop - np.count_nonzero(banned[:stop]) >= stop * share:
+    if banned is None or request.filter.allowed_rows() >= stop * share:
         return None
     return np.flatnonzero(~banned[:stop])
 

@@ -8,6 +8,10 @@ import numpy.typing as npt
 from vecsearch.runtime.arrays import Floats, Ints, Mask
 
 UInts = npt.NDArray[np.uint32]
+SmallInts = npt.NDArray[np.int32]
+
+RUN, PAIRS_A_RUN = 2048, 2**17
+"""The most rows that a thread takes at a time, and the most pairs, all of which may survive."""
 
 LARGEST_K = 8192
 """Raising a floor takes time in proportion to k. Past this, the scan leaves it to the finalists."""
@@ -22,7 +26,7 @@ class Rows(NamedTuple):
 
     codes: Floats
     cuts: Ints
-    places: npt.NDArray[np.int32]
+    places: SmallInts
     order: Ints
     """Each place's row of `floats`."""
     floats: Floats

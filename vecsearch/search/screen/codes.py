@@ -3,6 +3,7 @@
 docs/architecture.md has the layout. It is the same on every processor.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import run_tasks, spans
 from vecsearch.search.metrics import Metric
+from vecsearch.search.screen.arguments import UInts
 from vecsearch.search.screen.axes import (
     SAMPLE_ROWS,
     STEP,
@@ -83,10 +85,14 @@ def _turned(segment: Segment, metric: Metric, threads: int) -> tuple[Axes, Ints]
     return in_stages(axes, cuts), clustered(segment, frame, sample, axes, threads)
 
 
+def code_words(count: int, dimensions: int, stages: int = 1) -> int:
+    return 2 * -(-count // BLOCK) * BLOCK * (-(-dimensions // STEP) + stages)
+
+
 def _starts(segment: Segment, mixed: int, stages: int) -> tuple[int, int, int]:
     """The words at which the places and the codes start, and at which those end."""
     height, start = -(-len(segment) // BLOCK) * BLOCK, _HEADER_NUMBERS + -(-(mixed**2) // STRIP) * STRIP
-    return start, start + height, start + height + 2 * height * (-(-segment.dimensions // STEP) + stages)
+    return start, start + height, start + height + code_words(height, segment.dimensions, stages)
 
 
 def _parts(buffer: Bytes, segment: Segment) -> RowCodes | None:
@@ -100,11 +106,8 @@ def _parts(buffer: Bytes, segment: Segment) -> RowCodes | None:
     return RowCodes(axes, words[places:start].view(np.int32), words[start:])
 
 
-@single_threaded_blas
 def encoded(segment: Segment, metric: Metric, axes: Axes, order: Ints | None, threads: int) -> Bytes:
     """The mixer's size, the number of stages and the cuts as int32, then the mixer, the places and the codes."""
-    from vecsearch.search.screen.quantizing import encode_rows
-
     places, start, end = _starts(segment, len(axes.mixer), len(axes.cuts) - 1)
     buffer, frame = aligned_empty(4 * end), metric.frame(segment, threads)
     words = buffer.view(np.uint32)
@@ -114,12 +117,24 @@ def encoded(segment: Segment, metric: Metric, axes: Axes, order: Ints | None, th
     if order is not None:
         words[places:][: len(order)] = order
 
-    def fill(span: tuple[int, int]) -> None:
-        some = slice(*span) if order is None else order[slice(*span)]
-        turned, room = axes.turned(frame.directions(segment, some)), np.empty(axes.width, np.uint32)
-        encode_rows(turned, axes.cuts, axes.rounding, words[start:], span[0], room)
+    def directions(some: slice) -> Floats:
+        return frame.directions(segment, some if order is None else order[some].astype(np.int64))
 
-    run_tasks(fill, spans(len(segment), -(-_FLOATS_A_TASK // segment.dimensions // BLOCK) * BLOCK), threads)
+    fill_codes(words[start:], directions, len(segment), axes, threads)
     segment.check()
     buffer.flags.writeable = False
     return buffer
+
+
+@single_threaded_blas
+def fill_codes(
+    words: UInts, directions: Callable[[slice], Floats], count: int, axes: Axes, threads: int
+) -> None:
+    """Encode the unit vectors at so many positions into `code_words` words."""
+    from vecsearch.search.screen.quantizing import encode_rows
+
+    def fill(span: tuple[int, int]) -> None:
+        turned = axes.turned(directions(slice(*span)))
+        encode_rows(turned, axes.cuts, axes.rounding, words, span[0], np.empty(axes.width, np.uint32))
+
+    run_tasks(fill, spans(count, -(-_FLOATS_A_TASK // axes.width // BLOCK) * BLOCK), threads)

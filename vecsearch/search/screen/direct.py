@@ -14,8 +14,18 @@ from vecsearch.runtime.bits import signed
 from vecsearch.runtime.crew import crewed
 from vecsearch.runtime.jit import direct_kernel, inlined
 from vecsearch.runtime.lanes import LANES, Lanes, at, lane, load, lowest_bit, reaching, smaller, splat, store
-from vecsearch.search.screen.arguments import CREDIT, HELD, NEXT, Rows, Survivors, Tally
-from vecsearch.search.screen.estimates import bytes_of, estimate_run, estimate_tile, queue_size
+from vecsearch.search.screen.arguments import (
+    CREDIT,
+    HELD,
+    NEXT,
+    PAIRS_A_RUN,
+    RUN,
+    Rows,
+    SmallInts,
+    Survivors,
+    Tally,
+)
+from vecsearch.search.screen.estimates import block_bytes, estimate_run, estimate_tile, queue_size, tile_bytes
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.products import BY_EITHER, BY_QUERY, KERNEL, TILE_ROWS
 from vecsearch.search.screen.quantizing import BAR, LAST_REACH, SHIFT, strip_start
@@ -28,11 +38,8 @@ from vecsearch.search.screen.tally import (
     raise_floor,
 )
 
-_RUN, _PAIRS_A_RUN = 8 * BLOCK, 2**17
-"""The most rows that a thread takes at a time, and the most pairs, all of which may survive."""
-
 # A thread's floats: the rows' lengths, biases and coarse estimates, its copy of the queries' lines, and a tile.
-_LENGTHS, _BIASES, _ESTIMATES, _LINES = range(0, 4 * _RUN, _RUN)
+_LENGTHS, _BIASES, _ESTIMATES, _LINES = range(0, 4 * RUN, RUN)
 
 
 class Scan(NamedTuple):
@@ -54,13 +61,18 @@ class Scan(NamedTuple):
     stop: int
     most: int
     """No thread takes more rows once it has more survivors than this, which leaves room for two runs."""
+    askers: SmallInts
+    """The queries that meet each run of rows."""
+    visits: SmallInts
+    """Empty to scan all the rows before `stop`. Else the runs to scan, of which there are `stop`: the first position and
+    the last, and the first and the last of `askers`. Those codes have one stage, and may hold a row twice."""
 
 
 def room(lines: Floats, threads: int) -> tuple[Floats, Ints, int]:
     """`Scan.floats`, `queues` and `run`."""
     floats = _LINES + lines.size + lines.shape[1] * TILE_ROWS + LANES
-    queue = queue_size(max(_RUN // STRIP, len(lines)))
-    run = min(max(_PAIRS_A_RUN // len(lines) // BLOCK, 1) * BLOCK, _RUN)
+    queue = queue_size(max(RUN // STRIP, len(lines)))
+    run = min(max(PAIRS_A_RUN // len(lines) // BLOCK, 1) * BLOCK, RUN)
     return np.empty((threads, floats), np.float32), np.empty((threads, queue), np.int64), run
 
 
@@ -109,7 +121,7 @@ def _sift(scan: Scan, query: int, start: int, estimates: Lanes, margins: Lanes, 
             )
             guess -= np.float32(2) * (scan.numbers[np.uint64(query), 2] + doubt)
         for side in range(1 + tally.mirrored):
-            raise_floor(tally, position if side else slot, guess)
+            raise_floor(tally, position if side else slot, guess, len(scan.visits) > 0)
     return held
 
 
@@ -120,36 +132,53 @@ def _set_bar(tally: Tally, floats: Floats, line: int, query: int) -> None:
 
 
 @inlined
-def _scan_run(scan: Scan, floats: Floats, queue: Ints, run: tuple[int, int, int], held: int) -> int:
+def _run_at(scan: Scan, turn: int) -> tuple[int, int, int, int]:
+    """As a line of `Scan.visits`."""
+    if not len(scan.visits):
+        return turn, min(turn + scan.run, scan.stop), 0, len(scan.lines)
+    visits, line = scan.visits, np.uint64(min(turn, scan.stop - 1))
+    return signed(visits[line, 0]), signed(visits[line, 1]), signed(visits[line, 2]), signed(visits[line, 3])
+
+
+@inlined
+def _scan_run(
+    scan: Scan, floats: Floats, queue: Ints, run: tuple[int, int, int, int], following: int, held: int
+) -> int:
     """Scan the rows that `floats` describes, a query at a time or a tile at a time. Returns where the survivors end."""
-    rows, tally, coarse, (count, size) = scan.rows, scan.tally, scan.coarse, scan.lines.shape
-    last = len(rows.cuts) - 2
-    lines = signed(floats.ctypes.data) + 4 * _LINES, count, size, size - TILE_ROWS
-    (start, stop, following), ahead = run, (0, 0)
+    rows, tally, coarse, size = scan.rows, scan.tally, scan.coarse, scan.lines.shape[1]
+    start, stop, askers, last = run[0], run[1], scan.askers[run[2] : run[3]], len(rows.cuts) - 2
+    lines, count, ahead = signed(floats.ctypes.data) + 4 * _LINES, len(askers), (0, 0, 0)
     for piece in range(count if coarse else (stop - start + TILE_ROWS - 1) // TILE_ROWS):
-        if piece * TILE_ROWS % BLOCK == 0:
-            next_block = start + piece * TILE_ROWS + BLOCK
-            ahead = bytes_of(rows.cuts, next_block if next_block < stop else following)
-            for query in range(count if len(scan.floats) > 1 else 0):  # Other threads raise floors too.
+        row = piece * TILE_ROWS
+        if row % BLOCK == 0:
+            ahead = block_bytes(rows.cuts, start + row + BLOCK if start + row + BLOCK < stop else following)
+            for i in range(count if len(scan.floats) > 1 else 0):  # Other threads raise floors too.
+                query = signed(askers[np.uint64(i)])
                 _set_bar(tally, floats, _LINES + query * size, query)
         if coarse:
-            places = _LENGTHS, _BIASES, _LINES + piece * size, _ESTIMATES
+            query = signed(askers[np.uint64(piece)])
+            places = _LENGTHS, _BIASES, _LINES + query * size, _ESTIMATES
             strips = estimate_run(rows.codes, rows.cuts, start, stop, floats, places, queue)
         else:
-            row, memory = piece * TILE_ROWS, (at(floats, _LINES + count * size), queue)
+            if len(scan.visits):
+                next_tile = start + row + TILE_ROWS
+                ahead = tile_bytes(rows.cuts, next_tile if next_tile < stop else following)
+            for asker in range(np.uint64(count)):
+                queue[asker] = lines + signed(np.uint32(askers[asker]) * np.uint64(np.uint32(4 * size)))
+            codes, memory = (rows.codes, rows.cuts, last + 1), (at(floats, _LINES + scan.lines.size), queue)
             frame = at(floats, _LENGTHS + row), at(floats, _BIASES + row)
             test = BY_EITHER if tally.mirrored else BY_QUERY, at(tally.floor, start + row)
             left, ahead = estimate_tile(
-                (rows.codes, rows.cuts, last + 1), start + row, frame, lines, memory, test, ahead
+                codes, start + row, frame, (count, size - TILE_ROWS), memory, test, ahead
             )
             strips = left * (TILE_ROWS // STRIP)
         for i in range(strips):
             if coarse:
-                query, row = piece, queue[np.uint64(i)]
+                row = queue[np.uint64(i)]
                 cell = _ESTIMATES + row
             else:
                 address, part = queue[np.uint64(i * STRIP // TILE_ROWS)], i * STRIP % TILE_ROWS
-                query = signed(np.uint32(address - lines[0]) // np.uint32(4 * size))
+                query = signed(np.uint32(address - lines) // np.uint32(4 * size))
                 row, cell = piece * TILE_ROWS + part, _LINES + (query + 1) * size - TILE_ROWS + part
             line = _LINES + query * size
             sides = load(rows.codes, strip_start(rows.cuts, last, start + row, 1))
@@ -170,21 +199,23 @@ def _work(scan: Scan, seat: int) -> None:
         store(floats, _LINES + i, load(scan.lines, i))
     for query in range(len(scan.lines)):
         _set_bar(scan.tally, floats, _LINES + query * scan.lines.shape[1], query)
-    for i in range(0, scan.run, LANES):
+    for i in range(0, RUN, LANES):
         store(floats, _LENGTHS + i, splat(1))
         store(floats, _BIASES + i, splat(0))
     first = seat * (len(scan.found.uppers) // len(scan.floats))
     held = first + counts[HELD + seat]
-    start = add(counts, NEXT, scan.run)
-    while start < scan.stop:
+    step = 1 if len(scan.visits) else scan.run
+    turn = add(counts, NEXT, step)
+    while turn < scan.stop:
         # A batch takes its next run beforehand, so as to prefetch it.
-        stop, before, may_go_on = min(start + scan.run, scan.stop), held, held - first <= scan.most
+        run, before, may_go_on = _run_at(scan, turn), held, held - first <= scan.most
         may_go_on &= peek(counts, CREDIT) >= 0
-        following = add(counts, NEXT, scan.run) if may_go_on and not scan.coarse else scan.stop
-        if _describe(scan.rows, floats, start, stop):
-            held = _scan_run(scan, floats, scan.queues[seat], (start, stop, following), held)
-            add(counts, CREDIT, scan.found.earning * (scan.run // BLOCK) + before - held)
-        start = add(counts, NEXT, scan.run) if may_go_on and scan.coarse else following
+        following = add(counts, NEXT, step) if may_go_on and not scan.coarse else scan.stop
+        if _describe(scan.rows, floats, run[0], run[1]):
+            held = _scan_run(scan, floats, scan.queues[seat], run, _run_at(scan, following)[0], held)
+            if scan.found.earning or held != before:
+                add(counts, CREDIT, scan.found.earning * (scan.run // BLOCK) + before - held)
+        turn = add(counts, NEXT, step) if may_go_on and scan.coarse else following
     counts[HELD + seat] = held - first
 
 

@@ -1,7 +1,10 @@
 """The screened search for queries that are vectors."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -28,12 +31,16 @@ from vecsearch.search.screen.products import KERNEL
 from vecsearch.search.screen.quantizing import encode_queries
 from vecsearch.store.segment import normalize
 
+Pairs: TypeAlias = tuple[Ints, Ints]
+"""Queries and places."""
+
 _DEVIATIONS = 4
 """An estimate's usual error is under its margin over the root of the first stage's dimensions. Floors are guessed so
 many of those lower. Too high a guess costs a pass over the floats."""
 _ROOM_A_QUERY = 32
 _SECONDS_TO_STAY_ALONE = 0.02
 _MOST_IDLE = 8
+_NO_VISITS = np.empty((0, 4), np.int32)
 
 
 def _probes(job: Job, rows: Rows) -> tuple[Floats, Floats]:
@@ -75,7 +82,10 @@ class DirectScreen:
         )
         found = new_survivors(job, True, most + 2 * run * len(job), job.threads)
         asked = self.numbers, self.lines, self.coarse, min(caution, 1.0)
-        return Scan(self.codes.filtered(job), tally, found, *asked, floats, queues, run, job.stop, most)
+        everyone = np.arange(len(job), dtype=np.int32), _NO_VISITS
+        return Scan(
+            self.codes.filtered(job), tally, found, *asked, floats, queues, run, job.stop, most, *everyone
+        )
 
 
 class DirectPass(ScreenedPass):
@@ -91,50 +101,68 @@ class DirectPass(ScreenedPass):
         return min(self.found.counts.item(NEXT), stop), 0
 
 
-class _Single:
+class Kept(ABC):
     """A pass for one query that the next one takes over, since setting it up takes as long as a short scan."""
 
-    busy: ClassVar[set["_Single"]] = set()
+    busy: ClassVar[set["Kept"]] = set()
     alone_until = 0.0
     """While other threads ask too, each keeps to its own processor."""
 
-    def __init__(self, job: Job, codes: Coded) -> None:
-        self.scan = DirectScreen(job, True, codes).arguments(job)._replace(rows=codes.rows)
-        self.counts, self.guesses, self.stop, self.end = self.scan.found.counts.copy(), job.guesses, 0, 0
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.counts = scan, scan.found.counts.copy()
 
-    def survivors(self, job: Job, codes: Coded) -> tuple[Ints, Ints] | None:
-        _, tally, found, _, lines, coarse, caution, floats, queues, run, _, most = self.scan
+    @abstractmethod
+    def survivors(self, job: Job, scan: Scan, threads: int) -> Pairs | None:
+        """The pairs that could be in the result. None if there are too many to hold."""
+
+    def renewed(self, job: Job, codes: Coded) -> Scan:
+        """The scan as it would be made for this job, but for its `stop`."""
+        _, tally, found, _, lines, *rest = self.scan
         (unit, numbers), axes = _probes(job, codes.rows), codes.axes
         encode_queries(axes.turned(unit), numbers, axes.cuts, axes.rounding, True, False, lines, NO_LOSSES)
         found.counts[:] = self.counts
         tally.best.fill(-np.inf)
-        if job.stop != self.stop:
-            self.stop, self.end = job.stop, codes.end(job.stop)
-        if len(_Single.busy) > 1:
-            _Single.alone_until = monotonic() + _SECONDS_TO_STAY_ALONE
         own = Tally(job.floor, tally.best, tally.locks, tally.k, 0, False, *tally_filter(job))
-        rows, memory = codes.filtered(job), (floats, queues, run)
-        arguments = Scan(rows, own, found, numbers, lines, coarse, caution, *memory, self.end, most)
-        lead(scan_direct, arguments, job.threads if monotonic() > _Single.alone_until else 1)
-        held, job.guesses = found.counts.item(HELD), [guess.copy() for guess in self.guesses]
-        if found.counts.item(NEXT) < self.end:
-            return None
-        return found.queries[:held].copy(), codes.rows.places.take(found.positions[:held]).astype(np.int64)
+        return Scan(codes.filtered(job), own, found, numbers, lines, *rest)  # type: ignore[arg-type]
 
 
-def single_survivors(best: bool, threads: int, job: Job) -> tuple[Ints, Ints] | None:
-    """The pairs that could be in one query's result. None if there are too many to hold."""
-    codes = coded(job.segment, job.metric, best, threads)
-    if (key := (job.k, job.threads)) not in codes.idle and len(codes.idle) >= _MOST_IDLE:
-        codes.idle.clear()
+def by_kept_pass(job: Job, codes: Coded, make: Callable[[], Kept], key: object = None) -> Pairs | None:
+    """One query's survivors, from an idle pass for such a job and `key`, or else from a new one."""
+    if (spare := codes.idle.get(key := (job.k, job.threads, key))) is None:
+        if len(codes.idle) >= _MOST_IDLE:
+            codes.idle.clear()
+        spare = codes.idle[key] = []
     try:
-        single = (spare := codes.idle.setdefault(key, [])).pop()
+        kept: Kept = spare.pop()
     except IndexError:
-        single = _Single(job, codes)
+        kept = make()
     try:
-        _Single.busy.add(single)
-        pairs: tuple[Ints, Ints] | None = single.survivors(job, codes)
+        Kept.busy.add(kept)
+        if len(Kept.busy) > 1:
+            Kept.alone_until = monotonic() + _SECONDS_TO_STAY_ALONE
+        pairs = kept.survivors(
+            job, kept.renewed(job, codes), job.threads if monotonic() > Kept.alone_until else 1
+        )
     finally:
-        _Single.busy.discard(single)
-    spare.append(single)
+        Kept.busy.discard(kept)
+    spare.append(kept)
     return pairs
+
+
+class _Single(Kept):
+    def __init__(self, job: Job, codes: Coded) -> None:
+        super().__init__(DirectScreen(job, True, codes).arguments(job)._replace(stop=codes.end(job.stop)))
+        self.guesses = job.guesses
+
+    def survivors(self, job: Job, scan: Scan, threads: int) -> Pairs | None:
+        lead(scan_direct, scan, threads)
+        queries, positions, _, counts, _ = scan.found
+        held, job.guesses = counts.item(HELD), [guess.copy() for guess in self.guesses]
+        if counts.item(NEXT) < scan.stop:
+            return None
+        return queries[:held].copy(), scan.rows.places.take(positions[:held]).astype(np.int64)
+
+
+def single_survivors(best: bool, threads: int, job: Job) -> Pairs | None:
+    codes = coded(job.segment, job.metric, best, threads)
+    return by_kept_pass(job, codes, partial(_Single, job, codes), job.stop)

@@ -1,6 +1,6 @@
 """Estimates from the codes, stage by stage: for many queries and a tile of rows, or one query and a run of strips."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from vecsearch.search.screen.quantizing import BAR, EXCESS, REACH, SCALE, record
 
 _LINE, _LINES_AHEAD = 64, 96
 
+Fetch: TypeAlias = tuple[int, int, int]
+"""The bytes of the codes to prefetch: from, to, and how far off as many more lie, if any do."""
+
 
 def queue_size(count: int) -> int:
     """For so many entries, some that pad the last group, and a byte for each of those."""
@@ -42,9 +45,23 @@ def _keep_flagged(queue: Ints, flags: Any, left: int) -> int:
 
 
 @inlined
-def bytes_of(cuts: Ints, start: int) -> tuple[int, int]:
-    """Where the codes of the block at `start` begin and end."""
-    return 4 * strip_start(cuts, 0, start, 0), 4 * strip_start(cuts, 0, start + BLOCK, 0)
+def block_bytes(cuts: Ints, start: int) -> Fetch:
+    """The codes of the block at `start`."""
+    return 4 * strip_start(cuts, 0, start, 0), 4 * strip_start(cuts, 0, start + BLOCK, 0), 0
+
+
+@inlined
+def tile_bytes(cuts: Ints, start: int) -> Fetch:
+    """The codes of the tile at `start`, where there is one stage."""
+    first = 4 * strip_start(cuts, 0, start, 0)
+    return first, first + 4 * strip_start(cuts, 0, TILE_ROWS, 0), 4 * strip_start(cuts, 0, 0, 1)
+
+
+@inlined
+def line_up(queue: Ints, address: int, count: int, size: int) -> None:
+    """Queue so many lines of `size` words."""
+    for query in range(np.uint64(count)):
+        queue[query] = address + signed(query) * 4 * size
 
 
 @inlined
@@ -52,34 +69,34 @@ def estimate_tile(
     rows: tuple[Floats, Ints, int],
     start: int,
     frame: tuple[Any, Any],
-    lines: tuple[int, int, int, int],
+    lines: tuple[int, int],
     room: tuple[Any, Ints],
     test: tuple[int, Any],
-    to_fetch: tuple[int, int],
-) -> tuple[int, tuple[int, int]]:
-    """Estimate the rows from `start` on, and queue the addresses of the queries' lines that last. Returns how many.
+    to_fetch: Fetch,
+) -> tuple[int, Fetch]:
+    """Estimate the rows from `start` on for the queries whose lines are queued. Returns how many stay in the queue.
 
     `rows` is the codes, their cuts and the stages to take. `frame` points at the rows' lengths and biases.
-    `lines` is the first one's address, their number, the words in each, and the word for the estimates.
+    `lines` is their number, and the word in each for the estimates.
     `room` points at memory for a tile, beside the queue. `test` is the rule, and points at the rows' floors.
-    `to_fetch` is the bytes of the next block that are yet to be prefetched, and is returned too.
+    What is left of `to_fetch` is returned too.
     """
-    (codes, cuts, stages), (lengths, biases), (tile, queue) = rows, frame, room
-    address, count, size, cell = lines
-    for query in range(np.uint64(count)):
-        queue[query] = address + signed(query) * 4 * size
+    (codes, cuts, stages), (lengths, biases), (tile, queue), (count, cell) = rows, frame, room, lines
     flags, left = queue[count + GROUP :].view(np.uint8), count
-    # Each step fetches a little of the next block, so that memory is never waited for. A burst would be dropped.
-    # The products go on by `slow` bytes a line, and unpacking makes up the rest at its own `pace`.
-    (ahead, end), base, block = to_fetch, signed(codes.ctypes.data), bytes_of(cuts, 0)[1]
-    turns = cuts[1] // 4 * -(-count // TILE_QUERIES) * (BLOCK // TILE_ROWS)
-    slow = min(block // turns + 1, _LINE)
-    pace = min(max(block - turns * slow, 0) // (cuts[1] // 4 * BLOCK // STRIP) + 1, _LINE)
+    # Each step fetches a little of what comes next, so that memory is never waited for. A burst would be dropped.
+    # The products go on by `slow` bytes a line, and unpacking makes up the rest, or the other plane, at its own `pace`.
+    (ahead, end, other), base = to_fetch, signed(codes.ctypes.data)
+    size, tiles = (end - ahead, 1) if other else (block_bytes(cuts, 0)[1], BLOCK // TILE_ROWS)
+    turns = cuts[1] // 4 * -(-count // TILE_QUERIES) * tiles
+    slow = min(size // turns + 1, _LINE)
+    rest = size if other else max(size - turns * slow, 0)
+    pace = min(rest // (cuts[1] // 4 * tiles * TILE_ROWS // STRIP) + 1, _LINE)
     for stage in range(stages):
         first, steps = strip_start(cuts, stage, start, 0), (cuts[stage + 1] - cuts[stage]) // STEP
         early, late = at(codes, first), at(codes, first + (steps + 1) * BLOCK)
-        unpack(early, late, steps, lengths, tile, (base + ahead, pace))
-        ahead = min(ahead + 2 * steps * (TILE_ROWS // STRIP) * pace, end)
+        unpack(early, late, steps, lengths, tile, (base + ahead + other, pace))
+        if not other:
+            ahead = min(ahead + 2 * steps * (TILE_ROWS // STRIP) * pace, end)
         for i in range(TILE_QUERIES):
             queue[np.uint64(left + i)] = queue[np.uint64(left - 1)]
         own, table = (tile, 2 * steps, record_start(cuts, stage)), (cell, stage == 0, biases)
@@ -90,7 +107,7 @@ def estimate_tile(
             left = _keep_flagged(queue, flags, left)
             if not left:
                 break
-    return left, (ahead, end)
+    return left, (ahead, end, other)
 
 
 @inlined
@@ -118,14 +135,14 @@ def estimate_run(
         stage = turn - plane * stages
         record, before = line + record_start(cuts, stage), table if turn else biases
         scale, reach, bar = splat(floats[record + SCALE]), splat(floats[record + REACH]), floats[line + BAR]
-        first, steps = strip_start(cuts, stage, start, plane), (cuts[stage + 1] - cuts[stage]) // STEP
+        first, steps = strip_start(cuts, stage, 0, plane), (cuts[stage + 1] - cuts[stage]) // STEP
         # The last three bits, r, add r - 4 to a number, and the product takes them for 4 (2r - 15).
         more = splat(plane * np.float32(floats[record + EXCESS]).view(np.int32) * (7 / 15))
         if plane:
             scale, bar = scale * splat(1 / 8), -np.inf
         lead = min(_LINES_AHEAD // (steps + 1) + 1, left)
         for i in range(-lead, left):
-            later = queue[np.uint64(min(i + lead, left - 1))]
+            later = start + queue[np.uint64(min(i + lead, left - 1))]
             ahead = first + (later >> 8) * words + (later & BLOCK - 1) * (steps + 1)
             prefetch(codes, ahead)
             if i < 0:
@@ -133,7 +150,7 @@ def estimate_run(
                     prefetch(codes, ahead + step * STRIP)
                 continue
             row = queue[np.uint64(i)]
-            own = first + (row >> 8) * words + (row & BLOCK - 1) * (steps + 1)
+            own = first + (start + row >> 8) * words + (start + row & BLOCK - 1) * (steps + 1)
             sums = multiply_coarse(at(codes, own), at(floats, record), steps, at(codes, ahead))
             sides, length = load(codes, own), load(floats, lengths + row)
             estimates = (sums + more) * (scales_in(sides) * length * scale) + load(floats, before + row)

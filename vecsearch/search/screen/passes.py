@@ -11,7 +11,7 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.lanes import LANES
 from vecsearch.search.engines.engine import Pass
 from vecsearch.search.job import Job
-from vecsearch.search.metrics import Metric
+from vecsearch.search.metrics import Frame, Metric
 from vecsearch.search.ranking import Finalists
 from vecsearch.search.rounding import blas_error
 from vecsearch.search.screen.arguments import CREDIT, HELD, LARGEST_K, Rows, Survivors, Tally
@@ -74,19 +74,23 @@ def coded(segment: Segment, metric: Metric, best: bool = False, threads: int = 1
     if (kept := segment.notes.get(key, {}).get(metric)) is not None and (kept.is_best or not best):
         return kept  # type: ignore[no-any-return]
     del kept
-    lengths, _, _, biases = metric.frame(segment, threads)
     no_codes = RowCodes(plain_axes(segment.dimensions), np.empty(0, np.int32), np.empty(0, np.float32))
-    axes, places, codes = row_codes(segment, metric, best, threads) if KERNEL.multiplies else no_codes
-    lengths, biases = (
-        frozen(one if one is None else one[places[: len(segment)]]) for one in (lengths, biases)
-    )
-    order, banned = frozen(segment.order, np.int64), frozen(None, np.bool_)
-    rounding = np.float32(4 * blas_error(segment.dimensions))
-    rows = Rows(
-        frozen(codes), axes.cuts, frozen(places), order, segment.floats, lengths, biases, banned, rounding
-    )
-    made = segment.notes.setdefault(key, {})[metric] = Coded(rows, axes, best, {})
+    codes = row_codes(segment, metric, best, threads) if KERNEL.multiplies else no_codes
+    rows = rows_of(segment, metric.frame(segment, threads), codes, len(segment))
+    made = segment.notes.setdefault(key, {})[metric] = Coded(rows, codes.axes, best, {})
     return made
+
+
+def rows_of(segment: Segment, frame: Frame, codes: RowCodes, positions: int) -> Rows:
+    """`codes` have rows at so many positions."""
+    lengths, biases = (
+        frozen(one if one is None else one[codes.places[:positions]]) for one in (frame.lengths, frame.biases)
+    )
+    places, order, banned = frozen(codes.places), frozen(segment.order, np.int64), frozen(None, np.bool_)
+    rounding = np.float32(4 * blas_error(segment.dimensions))
+    return Rows(
+        frozen(codes.words), codes.axes.cuts, places, order, segment.floats, lengths, biases, banned, rounding
+    )
 
 
 def new_tally(floor: Floats, job: Job, is_shared: bool = True) -> Tally:

@@ -25,7 +25,7 @@ from vecsearch.runtime.lanes import (
     total,
 )
 from vecsearch.search.screen.arguments import CREDIT, HELD, Rows, Survivors, Tally
-from vecsearch.search.screen.estimates import bytes_of, estimate_tile
+from vecsearch.search.screen.estimates import block_bytes, estimate_tile, line_up
 from vecsearch.search.screen.formulas import (
     PRODUCT,
     SUM,
@@ -195,7 +195,7 @@ def _sift(scan: Scan, stage: int, query: int, start: int, column: int) -> None:
         found.counts[HELD] += 1
         lower = lane(from_floats(formula, asked, query, b, a, c, -rows.rounding), 0)
         if holds_below(formula, lower):
-            raise_floor(tally, query, lower)
+            raise_floor(tally, query, lower, False)
 
 
 @partial(kernel, allocates=False)
@@ -225,13 +225,11 @@ def _fill_table(rows: Rows, work: Work, stages: int, block: int) -> None:
     (lines, size), room = work.table.shape, (at(work.tile, 0), work.queue)
     frame, ahead = (
         (at(work.block, ONES * BLOCK), at(work.block, ZEROS * BLOCK)),
-        bytes_of(rows.cuts, block + BLOCK),
+        block_bytes(rows.cuts, block + BLOCK),
     )
+    line_up(room[1], signed(work.table.ctypes.data), lines, size)
     for i in range(0, BLOCK, TILE_ROWS):
-        table, test = (
-            (signed(work.table.ctypes.data), lines, size, size - BLOCK + i),
-            (signed(KEEP_ALL), frame[0]),
-        )
+        table, test = (lines, size - BLOCK + i), (signed(KEEP_ALL), frame[0])
         ahead = estimate_tile((rows.codes, rows.cuts, stages), block + i, frame, table, room, test, ahead)[1]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from vecsearch.runtime.atomics import lock, unlock
 from vecsearch.runtime.jit import inlined
-from vecsearch.runtime.lanes import LANES, larger, load, shifted, smaller, splat, store
+from vecsearch.runtime.lanes import LANES, larger, load, reaching, shifted, smaller, splat, store
 from vecsearch.search.screen.arguments import Rows, Survivors, Tally
 
 
@@ -44,14 +44,21 @@ def hold(found: Survivors, i: int, query: int, position: int, upper: float) -> N
 
 
 @inlined
-def raise_floor(tally: Tally, slot: int, lower: np.float32) -> None:
-    """Insert `lower` among a slot's best lower bounds. Sixteen at a time with no branch, this beats a heap."""
+def raise_floor(tally: Tally, slot: int, lower: np.float32, once: bool) -> None:
+    """Insert `lower` among a slot's best lower bounds. Sixteen at a time with no branch, this beats a heap.
+
+    With `once`, a bound that is there already is taken for the same row's.
+    """
     if not (tally.k and lower > tally.floor[np.uint64(slot)]):
         return
     width, before, value = tally.best.shape[1], splat(np.inf), splat(lower)
     if len(tally.locks):
         lock(tally.locks, slot)
-    for place in range(slot * width, (slot + 1) * width, LANES):
+    first, last, is_known = slot * width, (slot + 1) * width, 0
+    for place in range(first, last if once else first, LANES):
+        these = load(tally.best, place)
+        is_known |= reaching(these, lower) & reaching(splat(0) - these, -lower)
+    for place in range(first, first if is_known else last, LANES):
         these = load(tally.best, place)
         store(tally.best, place, larger(these, smaller(shifted(before, these), value)))
         before = these
