@@ -20,7 +20,7 @@ from vecsearch.search.ranking import pairs_of, rank
 from vecsearch.search.request import Filter, Formula, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.screen.codes import row_codes
-from vecsearch.search.searching import ENGINE_NAMES, graph, search
+from vecsearch.search.searching import ENGINE_NAMES, graph, routine, search
 from vecsearch.store.snapshot import Store
 
 log = logging.getLogger(__name__)
@@ -108,6 +108,20 @@ class RowIndex(NamedTuple):
             hits = _rounded(hits, hits.scores <= _RESCALING_ERROR * self.store.norms[hits.rows.values], 0, L2)
             return hits if threshold is None else hits.only(hits.scores <= threshold)
         return self.answer(questions, wanted, allowed)
+
+    def routine(self, wanted: Wanted) -> Callable[[npt.NDArray[Any]], Hits]:
+        """`search` for one query after another, with no threshold and no filter, of a store that suits the metric."""
+        metric, query = wanted.metric, Queries(np.empty((1, self.store.dimensions), np.float32))
+        answer = routine(
+            self.store, Request(query, wanted.k, metric=metric), self.how(wanted.engine, wanted.threads)
+        )
+        as_units = metric.takes_directions
+
+        def search(matrix: npt.NDArray[Any]) -> Hits:
+            hits = answer(checked_queries(matrix, None, as_units, not as_units))
+            return Hits(hits.rows, metric.shown(hits.scores)) if metric.is_distance else hits
+
+        return search
 
     def stored(self, rows: Ints, metric: Metric) -> Questions:
         """Rows as questions. Each leaves itself out, and one without a direction is not asked."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 _DUPLICATE_COSINE = 0.95
+_ROUTINE_OPTIONS, _PLAIN, _MOST_ROUTINES = {"engine", "threads"}, {int, str, type(None)}, 16
 
 
 class VectorIndex:
@@ -158,8 +159,18 @@ class VectorIndex:
         matrix = as_matrix("the queries", queries, width, may_be_one=True)
         if not len(items):
             items = empty_items(matrix.shape[1] or 1, items.store.is_unit)
-        rows = RowIndex(items.store, self._threads)
-        hits = self._hits(items, len(matrix), k, options, partial(rows.search, matrix))
+        if (
+            len(matrix) == 1
+            and options.keys() <= _ROUTINE_OPTIONS
+            and {type(k), *map(type, options.values())} <= _PLAIN
+        ):
+            if (routine := items.routines.get(key := (k, *options.items()))) is None:
+                routine = self._new_routine(items, key, k, options)
+            hits = routine(matrix)
+        else:
+            hits = self._hits(
+                items, len(matrix), k, options, partial(RowIndex(items.store, self._threads).search, matrix)
+            )
         return Found(hits.rows.offsets, items.ids(hits.rows.values), hits.scores)
 
     def nearest(self, ids: Any, k: int | None = None, **options: Unpack[ItemOptions]) -> Found:
@@ -204,8 +215,20 @@ class VectorIndex:
 
         It is tuned on `queries`, if given. Vectors that are added later are found at once, and removed ones never.
         """
-        rows = RowIndex(self._ledger.replace(Items.whole).store, self._threads)
-        return rows.build_approximate(kind, self._metric, recall, k, queries, threads, progress)
+        items = self._ledger.replace(Items.whole)
+        rows = RowIndex(items.store, self._threads)
+        tuning = rows.build_approximate(kind, self._metric, recall, k, queries, threads, progress)
+        items.routines.clear()
+        return tuning
+
+    def _new_routine(
+        self, items: Items, key: object, k: int | None, options: ItemOptions
+    ) -> Callable[[Any], Hits]:
+        """Checking the options and choosing a way take as long as a short search, so single queries do it once."""
+        if len(items.routines) >= _MOST_ROUTINES:
+            items.routines.clear()
+        wanted = Wanted.of(k, 10, options, ItemOptions, self._metric)
+        return items.routines.setdefault(key, RowIndex(items.store, self._threads).routine(wanted))
 
     def _neighbours(
         self, items: Items, asking: Ints, k: int | None, options: ItemOptions, are_all: bool = False
@@ -231,7 +254,7 @@ class VectorIndex:
     ) -> Hits:
         """`answer` takes the queries that share a filter, or None for all."""
         wanted, parts, order, done = Wanted.of(k, 10, options, ItemOptions, self._metric), [], [], 0
-        if not options:
+        if "candidates" not in options and "exclude" not in options:
             return answer(wanted, EVERY_ROW, None)
         for some, allowed in filters(items, count, options.get("candidates"), options.get("exclude")):
             if some is None:

@@ -23,6 +23,7 @@ _TURNS_TO_LINGER = 2000
 """Some tenths of a millisecond, which outlasts the Python between two searches in a loop."""
 
 _idle_boards: defaultdict[tuple[object, int], list[Ints]] = defaultdict(list)
+_NO_CREW = np.zeros(_SUMMONED + 1, np.int64)
 
 
 def crewed(
@@ -66,13 +67,14 @@ def _await_seat(board: Ints) -> int:
 
 def lead(kernel: Callable[[Any, Ints, int], None], arguments: Any, threads: int) -> None:
     """Run a `crewed` kernel on this thread and on up to `threads` - 1 others. Its arguments always have one type."""
+    if threads == 1:
+        return kernel(arguments, _NO_CREW, 0)
     boards = _idle_boards[kernel, os.getpid()]
     try:
         board = boards.pop()
     except IndexError:
         board = np.zeros(_SUMMONED + 1, np.int64)
-    gone, summoned = board[_GONE:].tolist()
-    for _ in range(threads - 1 - summoned + gone):
+    for _ in range(threads - 1 - board.item(_SUMMONED) + board.item(_GONE)):
         with suppress(RuntimeError):  # The interpreter is shutting down: the leader works alone.
             pool().submit(kernel, _hollow(arguments), board, _HELPING)
             board[_SUMMONED] += 1

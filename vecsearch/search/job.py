@@ -11,12 +11,12 @@ from vecsearch.store.segment import Segment
 
 LOWEST = -LARGEST_FLOAT
 """The floor of a query that takes any row. Rows that may not answer score -inf, which is lower still."""
-_PLAIN = Frame()
+_PLAIN, _NO_FLOOR = Frame(), np.float32(LOWEST)
 
 
 def given_floor(floor: float | Floats | None) -> np.float32 | Floats:
     """A request's floor as finite float32."""
-    return np.float32(LOWEST if floor is None else np.clip(floor, LOWEST, -LOWEST))
+    return _NO_FLOOR if floor is None else np.float32(np.clip(floor, LOWEST, -LOWEST))
 
 
 class Job:
@@ -32,8 +32,8 @@ class Job:
     def __init__(self, segment: Segment, request: Request, threads: int = 1) -> None:
         """`request` comes from `Request.for_segment`."""
         self.segment, self.threads = segment, threads
-        self.queries, self.k, allowed, self.metric, floor = request
-        stop, self.banned, self.excluded, self.before, listed = allowed
+        self.queries, self.k, self.filter, self.metric, floor = request
+        stop, self.banned, self.excluded, self.before, listed = self.filter
         self.stop, self.linear = stop or 0, self.queries.formula is Formula.SUM
         self.floor: Floats = np.empty(len(self.queries), np.float32)
         self.floor[:] = given_floor(floor)

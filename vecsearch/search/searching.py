@@ -1,5 +1,6 @@
 """The way into this package: one search over all of a store's segments."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from vecsearch.search.graph import among_themselves
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.planner import search_segment
 from vecsearch.search.ranking import pairs_of, rank
-from vecsearch.search.request import How, Queries, Request
+from vecsearch.search.request import EVERY_ROW, Filter, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.store.snapshot import Store
 
@@ -45,6 +46,26 @@ def search(store: Store, request: Request, how: How) -> Hits:
                 hits = rank([pairs_of(hits), pairs_of(more, start)], len(request.queries), request.k)
     store.check()
     return hits
+
+
+def routine(store: Store, request: Request, how: How) -> Callable[[Floats], Hits]:
+    """`search` for one query after another, with the choices made once. `request` has a `k`, and no filter."""
+    first, (_, k, _, metric, _) = store.first, request
+    if how.engine not in KINDS or len(store.segments) > 1:
+        return lambda vectors: search(store, Request(Queries(vectors), k, EVERY_ROW, metric), how)
+    _, k, allowed, *_ = request = request._replace(filter=Filter(banned=store.removed)).for_segment(first)
+    route, attachment = answering.route(first, first, request, how), first.attachments[how.engine]
+
+    def answer(vectors: Floats) -> Hits:
+        own = Request(Queries(vectors), k, allowed, metric)
+        if first.attachments[how.engine] is not attachment:
+            return search(store, own, how)
+        first.check()
+        hits = route(own)
+        first.check()
+        return hits
+
+    return answer
 
 
 def graph(store: Store, request: Request, how: How) -> Hits | None:

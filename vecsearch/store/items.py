@@ -1,6 +1,7 @@
 """Vectors with ids at one moment, and the next such moment after some were added or removed."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Items:
 
     def __init__(self, store: Store, *keys: Keys) -> None:
         self.store, self.keys, self.has_strings = store, keys, not isinstance(keys[0], Numbers)
+        self.routines: dict[object, Callable[[Any], Any]] = {}
+        """What single queries keep for later ones."""
 
     def __reduce__(self) -> tuple[type["Items"], tuple[object, ...]]:
         return Items, (self.store, *self.keys)

@@ -150,8 +150,7 @@ def build(
     for name, sample in checks.items():
         found, shares[name] = np.ones(len(sample)), 1.0
         if setting := settings.get("words" if name == "words" else "vectors"):
-            request = sample.request.for_segment(segment)
-            hits, doubtful = proposer.propose(segment, request, setting, k, How(threads=threads))
+            hits, doubtful = proposer.propose(segment, sample.request, setting, k, How(threads=threads))
             found, shares[name] = sample.recalls(hits), len(doubtful) / len(sample)
             found[doubtful] = 1
         recalls[name] = round(float(found.mean()), 4)

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged
 from vecsearch.runtime.openmp import on_this_thread, openmp_team
 from vecsearch.runtime.parallel import Progress, spans
-from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, in_chunks
+from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
 from vecsearch.search.approximate.tuning import NO_CUT, Doubles, Sample, Setting, assured, last_scores
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.metrics import Metric
@@ -79,8 +79,7 @@ class Graph(Proposer):
         while breadth < least:
             trials, cut, cost = [], NO_CUT, inf
             for sample in samples:
-                request = sample.request.for_segment(segment)
-                hits = self.propose(segment, request, Setting(breadth), k, How(threads=threads)).hits
+                hits = self.propose(segment, sample.request, Setting(breadth), k, How(threads=threads)).hits
                 trials.append(_Trial(sample.recalls(hits), last_scores(hits)))
                 cut = trials[-1].lowest_cut(target, cut)
                 shares = sum(float((trial.last_scores <= cut).mean()) for trial in trials[:2])
@@ -91,9 +90,9 @@ class Graph(Proposer):
             breadth = ceil(breadth * _WIDENING)
         return best
 
-    def propose(
+    def route(
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
-    ) -> Proposed:
+    ) -> Route | None:
         size, count, k = len(segment), len(request.queries), request.k or 0
         allowed, excluded = request.filter.allowed_rows(), request.filter.excluded
         # So many of the best rows of all that enough of them should be allowed.
@@ -104,15 +103,12 @@ class Graph(Proposer):
             0 if excluded is None else len(excluded.values) if count <= 1 else int(excluded.lengths.max())
         )
         if wanted > min(allowed, _MOST_WANTED) or 2 * allowed < size:
-            return Proposed.nothing(count)
+            return None
         breadth, cut = min(max(breadth, wanted), size), np.float32(setting.cut)
         if count > 1 or request.floor is not None or request.filter.before is not None or how.progress:
             many = partial(self._for_many, segment, wanted, breadth, tuned_k, cut)
-            return in_chunks(many, request, min(_CHUNK_QUERIES, _CHUNK_WORK // breadth), how)
-        rows, scores = self._for_one(Job(segment, request), wanted, breadth)
-        if len(rows) < max(k, tuned_k) or scores[tuned_k - 1] <= cut:
-            return Proposed.nothing(1)
-        return Proposed(Hits(Ragged(np.array((0, k)), rows[:k]), scores[:k]), NONE_DOUBTFUL)
+            return partial(in_chunks, many, most=min(_CHUNK_QUERIES, _CHUNK_WORK // breadth), how=how)
+        return partial(self._for_one, segment, wanted, breadth, tuned_k, cut)
 
     def _walk(self, vectors: Floats, wanted: int, breadth: int) -> Ints:
         """A line of rows for each vector, filled up with -1."""
@@ -124,15 +120,20 @@ class Graph(Proposer):
         on_this_thread(self.index.search_c, *arguments)
         return rows
 
-    def _for_one(self, job: Job, wanted: int, breadth: int) -> tuple[Ints, Floats]:
-        """The allowed rows and their scores, best first. Sets take 20 us less than the arrays of a batch."""
+    def _for_one(
+        self, segment: Segment, wanted: int, breadth: int, tuned_k: int, cut: np.float32, request: Request
+    ) -> Proposed:
+        """Sets take 20 us less than the arrays of a batch."""
+        job, k = Job(segment, request), request.k or 0
         proposed = set(self._walk(job.vectors, wanted, breadth)[0].tolist())
         proposed.difference_update(() if job.excluded is None else job.excluded.values.tolist())
         rows = np.array([row for row in proposed if 0 <= row < job.stop], np.int64)
         rows = rows if job.banned is None else rows[~job.banned[rows]]
         scores = job.score(np.zeros(len(rows), np.int64), rows)
         order = np.lexsort((rows, -scores))
-        return rows[order], scores[order]
+        if len(rows) < max(k, tuned_k) or scores[order[tuned_k - 1]] <= cut:
+            return Proposed.nothing(1)
+        return Proposed(Hits(Ragged(np.array((0, k)), rows[order[:k]]), scores[order[:k]]), NONE_DOUBTFUL)
 
     def _for_many(
         self, segment: Segment, wanted: int, breadth: int, tuned_k: int, cut: np.float32, request: Request

@@ -4,7 +4,7 @@ The image is the number of lists and a checksum that names them, their means, an
 codes follow from those, so they are in the segment's cache.
 """
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from math import ceil, inf
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress, processors, run_tasks, spans
 from vecsearch.search.approximate import clusters
 from vecsearch.search.approximate.ladder import Look, setting_for
-from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, in_chunks
+from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
 from vecsearch.search.approximate.tuning import Sample, Setting, shuffled_rows
 from vecsearch.search.job import Job, given_floor
 from vecsearch.search.metrics import Metric
@@ -45,7 +45,9 @@ _FEWEST_ROWS_A_LIST = 8
 _DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
 _ASKERS_A_LIST = 1.5
 """With fewer, queries go one by one and start with the first four bits."""
-_BYTES_A_THREAD = 2**18
+_BYTES_A_THREAD, _FEWEST_ABREAST = 2**19, 512
+"""With fewer queries, threads share the lists: as many threads as get so many bytes each."""
+_MOST_LADDERS = 64
 
 _building = new_lock()
 
@@ -72,7 +74,6 @@ class Lists(Proposer):
         self.means: Floats = image[8:end].view(np.float32).reshape(count, -1)
         self.homes: SmallInts = image[end:].view(np.int32).reshape(-1, 2)
         self._layout: Layout | None = None
-        self._ladders: dict[tuple[Setting, int], tuple[Floats, ...]] = {}
 
     @staticmethod
     def build(segment: Segment, threads: int, progress: Progress) -> Bytes:
@@ -164,7 +165,7 @@ class Lists(Proposer):
         def look(span: tuple[int, int]) -> tuple[Floats, Ints]:
             job = Job(segment, sample.request.take(slice(*span)).for_segment(segment))
             visitor = _visits().Visitor(job, layout, False, ladders)
-            is_whole = visitor.survivors(job, visitor.scan, 1) is not None
+            is_whole = visitor.survivors(job, 1) is not None
             true, distances = sample.exact.rows.take(slice(*span)), visitor.rating.distances
             homes = self.homes[true.values]
             nearest = distances[true.owners[:, None], np.where(homes < 0, homes[:, :1], homes)].min(axis=1)
@@ -181,42 +182,44 @@ class Lists(Proposer):
     def _chunk(self, k: int) -> int:
         return max(min(_DISTANCES_A_CHUNK // self.count, _RESULTS_A_CHUNK // k, _MOST_A_CHUNK), 1)
 
-    def propose(
+    def route(
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
-    ) -> Proposed:
-        count, k = len(request.queries), max(request.k or 0, tuned_k)
-        allowed = request.filter.allowed_rows()
-        if allowed < max(_LEAST_ALLOWED_SHARE * len(segment), _ROWS_A_NEIGHBOUR * k) or k > LARGEST_K:
-            return Proposed.nothing(count)
-        if not active_kernel().multiplies:
-            return Proposed.nothing(count)
-        layout, first = self.layout(segment, how.threads), ceil(setting.breadth * k / tuned_k)
-        if (ladders := self._ladders.get((setting, first))) is None:
-            both = [(inf, first)], [(setting.cut, inf), *setting.steps]
-            ladders = self._ladders[setting, first] = tuple(np.array(one, np.float32) for one in both)
-        usual = setting.steps[len(setting.steps) // 2][1] if setting.steps else first
+    ) -> Route | None:
+        count, k, allowed = len(request.queries), max(request.k or 0, tuned_k), request.filter.allowed_rows()
+        is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), _ROWS_A_NEIGHBOUR * k)
+        if is_few or k > LARGEST_K or not active_kernel().multiplies:
+            return None
+        layout, visits = self.layout(segment, how.threads), _visits()
+        ladders = _ladders(setting, ceil(setting.breadth * k / tuned_k))
+        usual = setting.steps[len(setting.steps) // 2][1] if setting.steps else setting.breadth
+        worth = 1 + count * usual * layout.coded.rows.codes.nbytes // (2 * self.count * _BYTES_A_THREAD)
+        threads = min(how.threads, processors(), worth)
+
+        def one(own: Request) -> Proposed:
+            job = Job(segment, own if own.k == k else own._replace(k=k), threads)
+            make = partial(visits.Visitor, job, layout, True, ladders)
+            return _ranked(job, own, visits.by_kept_pass(job, layout.coded, make, id(ladders)))
+
+        def many(own: Request) -> Proposed:
+            job = Job(segment, own._replace(k=k), threads if count < _FEWEST_ABREAST else 1)
+            visitor = visits.Visitor(job, layout, len(job) * usual < _ASKERS_A_LIST * self.count, ladders)
+            return _ranked(job, own, visitor.survivors(job, job.threads))
+
         if count == 1 and how.progress is None:
-            threads = min(
-                how.threads,
-                processors(),
-                1 + usual * layout.coded.rows.codes.nbytes // (2 * self.count * _BYTES_A_THREAD),
-            )
-            job = Job(segment, request._replace(k=k), threads)
-            make = partial(_visits().Visitor, job, layout, True, ladders)
-            return _ranked(job, request, _visits().by_kept_pass(job, layout.coded, make, id(ladders)))
+            return one
+        abreast = how._replace(threads=1) if count < _FEWEST_ABREAST else how
+        return partial(single_threaded_blas(in_chunks), many, most=self._chunk(k), how=abreast)
 
-        def answer(own: Request) -> Proposed:
-            job = Job(segment, own._replace(k=k))
-            visitor = _visits().Visitor(job, layout, len(job) * usual < _ASKERS_A_LIST * self.count, ladders)
-            return _ranked(job, own, visitor.survivors(job, visitor.scan, 1))
 
-        return single_threaded_blas(in_chunks)(answer, request, self._chunk(k), how)
+@lru_cache(_MOST_LADDERS)
+def _ladders(setting: Setting, first: int) -> tuple[Floats, ...]:
+    """For the first look, and for what follows."""
+    return tuple(np.array(one, np.float32) for one in ([(inf, first)], [(setting.cut, inf), *setting.steps]))
 
 
 def _ranked(job: Job, request: Request, pairs: tuple[Ints, Ints] | None) -> Proposed:
     if pairs is None:
-        return Proposed.nothing(len(job))
-    hits = rank([(*pairs, job.score(*pairs))], len(job), request.k)
-    return Proposed(
-        hits if request.floor is None else hits.reaching(request.floor), (job.floor == np.inf).nonzero()[0]
-    )
+        return Proposed.nothing(len(job.floor))
+    hits, floor = rank([(*pairs, job.score(*pairs))], count := len(job.floor), request.k), job.floor
+    doubtful = NONE_DOUBTFUL if count == 1 and floor.item() < inf else (floor == inf).nonzero()[0]
+    return Proposed(hits if request.floor is None else hits.reaching(request.floor), doubtful)

@@ -9,7 +9,7 @@ from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.bits import MASK_BYTES, bytes_between, count_bits, signed
 from vecsearch.runtime.jit import direct_kernel, inlined
 from vecsearch.runtime.lanes import LANES, at, larger, largest, load, lowest_bit, splat, store
-from vecsearch.search.screen.arguments import PAIRS_A_RUN, RUN, SmallInts
+from vecsearch.search.screen.arguments import END, HELD, NEXT, PAIRS_A_RUN, RUN, SmallInts, Survivors
 from vecsearch.search.screen.estimates import block_bytes, estimate_run, estimate_tile, line_up, queue_size
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.products import KEEP_ALL, KERNEL, TILE_ROWS
@@ -20,6 +20,7 @@ _QUERIES_A_GROUP = 32
 _FARTHEST, _STEP_BITS = 255, 19
 """A list's *distance* is how far its score lies below the best one, as a byte: 16 steps for each of 16 doublings."""
 _FLOAT_OF_DISTANCE_0 = (127 - 16) * 16
+_SCATTERING = 0x61C8864680B583EB
 
 
 class Rating(NamedTuple):
@@ -126,69 +127,115 @@ def _group(askers: SmallInts, chosen: SmallInts, ends: Ints, grouped: SmallInts)
 
 
 @inlined
-def _cut_up(starts: Ints, chosen: SmallInts, ends: Ints, visits: SmallInts) -> int:
-    """Write the visits that there is room for, and count all. Line i takes list `chosen[i]` to askers up to `ends[i]`."""
-    count = first = 0
-    for i in range(len(chosen)):
-        for start in range(starts[chosen[i]], starts[chosen[i] + 1] if ends[i] > first else 0, RUN):
-            stop = min(start + RUN, starts[chosen[i] + 1])
+def _cut_up(first: int, last: int, askers: tuple[int, int], visits: SmallInts, count: int) -> int:
+    """Add the visits that take these askers to these positions, each within the scan's limits. Returns their end."""
+    while first < last:
+        (asker, end), stop = askers, min(first + RUN, last)
+        while asker < end:
             most = (
-                PAIRS_A_RUN // (stop - start)
-                if (stop - start) * (ends[i] - first) > PAIRS_A_RUN
-                else PAIRS_A_RUN
+                end - asker
+                if (stop - first) * (end - asker) <= PAIRS_A_RUN
+                else PAIRS_A_RUN // (stop - first)
             )
-            asker = first
-            while asker < ends[i]:
-                if count < len(visits):
-                    visits[count, 0], visits[count, 1] = start, stop
-                    visits[count, 2], visits[count, 3] = asker, min(asker + most, ends[i])
-                count, asker = count + 1, asker + most
-        first = ends[i]
+            visits[count, 0], visits[count, 1], visits[count, 2], visits[count, 3] = (
+                first,
+                stop,
+                asker,
+                asker + most,
+            )
+            count, asker = count + 1, asker + most
+        first = stop
     return count
 
 
-@direct_kernel
-def widen(
-    distances: Bytes, reached: Ints, asked: tuple[Floats, Floats], ladder: Floats, starts: Ints, coarse: bool
-) -> tuple[SmallInts, SmallInts]:
-    """The `askers` and `visits` that take each query on from the distance that it has `reached` to the one it needs.
+class Probes(NamedTuple):
+    """How far some queries have got, and the memory for their next visits."""
 
-    `asked` is the floors and the `numbers`. A line of `ladder` has a score, and the breadth for a floor that is no higher,
-    at unit length. A breadth of infinity gives the query up, whose floor then becomes that.
+    distances: Bytes
+    floors: Floats
+    reached: Ints
+    """The distance from which each query goes on, and in a second column, the one that it is to get to."""
+    starts: Ints
+    """Of the lists, and then where they end."""
+    runs: int
+    """Of the longest list."""
+    coarse: bool
+    counts: Ints
+    chosen: SmallInts
+    owners: SmallInts
+    """Lists and their queries, side by side."""
+    askers: SmallInts
+    visits: SmallInts
+    ends: Ints
+
+
+def probes(distances: Bytes, floors: Floats, starts: Ints, coarse: bool, counts: Ints) -> Probes:
+    runs, reached = -(-int(np.diff(starts).max()) // RUN), np.zeros((len(distances), 2), np.int64)
+    none, ends = np.empty(0, np.int32), np.empty(len(starts), np.int64)
+    return Probes(distances, floors, reached, starts, runs, coarse, counts, none, none, none, none, ends)
+
+
+def with_room(own: Probes, pairs: int) -> Probes:
+    lists = len(own.starts)
+    visits = own.runs * (pairs if own.coarse else lists + pairs // (PAIRS_A_RUN // RUN))
+    memory = (np.empty(shape, np.int32) for shape in (pairs, pairs, pairs, (visits + 1, 4)))
+    return Probes(*own[:7], *memory, own.ends)  # type: ignore[arg-type, call-arg]
+
+
+@partial(direct_kernel, allocates=False)
+def widen(probes: Probes, numbers: Floats, ladder: Floats, is_first: bool) -> int:
+    """Plan the visits that take each query as far as its floor calls for. Returns the room that it needs, if it lacks it.
+
+    A line of `ladder` has a score, and the breadth for a floor that is no higher, at unit length. A breadth of infinity
+    gives the query up, whose floor then becomes that.
     """
-    (floors, numbers), count, lists, most = asked, len(distances), len(starts) - 1, 0
-    limits = np.empty(count, np.int64)
-    for query in range(count):
+    distances, floors, reached, starts, _, coarse, counts, chosen, owners, askers, visits, ends = probes
+    lists, most, pairs, count = len(starts) - 1, 0, 0, 0
+    for query in range(len(distances)):
         floor, breadth = floors[query] / (numbers[query, 0] if len(numbers) else np.float32(1)), np.float32(0)
         for step in range(len(ladder)):
             breadth = breadth if floor > ladder[step, 0] else max(breadth, ladder[step, 1])
-        limits[query] = -1
+        reached[query, 0], reached[query, 1] = 0 if is_first else reached[query, 0], -1
         if breadth == np.inf:
             floors[query] = np.inf
         elif breadth:
-            limits[query], within = _distance_of(distances[query], int(breadth))
+            reached[query, 1], within = _distance_of(distances[query], int(breadth))
             most += within
-    chosen, askers, pairs = np.empty(most, np.int32), np.empty(most, np.int32), 0
-    for query in range(count):
-        own, nearest, limit = distances[query], reached[query], limits[query]
-        for place in range(0, lists if nearest <= limit else 0, MASK_BYTES):
-            bits = bytes_between(own, place, nearest, limit) & ~(-2 << min(lists - place, MASK_BYTES) - 1)
+    if most > len(askers):
+        return most
+    for query in range(len(distances)):
+        own, nearest, farthest = distances[query], reached[query, 0], reached[query, 1]
+        for place in range(0, lists if nearest <= farthest else 0, MASK_BYTES):
+            bits = bytes_between(own, place, nearest, farthest) & ~(-2 << min(lists - place, MASK_BYTES) - 1)
             while bits:
-                chosen[np.uint64(pairs)], askers[np.uint64(pairs)] = place + lowest_bit(bits), query
+                chosen[np.uint64(pairs)], owners[np.uint64(pairs)] = place + lowest_bit(bits), query
                 pairs, bits = pairs + 1, bits & bits - 1
-        reached[query] = max(nearest, limit + 1)
-    ends = np.empty(pairs if coarse else lists + 1, np.int64)
-    if coarse:  # Queries go one by one.
-        for i in range(pairs):
-            ends[i] = i + 1
-    else:
-        grouped = np.empty(pairs, np.int32)
-        _group(askers, chosen[:pairs], ends, grouped)
-        askers, chosen, pairs = grouped, np.empty(lists, np.int32), lists
-        for i in range(lists):
-            chosen[i] = i
-    visits = np.empty((0, 4), np.int32)
-    for _ in range(2):
-        size = _cut_up(starts, chosen[:pairs], ends, visits)
-        visits = visits if size == len(visits) else np.empty((size, 4), np.int32)
-    return askers, visits
+        reached[query, 0] = max(nearest, farthest + 1)
+    if not coarse:
+        _group(owners, chosen[:pairs], ends, askers)
+    for i in range(pairs if coarse else lists):
+        if coarse:  # Queries go one by one.
+            askers[i], number, some = owners[i], signed(chosen[i]), (i, i + 1)
+        else:
+            number, some = i, (ends[i - 1] if i else 0, ends[i])
+        count = _cut_up(starts[number], starts[number + 1], some, visits, count)
+    counts[NEXT], counts[END] = 0, count
+    return 0
+
+
+@direct_kernel
+def distinct(found: Survivors, places: SmallInts) -> int:
+    """Turn the survivors' positions into places, and keep each pair once. Returns how many there are."""
+    held, bits, kept = found.counts[HELD], 4, 0
+    while 1 << bits < 2 * held:
+        bits += 1
+    seen = np.zeros(1 << bits, np.int64)
+    for i in range(held):
+        query, place = found.queries[i], signed(places[found.positions[i]])
+        key = (query << 32 | place) + 1
+        slot = key * _SCATTERING >> 64 - bits & len(seen) - 1
+        while seen[slot] and seen[slot] != key:
+            slot = slot + 1 & len(seen) - 1
+        found.queries[kept], found.positions[kept] = query, place
+        kept, seen[slot] = kept + (seen[slot] != key), key
+    return kept

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,9 @@ class Proposed(NamedTuple):
         return cls(Hits.none(count), np.arange(count))
 
 
+Route: TypeAlias = Callable[[Request], Proposed]
+
+
 class Proposer(ABC):
     """An index over a segment. It does not keep the segment alive, which keeps it."""
 
@@ -48,16 +51,25 @@ class Proposer(ABC):
         """The cheapest setting that assures each sample of the recall. None if only an exact search does."""
 
     @abstractmethod
+    def route(
+        self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
+    ) -> Route | None:
+        """The way to answer `request`, or one like it with other queries. None if the exact engine is to.
+
+        `request` comes from `Request.for_segment`, and has a `k`.
+        """
+
     def propose(
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
     ) -> Proposed:
-        """`request` comes from `Request.for_segment`, and has a `k`."""
+        route = self.route(segment, request := request.for_segment(segment), setting, tuned_k, how)
+        return route(request) if route else Proposed.nothing(len(request.queries))
 
     def nbytes(self, segment: Segment) -> int:
         return len(self.image)
 
 
-def in_chunks(propose: Callable[[Request], Proposed], request: Request, most: int, how: How) -> Proposed:
+def in_chunks(propose: Route, request: Request, most: int, how: How) -> Proposed:
     """`propose` for even chunks of at most so many queries, on all the threads."""
     count, counting, done = len(request.queries), threading.Lock(), 0
 

@@ -16,9 +16,10 @@ RUN, PAIRS_A_RUN = 2048, 2**17
 LARGEST_K = 8192
 """Raising a floor takes time in proportion to k. Past this, the scan leaves it to the finalists."""
 
-CREDIT, NEXT, HELD = range(3)
-"""In `Survivors.counts`: how many more rows may pass before the screen stops paying, the first row that no thread
-has taken, and how many there are. While several threads scan, each has a share of the arrays and a count of its own."""
+CREDIT, NEXT, END, HELD = range(4)
+"""In `Survivors.counts`: how many more rows may pass before the screen stops paying, the first row that no thread has
+taken, the one to stop at, and how many survivors there are. While several threads scan, each has a share of the arrays
+and a count of its own."""
 
 
 class Rows(NamedTuple):

@@ -16,6 +16,7 @@ from vecsearch.runtime.jit import direct_kernel, inlined
 from vecsearch.runtime.lanes import LANES, Lanes, at, lane, load, lowest_bit, reaching, smaller, splat, store
 from vecsearch.search.screen.arguments import (
     CREDIT,
+    END,
     HELD,
     NEXT,
     PAIRS_A_RUN,
@@ -58,14 +59,13 @@ class Scan(NamedTuple):
     queues: Ints
     """With `floats`, a row for each thread."""
     run: int
-    stop: int
     most: int
     """No thread takes more rows once it has more survivors than this, which leaves room for two runs."""
     askers: SmallInts
     """The queries that meet each run of rows."""
     visits: SmallInts
-    """Empty to scan all the rows before `stop`. Else the runs to scan, of which there are `stop`: the first position and
-    the last, and the first and the last of `askers`. Those codes have one stage, and may hold a row twice."""
+    """Empty to scan rows in order. Else the runs to scan, which `NEXT` and `END` then count: the first position and the
+    last, and the first and the last of `askers`. Such codes have one stage, and may hold a row twice."""
 
 
 def room(lines: Floats, threads: int) -> tuple[Floats, Ints, int]:
@@ -132,11 +132,11 @@ def _set_bar(tally: Tally, floats: Floats, line: int, query: int) -> None:
 
 
 @inlined
-def _run_at(scan: Scan, turn: int) -> tuple[int, int, int, int]:
+def _run_at(scan: Scan, turn: int, end: int) -> tuple[int, int, int, int]:
     """As a line of `Scan.visits`."""
     if not len(scan.visits):
-        return turn, min(turn + scan.run, scan.stop), 0, len(scan.lines)
-    visits, line = scan.visits, np.uint64(min(turn, scan.stop - 1))
+        return turn, min(turn + scan.run, end), 0, len(scan.lines)
+    visits, line = scan.visits, np.uint64(min(turn, end - 1))
     return signed(visits[line, 0]), signed(visits[line, 1]), signed(visits[line, 2]), signed(visits[line, 3])
 
 
@@ -204,15 +204,15 @@ def _work(scan: Scan, seat: int) -> None:
         store(floats, _BIASES + i, splat(0))
     first = seat * (len(scan.found.uppers) // len(scan.floats))
     held = first + counts[HELD + seat]
-    step = 1 if len(scan.visits) else scan.run
+    step, end = 1 if len(scan.visits) else scan.run, counts[END]
     turn = add(counts, NEXT, step)
-    while turn < scan.stop:
+    while turn < end:
         # A batch takes its next run beforehand, so as to prefetch it.
-        run, before, may_go_on = _run_at(scan, turn), held, held - first <= scan.most
+        run, before, may_go_on = _run_at(scan, turn, end), held, held - first <= scan.most
         may_go_on &= peek(counts, CREDIT) >= 0
-        following = add(counts, NEXT, step) if may_go_on and not scan.coarse else scan.stop
+        following = add(counts, NEXT, step) if may_go_on and not scan.coarse else end
         if _describe(scan.rows, floats, run[0], run[1]):
-            held = _scan_run(scan, floats, scan.queues[seat], run, _run_at(scan, following)[0], held)
+            held = _scan_run(scan, floats, scan.queues[seat], run, _run_at(scan, following, end)[0], held)
             if scan.found.earning or held != before:
                 add(counts, CREDIT, scan.found.earning * (scan.run // BLOCK) + before - held)
         turn = add(counts, NEXT, step) if may_go_on and scan.coarse else following

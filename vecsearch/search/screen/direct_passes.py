@@ -12,8 +12,9 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.crew import lead
 from vecsearch.search.job import Job
 from vecsearch.search.ranking import Finalists
+from vecsearch.search.request import Filter
 from vecsearch.search.rounding import UNDERFLOW
-from vecsearch.search.screen.arguments import HELD, NEXT, Rows, Tally
+from vecsearch.search.screen.arguments import END, HELD, NEXT, Rows, Tally
 from vecsearch.search.screen.direct import Scan, room, scan_direct
 from vecsearch.search.screen.passes import (
     NO_LOSSES,
@@ -83,9 +84,7 @@ class DirectScreen:
         found = new_survivors(job, True, most + 2 * run * len(job), job.threads)
         asked = self.numbers, self.lines, self.coarse, min(caution, 1.0)
         everyone = np.arange(len(job), dtype=np.int32), _NO_VISITS
-        return Scan(
-            self.codes.filtered(job), tally, found, *asked, floats, queues, run, job.stop, most, *everyone
-        )
+        return Scan(self.codes.filtered(job), tally, found, *asked, floats, queues, run, most, *everyone)
 
 
 class DirectPass(ScreenedPass):
@@ -96,8 +95,8 @@ class DirectPass(ScreenedPass):
         super().__init__(job, finalists, screen.codes, self.arguments.found)
 
     def sift(self, start: int, stop: int, resume: int) -> tuple[int, int]:
-        self.found.counts[NEXT] = start
-        lead(scan_direct, self.arguments._replace(stop=stop), self.job.threads)
+        self.found.counts[NEXT], self.found.counts[END] = start, stop
+        lead(scan_direct, self.arguments, self.job.threads)
         return min(self.found.counts.item(NEXT), stop), 0
 
 
@@ -108,22 +107,31 @@ class Kept(ABC):
     alone_until = 0.0
     """While other threads ask too, each keeps to its own processor."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, job: Job, scan: Scan) -> None:
         self.scan, self.counts = scan, scan.found.counts.copy()
+        self.filter: Filter | None = None
+        """The one that `scan` has."""
 
     @abstractmethod
-    def survivors(self, job: Job, scan: Scan, threads: int) -> Pairs | None:
+    def survivors(self, job: Job, threads: int) -> Pairs | None:
         """The pairs that could be in the result. None if there are too many to hold."""
 
-    def renewed(self, job: Job, codes: Coded) -> Scan:
-        """The scan as it would be made for this job, but for its `stop`."""
-        _, tally, found, _, lines, *rest = self.scan
-        (unit, numbers), axes = _probes(job, codes.rows), codes.axes
-        encode_queries(axes.turned(unit), numbers, axes.cuts, axes.rounding, True, False, lines, NO_LOSSES)
-        found.counts[:] = self.counts
-        tally.best.fill(-np.inf)
-        own = Tally(job.floor, tally.best, tally.locks, tally.k, 0, False, *tally_filter(job))
-        return Scan(codes.filtered(job), own, found, numbers, lines, *rest)  # type: ignore[arg-type]
+    def renew(self, job: Job, codes: Coded) -> None:
+        """Make the scan as it would be for this job. It keeps a `floor` of its own."""
+        scan, axes, (unit, numbers) = self.scan, codes.axes, _probes(job, codes.rows)
+        if (
+            job.filter is not self.filter
+            or job.banned is not job.filter.banned
+            or numbers is not scan.numbers
+        ):
+            tally = Tally(*scan.tally[:6], *tally_filter(job))
+            self.scan = scan = Scan(codes.filtered(job), tally, scan.found, numbers, *scan[4:])
+            self.filter = job.filter if job.banned is job.filter.banned else None
+        encode_queries(
+            axes.turned(unit), numbers, axes.cuts, axes.rounding, True, False, scan.lines, NO_LOSSES
+        )
+        scan.found.counts[:], scan.tally.floor[0] = self.counts, job.floor.item()
+        scan.tally.best.fill(-np.inf)
 
 
 def by_kept_pass(job: Job, codes: Coded, make: Callable[[], Kept], key: object = None) -> Pairs | None:
@@ -140,9 +148,8 @@ def by_kept_pass(job: Job, codes: Coded, make: Callable[[], Kept], key: object =
         Kept.busy.add(kept)
         if len(Kept.busy) > 1:
             Kept.alone_until = monotonic() + _SECONDS_TO_STAY_ALONE
-        pairs = kept.survivors(
-            job, kept.renewed(job, codes), job.threads if monotonic() > Kept.alone_until else 1
-        )
+        kept.renew(job, codes)
+        pairs = kept.survivors(job, job.threads if monotonic() > Kept.alone_until else 1)
     finally:
         Kept.busy.discard(kept)
     spare.append(kept)
@@ -151,14 +158,15 @@ def by_kept_pass(job: Job, codes: Coded, make: Callable[[], Kept], key: object =
 
 class _Single(Kept):
     def __init__(self, job: Job, codes: Coded) -> None:
-        super().__init__(DirectScreen(job, True, codes).arguments(job)._replace(stop=codes.end(job.stop)))
+        super().__init__(job, DirectScreen(job, True, codes).arguments(job))
+        self.counts[END] = codes.end(job.stop)
         self.guesses = job.guesses
 
-    def survivors(self, job: Job, scan: Scan, threads: int) -> Pairs | None:
-        lead(scan_direct, scan, threads)
+    def survivors(self, job: Job, threads: int) -> Pairs | None:
+        lead(scan_direct, scan := self.scan, threads)
         queries, positions, _, counts, _ = scan.found
         held, job.guesses = counts.item(HELD), [guess.copy() for guess in self.guesses]
-        if counts.item(NEXT) < scan.stop:
+        if counts.item(NEXT) < counts.item(END):
             return None
         return queries[:held].copy(), scan.rows.places.take(positions[:held]).astype(np.int64)
 
