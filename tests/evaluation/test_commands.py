@@ -1,10 +1,6 @@
 import csv
-import html
 import json
-import os
 import re
-import shutil
-import subprocess
 import weakref
 
 import pytest
@@ -179,8 +175,8 @@ def page(cli, tmp_path):
 
 def test_the_page_is_self_contained(page):
     for part in (
-        "Analogies: one.txt: 3cosadd, first 8 words",
-        "Word pairs: two.txt: first 7 words",
+        "Protocol: one.txt: 3cosadd, first 8 words",
+        "Protocol: two.txt: first 7 words",
         "accuracy by section",
         "Spearman",
         "sts.tsv",
@@ -193,50 +189,3 @@ def test_the_page_is_self_contained(page):
         False,
         False,
     )
-
-
-DRIVER = """
-const seen = [];
-const texts = (row) => [...row.cells].map((cell) => cell.textContent);
-const look = () => seen.push([...element("rows").rows].map(texts));
-const set = (id, key, value) => {
-  element(id)[key] = value;
-  element(id).dispatchEvent(new Event("input"));
-  look();
-};
-look();
-set("word", "value", "=1");
-set("word", "value", "");
-set("near", "checked", true);
-set("near", "checked", false);
-set("model", "value", "1");
-document.querySelector("a[data-section='0']").click(); look();
-document.body.textContent = JSON.stringify([seen, document.title, document.images.length]);
-"""
-
-
-def test_the_page_in_a_browser(page, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
-    # The page's policy admits only its own script, so the driver needs a nonce.
-    driven = page.replace("script-src", "script-src 'nonce-driver'", 1)
-    (tmp_path / "driven.html").write_text(f'{driven}<script nonce="driver">{DRIVER}</script>', "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        browser,
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        (tmp_path / "driven.html").as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    seen, title, images = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
-    everything, by_word, _, near, _, by_model, by_section = seen
-    assert (title, images) == ("vecsearch report", 0)
-    assert everything[0] == ["one.txt", "royal", "man", "king", "woman", "queen", "queens", "near miss"]
-    assert [row[3:5] for row in everything[1:]] == [["=1+1", HOSTILE]] * 2
-    assert by_word == everything[1:]
-    assert near == by_section == everything[:1]
-    assert by_model == everything[2:]

@@ -69,7 +69,7 @@ def test_a_page_has_no_folders_and_no_colour_twice(cli, folder):
     cli("report", folder / "own.txt", *models, "-v", folder / "absent")
     page = Path("report.html").read_text()
     assert "Not scored" in page and folder.name not in page
-    assert len({part.split('"')[0] for part in page.split('<span><i style="')[1:]}) == 13
+    assert len({part.split('"')[0] for part in page.split('<li><i style="')[1:]}) == 13
 
 
 def test_files_that_are_no_text_say_what_they_are(cli):

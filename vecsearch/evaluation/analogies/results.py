@@ -86,7 +86,7 @@ class Prediction:
 
     @property
     def near_miss(self) -> bool:
-        """The answer is wrong, but only another form of an accepted word."""
+        """The answer is wrong, but spelled like an accepted word with another ending, or an irregular form."""
         return self.status == "wrong" and is_near_miss(self.predicted or "", self.expected)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tells whether two English words are forms of one word: another number, tense, person or degree."""
+"""Tells whether two words are spelled like forms of one English word. It knows nothing of their meaning."""
 
 import re
 from functools import lru_cache
@@ -56,5 +56,5 @@ def _bases(spelling: str) -> frozenset[str]:
 
 @lru_cache(maxsize=2**17)
 def is_near_miss(predicted: str, expected: tuple[str, ...]) -> bool:
-    """Whether `predicted` is a form of one of the `expected` words."""
+    """Whether `predicted` differs from an `expected` word only in case, by an ending or as an irregular form."""
     return not all(map(_bases(predicted).isdisjoint, map(_bases, expected)))

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vecsearch.evaluation.names import short_names
 
 if TYPE_CHECKING:
     from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
-    from vecsearch.evaluation.comparison import Comparison
+    from vecsearch.evaluation.comparison import Comparison, Difference
     from vecsearch.evaluation.pairs import PairReport
     from vecsearch.evaluation.sts import StsReport
     from vecsearch.index.words import Index
 
 Grid: TypeAlias = list[list[dict[str, str]]]
 """A table as groups of rows. Each row gives its cells by heading."""
-NAME_COLUMNS = frozenset(("Set", "Model", "Vectors", "Section", "Weighting"))
+NAME_COLUMNS = frozenset(("Set", "Model", "Vectors", "Section", "Weighting", "Verdict", "Against"))
 """These come first, and the others hold numbers."""
 
 _LEAST_P_SHOWN = 0.001
@@ -53,16 +54,21 @@ def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.2%}"
 
 
+def score_name(k: int) -> str:
+    """What the share of correct answers is called, if the best `k` words count."""
+    return "Accuracy" if k == 1 else f"Top-{k} score"
+
+
 def _tally_figures(tally: "Tally", k: int) -> dict[str, str]:
     figures = {
         "Correct": f"{tally.correct:,}",
         "Answered": f"{tally.answered:,}",
         "Total": f"{tally.total:,}",
-        "Accuracy" if k == 1 else f"At {k}": _percent(tally.accuracy),
-        "Over all": _percent(tally.accuracy_over_all),
+        score_name(k): _percent(tally.accuracy),
+        "Of total": _percent(tally.accuracy_over_all),
     }
     mrr = "-" if tally.mrr is None else f"{tally.mrr:.4f}"
-    return figures if k == 1 else {**figures, "At 1": _percent(tally.accuracy_at_1), "MRR": mrr}
+    return figures if k == 1 else {**figures, "Top-1": _percent(tally.accuracy_at_1), "MRR": mrr}
 
 
 def analogy_figures(report: "AnalogyReport") -> dict[str, str]:
@@ -120,36 +126,61 @@ def protocols(contests: Sequence[Contest]) -> list[str]:
 def verdicts(contests: Sequence[Contest]) -> Iterator[tuple[str, Grid, list[str]]]:
     """Each comparison's title, table and caveats."""
     sets = short_names(contest.test_set.name for contest in contests)
-    for one in filter(None, (contest.comparison for contest in contests)):
-        title = f"{sets[one.name]}, on the {one.common:,} {one.items} that every model can answer"
-        yield title, _ranking(one), one.caveats(short_names(one.scores))
+    models = short_names(model for contest in contests for model in contest.reports)
+    for contest in contests:
+        if one := contest.comparison:
+            yield comparison_title(one, sets[one.name]), ranking_grid(contest, models), one.caveats(models)
 
 
-def _ranking(comparison: "Comparison") -> Grid:
+def comparison_title(comparison: "Comparison", name: str) -> str:
+    return f"{name}, on the {comparison.common:,} {comparison.items} that every model can answer"
+
+
+def _figures(comparison: "Comparison", *values: float | None, sign: str = "") -> str:
+    scale, digits = (100, 2) if comparison.measure == "accuracy" else (1, 4)
+    return " to ".join(f"{value * scale:{sign}.{digits}f}" for value in values if value is not None)
+
+
+def _gap_figures(comparison: "Comparison", gap: "Difference | None", heading: str) -> dict[str, str]:
+    cells = ["", "", ""]
+    if gap is not None and (p := gap.adjusted_p_value) is not None:
+        cells = [_figures(comparison, *values, sign="+") for values in ([gap.value], [gap.low, gap.high])]
+        cells.append(f"< {_LEAST_P_SHOWN}" if p < _LEAST_P_SHOWN else f"{p:.3f}")
+    headings = heading, "Gap's interval", "p (Holm)" if len(comparison.scores) > 2 else "p"
+    return dict(zip(headings, cells, strict=True))
+
+
+def _verdict(gap: "Difference | None") -> str:
+    return "best" if gap is None else "worse" if gap.is_significant else "no clear gap"
+
+
+def ranking_grid(contest: Contest, names: dict[str, str]) -> Grid:
     """The models from best to worst, each against the best."""
-    measure, scale, digits = (
-        ("Accuracy %", 100, 2) if comparison.measure == "accuracy" else ("Spearman", 1, 4)
-    )
-
-    def figures(*values: float | None, sign: str = "") -> str:
-        return " to ".join(f"{value * scale:{sign}.{digits}f}" for value in values if value is not None)
-
-    best, names, rows = comparison.ranking[0], short_names(comparison.scores), []
-    tested = (
-        "95% interval",
-        "Gap to best",
-        "Gap's interval",
-        "p (Holm)" if len(names) > 2 else "p",
-        "Verdict",
-    )
+    comparison, rows = contest.comparison, []
+    assert comparison is not None
+    best, measure = comparison.ranking[0], "Spearman"
+    if comparison.measure == "accuracy":
+        measure = f"{score_name(contest.reports[best].protocol.k)} %"
     for model in comparison.ranking:
         score, gap = comparison.scores[model], comparison.differences[model].get(best)
-        against = ["", "", "", "best"]
-        if gap is not None and (p := gap.adjusted_p_value) is not None:
-            against = [figures(gap.value, sign="+"), figures(gap.low, gap.high, sign="+")]
-            against.append(f"< {_LEAST_P_SHOWN}" if p < _LEAST_P_SHOWN else f"{p:.3f}")
-            against.append("worse" if gap.is_significant else "no clear gap")
-        rows.append({"Model": names[model], measure: figures(score.value)})
+        row = {measure: _figures(comparison, score.value)}
         if score.low is not None:
-            rows[-1] |= zip(tested, [figures(score.low, score.high), *against], strict=True)
+            row = {
+                "Verdict": _verdict(gap),
+                **row,
+                "95% interval": _figures(comparison, score.low, score.high),
+            }
+            row |= _gap_figures(comparison, gap, "Gap to best")
+        rows.append({"Model": names[model], **row})
     return [rows]
+
+
+def other_gaps_grid(comparison: "Comparison", names: dict[str, str]) -> Grid:
+    """The tests that the ranking leaves out: each model against every higher one but the best."""
+    rows = [
+        {"Model": names[lower], "Verdict": _verdict(gap), "Against": names[higher]}
+        | _gap_figures(comparison, gap, "Gap")
+        for higher, lower in combinations(comparison.ranking[1:], 2)
+        if (gap := comparison.differences[lower][higher]).p_value is not None
+    ]
+    return [rows] if rows else []
