@@ -18,6 +18,8 @@ FLAGS = (
     "--disable-smooth-scrolling",
     "--disable-back-forward-cache",  # Back then loads the page again, which is the harder case.
     "--no-first-run",
+    "--no-startup-window",
+    "--disable-extensions",
 )
 # Chromium reads commands from descriptor 3 and answers on 4.
 START = "import os, sys; os.dup2(0, 3); os.dup2(1, 4); os.dup2(2, 1); os.execv(sys.argv[1], sys.argv[1:])"
@@ -31,6 +33,7 @@ class Browser:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen([sys.executable, "-S", "-c", START, program, *flags], **pipes)
         self.unread, self.events, self.errors, self.session = b"", [], [], {}
+        self.visits = 0
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", **target, flatten=True)
         self.call("Page.enable")
@@ -79,7 +82,8 @@ class Browser:
         self.call("Emulation.setDeviceMetricsOverride", **size)
 
     def open(self, path):
-        self._load("Page.navigate", url=path.as_uri())
+        self.visits += 1  # At the same address it would be a reload, which keeps the page's state.
+        self._load("Page.navigate", url=f"{path.as_uri()}?{self.visits}")
 
     def back(self):
         history = self.call("Page.getNavigationHistory")

@@ -88,7 +88,6 @@ def browser(tmp_path_factory):
 @pytest.fixture(params=[390, 1280])
 def page(request, browser, site):
     browser.resize(request.param)
-    browser.open(site.folder / "elsewhere.html")  # Opening a page from itself would keep its filters.
     browser.open(site.folder / "report.html")
     yield browser
     errors, browser.errors = browser.errors, []
@@ -158,18 +157,17 @@ def test_bars_and_sections_open_their_wrong_answers_and_one_button_clears(page, 
     assert_lists(page, site, MODELS, lambda one: True)
 
 
-@pytest.mark.parametrize("detour", [None, "#pairs", "#wrong"])
-def test_back_restores_the_rows_with_the_controls(page, site, detour):
+def test_back_restores_the_rows_with_the_controls(page, site):
     page.click(f"{BAR}[data-section='{JOBS}'][data-model='0']")
     page.click("#near")
     page.click("#word")
     page.press(*"bak")
-    if detour:
-        page.click(f"nav a[href='{detour}']")
-    page.open(site.folder / "elsewhere.html")
-    page.back()
-    assert controls(page) == ["0", "0", str(JOBS), "bak", True]
-    assert_lists(page, site, MODELS[:1], lambda one: one.near_miss and one.c == "bake")
+    for last_click in ("#word", "nav a[href='#pairs']"):
+        page.click(last_click)
+        page.open(site.folder / "elsewhere.html")
+        page.back()
+        assert controls(page) == ["0", "0", str(JOBS), "bak", True]
+        assert_lists(page, site, MODELS[:1], lambda one: one.near_miss and one.c == "bake")
 
 
 def test_by_keyboard_alone(page, site):
@@ -227,14 +225,19 @@ def test_everything_is_on_the_screen(page, site):
     assert all(one in (True, '"Top-5 score"') for one in page.each("[data-label='Top-5 score']", headed))
 
 
-def test_a_near_miss_claims_only_a_spelling(page, site):
+def test_tables_fit_until_they_fold(browser, site):
+    browser.open(site.folder / "top5.html")
+    for width in range(320, 1280, 32):
+        browser.resize(width + 1)
+        assert browser(OFF_THE_SCREEN) == [], width
+
+
+def test_near_misses_and_long_lists_of_answers(page, site):
     page.click(f"{BAR}[data-section='{JOBS}'][data-model='0']")
     assert ["baker", "bakes near miss"] in [row[1:3] for row in rows(page)]
     text = page("document.body.innerText")
     assert "spelled like an expected word" in text and "another form" not in text
 
-
-def test_a_long_list_shows_the_answers_that_matter(page, site):
     page.click(f"{BAR}[data-section='{ANIMALS}'][data-model='0']")
     assert ["stallion / pony / mare / foal +4 more", "stallions near miss"] in [
         row[1:3] for row in rows(page)
@@ -256,7 +259,7 @@ def test_the_word_box_stays_put(page):
     assert controls(page)[3] == "s1" and places == places[:1] * 6
 
 
-def test_every_two_models_have_their_gap(page, site):
+def test_every_gap_is_given_and_every_score_has_its_own_name(page, site):
     comparison = vecsearch.compare_analogies(site.reports)
     _, ranking, [other], *_ = tables(page, "#analogies")
     assert [row["Model"] for row in ranking] == comparison.ranking == MODELS
@@ -270,8 +273,6 @@ def test_every_two_models_have_their_gap(page, site):
         "p (Holm)": f"{gap.adjusted_p_value:.3f}",
     }
 
-
-def test_scores_have_their_own_names(page, site):
     text = page("document.body.innerText").lower()
     assert "over all" not in text and "overall" in text
     first = site.reports[MODELS[0]]

@@ -55,6 +55,15 @@ def _bases(spelling: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=2**17)
+def near_answer(predicted: str, expected: tuple[str, ...]) -> int:
+    """The place, from 1, of the first `expected` word that shares a base with `predicted`, or 0."""
+    bases = _bases(predicted)
+    for place, word in enumerate(expected, 1):
+        if not bases.isdisjoint(_bases(word)):
+            return place
+    return 0
+
+
 def is_near_miss(predicted: str, expected: tuple[str, ...]) -> bool:
     """Whether `predicted` differs from an `expected` word only in case, by an ending or as an irregular form."""
-    return not all(map(_bases(predicted).isdisjoint, map(_bases, expected)))
+    return near_answer(predicted, expected) > 0

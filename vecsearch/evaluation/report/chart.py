@@ -1,12 +1,11 @@
 """One analogy set as bars, and as the wrong answers that the bars open. See page.js."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from vecsearch.evaluation.analogies.results import AnalogyReport, Tally
-from vecsearch.evaluation.analogies.word_forms import is_near_miss
+from vecsearch.evaluation.analogies.word_forms import near_answer
 from vecsearch.evaluation.matching import first_values
 from vecsearch.evaluation.report.markup import Html, joined, note, tag
 from vecsearch.evaluation.report.summaries import Contest, score_name
@@ -80,19 +79,12 @@ def chart(number: int, contest: Contest, name: str, models: dict[str, str]) -> H
 def wrong_answers(contest: Contest, name: str, models: dict[str, str]) -> dict[str, Any]:
     """As columns of numbers, since ten models get half a million BATS questions wrong."""
     questions, listed = contest.test_set, []
-
-    @cache
-    def near_answer(word: str, expected: int) -> int:
-        """Which accepted answer the word nearly is, from 1, or 0."""
-        answers = questions.answer_words[expected]
-        return is_near_miss(word, answers) and [is_near_miss(word, (one,)) for one in answers].index(True) + 1
-
     for model, report in contest.reports.items():
         outcome = report.predictions
         wrong = np.flatnonzero(outcome.answered & (outcome.ranks == 0))
         predicted = first_values(outcome.hits.rows, -1)[wrong].tolist()
         near = [
-            int(word >= 0 and near_answer(outcome.found[word], expected))
+            near_answer(outcome.found[word], questions.answer_words[expected]) if word >= 0 else 0
             for word, expected in zip(predicted, questions.expected[wrong].tolist(), strict=True)
         ]
         columns = {"questions": wrong.tolist(), "predicted": predicted, "near": near}
