@@ -45,7 +45,7 @@ class Race:
     more: Mapping[str, str] | None = None
     """Further columns."""
     headline: str | None = None
-    """The label of this race in the README's chart, for the few that belong there."""
+    """The label of this race at the top of bench/README.md, for the few that belong there."""
 
     @classmethod
     def of(cls, contest: "Contest", **more: Any) -> "Race":
