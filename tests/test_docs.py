@@ -10,6 +10,7 @@ import pytest
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+MOST_WORDS, MOST_LINES_ON_PERFORMANCE = 19_000, 150
 
 
 def examples(page):
@@ -33,7 +34,11 @@ def test_the_examples_run(tmp_path):
     assert not failures, failures
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, PROJECT / "bench/README.md", PROJECT / "CHANGELOG.md"],
+    ids=lambda page: page.relative_to(PROJECT).as_posix(),
+)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")
@@ -50,3 +55,29 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_manual_stays_short():
+    words = {page.name: len(page.read_text(encoding="utf-8").split()) for page in PAGES}
+    assert sum(words.values()) < MOST_WORDS, words
+
+
+def test_the_page_on_performance_stays_short():
+    page = (PROJECT / "docs/performance.md").read_text(encoding="utf-8")
+    assert len(page.splitlines()) <= MOST_LINES_ON_PERFORMANCE
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"\| (Its t|T)arget \|", r"^[ -]*<!--\w+-->"],
+    ids=["a column of targets", "a figure that starts a line, which Markdown takes for a block of HTML"],
+)
+def test_no_page_has(pattern):
+    assert [page.name for page in PAGES if re.search(pattern, page.read_text(encoding="utf-8"), re.M)] == []
+
+
+def test_the_figures_are_those_of_the_kept_results():
+    done = subprocess.run(
+        [sys.executable, PROJECT / "bench/figures.py", "--check"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr

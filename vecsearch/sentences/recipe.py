@@ -2,6 +2,19 @@
 
 Every step is done to words, once each, and not to sentences. That costs far less, and it is the same thing,
 since pooling is linear. Only that of `usif` is not, so its components are removed from sentences.
+
+For each word, `auto`:
+
+1. Scales the vector to unit length, and whitens it with words weighted by frequency (Yokoi et al. 2024). Only
+   half of the mean is removed.
+2. Adds a pseudo-random direction, at half the vector's length, that a hash of the first four letters picks.
+   For a number it is twice the length, and hashed from all digits. This separates words that only share
+   contexts, such as 3 and 30, and draws the forms of one word together.
+3. Applies the `sif` weight. Case variants of a common word share its frequency, and a stop word counts as at
+   least 0.1% of text.
+
+An unknown word with a digit in it gets such a direction alone, and still counts as unknown. Other unknown words
+get none, since that lowers the STS Benchmark score.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""The file of a saved encoder: NumPy's .npz, uncompressed and with no pickle. See docs/sentences.md."""
+"""The file of a saved encoder: NumPy's .npz, uncompressed and with no pickle.
+
+It holds a versioned JSON header with the options, the fitted arrays, and a 16-byte sketch of each word vector, by
+which loading knows the vectors again.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,10 @@
-"""The one rule that tells titles and headers from data, for every kind of test set."""
+"""The one rule that tells titles and headers from data, for every kind of test set.
+
+A row with a score, or with half of its cells again below, is always data. Another is a title if it stands right above
+the header or the first section, names columns (`country capital`, `Land Land2`), or is written unlike the rows below:
+as a heading (`My test set`), or differently in every column (`Pays Ville` above lower-case pairs). A first row of
+`0,1,2,...` is pandas' header, and an empty cell before it marks an index column, which is left out.
+"""
 
 import logging
 import re
