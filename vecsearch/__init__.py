@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from vecsearch.index.found import Found as Found
     from vecsearch.index.loading import load as load
     from vecsearch.index.neighbours import Neighbours as Neighbours
+    from vecsearch.index.sharded.index import ShardedFound as ShardedFound
+    from vecsearch.index.sharded.index import ShardedIndex as ShardedIndex
     from vecsearch.index.subsets import Subset as Subset
     from vecsearch.index.vectors import VectorIndex as VectorIndex
     from vecsearch.index.words import Index as Index

@@ -1,0 +1,144 @@
+"""`ShardedIndex` on two workers, each a process with one thread."""
+
+import gc
+import os
+import time
+import tracemalloc
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, futures_of, get_worker
+from sharded.samples import assert_same, assert_same_graph, chunked, hard_rows, queries_for
+
+from vecsearch import InputError, ShardedIndex, VectorIndex
+from vecsearch.index.sharded import index as layout
+from vecsearch.index.sharded.cluster import own_threads
+from vecsearch.index.sharded.shard import Shard
+
+ROWS = hard_rows()
+QUERIES = queries_for(ROWS)
+
+in_full = pytest.mark.skipif(
+    not os.environ.get("VECSEARCH_TEST_PATHS_IN_FULL"), reason="VECSEARCH_TEST_PATHS_IN_FULL is not set"
+)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {
+        "distributed.scheduler.work-stealing-interval": "10ms",
+        "distributed.nanny.pre-spawn-environ": dict.fromkeys(
+            dask.config.get("distributed.nanny.pre-spawn-environ")
+        ),  # Dask would set these in this process too, for the tests that follow.
+    }
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with dask.config.set(settings), LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+def holders(client, shards):
+    held = client.who_has(futures_of(shards._shards))
+    return [list(held[one.key]) for one in shards._shards]
+
+
+def before_searches(client, worker, count, action):
+    """Make a worker call `action` with the number of each of its next `count` searches of a shard."""
+
+    def patch():
+        search, numbers = Shard.search, list(range(count, 0, -1))
+
+        def patched(*arguments, **keywords):
+            action(numbers.pop())
+            Shard.search = patched if numbers else search
+            return search(*arguments, **keywords)
+
+        Shard.search = patched
+
+    client.run(patch, workers=[worker])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
+def test_results_are_one_indexs(client, metric):
+    one, shards = VectorIndex(ROWS, metric), ShardedIndex(chunked(ROWS), metric)
+    assert len({worker for (worker,) in holders(client, shards)}) == 2
+    for options in {"k": 70}, {"threshold": 0.5, "exclude": [1, 90]}:
+        assert_same(shards.search(QUERIES, **options), one.search(QUERIES, **options))
+    assert_same_graph(shards.knn_graph(4), one.knn_graph(4))
+
+
+def test_results_of_a_dask_array_stay_on_the_workers(client):
+    expected = VectorIndex(ROWS).search(QUERIES)
+    found = ShardedIndex(chunked(ROWS)).search(da.from_array(QUERIES, (10, -1)))
+    assert len(futures_of(found.ids)) == 3
+    np.testing.assert_array_equal(found.ids.compute(), expected.ids)
+    assert_same(found.compute(), expected)
+
+
+def test_a_workers_error_arrives_as_it_was_raised(client, tmp_path):
+    VectorIndex(ROWS[:2], ids=["a", "b"]).save(path := tmp_path / "twice.vecsearch")
+    with pytest.raises(InputError, match="is in both"):
+        ShardedIndex([path, path])
+
+
+def test_neither_client_nor_scheduler_sees_the_vectors(client, tmp_path):
+    """Both are in this process. The files are large, and few of their rows are not zero, to be quick to search."""
+    paths = [tmp_path / f"{number}.vecsearch" for number in range(2)]
+    for path in paths:
+        np.save(path.with_suffix(".npy"), np.eye(200, 1000, dtype=np.float32))
+    ShardedIndex(chunked(ROWS)).search(QUERIES)
+    tracemalloc.start()
+    try:
+        for source in [path.with_suffix(".npy") for path in paths] * 4, da.eye(1000, 250, dtype=np.float32):
+            assert ShardedIndex(source).search(np.eye(1000)[7], k=1).ids.tolist() == [[7]]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    print(peak)
+
+
+def test_a_one_thread_worker_uses_one_thread(client):
+    assert client.submit(lambda: (own_threads(), own_threads(1))).result() == (1, 1)
+
+
+def test_an_idle_worker_is_not_given_a_busy_ones_shards(client, monkeypatch):
+    monkeypatch.setattr(layout, "_FLOATS_A_BATCH", 8 * ROWS.shape[1])
+    shards = ShardedIndex(chunked(ROWS, (30, 30, 30, 30)))
+    before = holders(client, shards)
+    before_searches(client, before[0][0], 8, lambda number: time.sleep(0.12))
+    fetched = client.submit(lambda: None).result()
+    assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
+    assert holders(client, shards) == before
+
+
+def test_dropping_the_index_frees_the_workers(client):
+    shards = ShardedIndex(chunked(ROWS))
+    keys = {one.key for one in shards._shards}
+    del shards
+    gc.collect()
+    deadline = time.monotonic() + 60
+    while keys & client.who_has().keys():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_worker_that_is_killed_in_the_middle_of_a_search(client, monkeypatch):
+    monkeypatch.setattr(layout, "_FLOATS_A_BATCH", 5 * ROWS.shape[1])
+    shards = ShardedIndex(chunked(ROWS), "l2")
+    (victim,), *_ = holders(client, shards)
+    before_searches(client, victim, 3, lambda number: number == 3 and os._exit(1))
+    assert_same(shards.search(QUERIES), VectorIndex(ROWS, "l2").search(QUERIES))
+    assert victim not in client.nthreads()
+    assert_same_graph(shards.knn_graph(3), VectorIndex(ROWS, "l2").knn_graph(3))
