@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 import time
 import tracemalloc
 
@@ -9,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, futures_of, get_worker
+from distributed import Client, LocalCluster, futures_of
 from sharded.samples import assert_same, assert_same_graph, chunked, hard_rows, queries_for
 
 from vecsearch import InputError, ShardedIndex, VectorIndex
@@ -49,9 +50,25 @@ def client(cluster):
         yield client
 
 
+def until(is_so):
+    deadline = time.monotonic() + 60
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def holders(client, shards):
     held = client.who_has(futures_of(shards._shards))
     return [list(held[one.key]) for one in shards._shards]
+
+
+def shards_sent(client, shards):
+    logs = client.run(
+        lambda dask_worker: [list(entry["keys"]) for entry in dask_worker.transfer_incoming_log]
+    )
+    return {key for log in logs.values() for keys in log for key in keys} & {
+        one.key for one in shards._shards
+    }
 
 
 def before_searches(client, worker, count, action):
@@ -70,13 +87,14 @@ def before_searches(client, worker, count, action):
     client.run(patch, workers=[worker])
 
 
-@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
+@pytest.mark.parametrize("metric", ["cosine", *(pytest.param(name, marks=in_full) for name in ("dot", "l2"))])
 def test_results_are_one_indexs(client, metric):
     one, shards = VectorIndex(ROWS, metric), ShardedIndex(chunked(ROWS), metric)
     assert len({worker for (worker,) in holders(client, shards)}) == 2
     for options in {"k": 70}, {"threshold": 0.5, "exclude": [1, 90]}:
         assert_same(shards.search(QUERIES, **options), one.search(QUERIES, **options))
     assert_same_graph(shards.knn_graph(4), one.knn_graph(4))
+    assert not shards_sent(client, shards)
 
 
 def test_results_of_a_dask_array_stay_on_the_workers(client):
@@ -93,34 +111,51 @@ def test_a_workers_error_arrives_as_it_was_raised(client, tmp_path):
         ShardedIndex([path, path])
 
 
-def test_neither_client_nor_scheduler_sees_the_vectors(client, tmp_path):
-    """Both are in this process. The files are large, and few of their rows are not zero, to be quick to search."""
-    paths = [tmp_path / f"{number}.vecsearch" for number in range(2)]
-    for path in paths:
-        np.save(path.with_suffix(".npy"), np.eye(200, 1000, dtype=np.float32))
-    ShardedIndex(chunked(ROWS)).search(QUERIES)
-    tracemalloc.start()
-    try:
-        for source in [path.with_suffix(".npy") for path in paths] * 4, da.eye(1000, 250, dtype=np.float32):
-            assert ShardedIndex(source).search(np.eye(1000)[7], k=1).ids.tolist() == [[7]]
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    print(peak)
+@in_full
+def test_large_shards_use_one_thread_each_and_never_reach_the_client(client, tmp_path):
+    """The scheduler is in this process too."""
+    lazy = da.random.default_rng(0).standard_normal((80_000, 128), chunks=(20_000, -1), dtype=np.float32)
+    rows, paths = lazy.compute(), [tmp_path / "first.npy", tmp_path / "second.vecsearch"]
+    np.save(paths[0], rows[:30_000])
+    VectorIndex(rows[30_000:]).save(paths[1])
+    expected = VectorIndex(rows).search(queries := rows[::400])
+    for source in lazy, paths:
+        tracemalloc.start()
+        try:
+            found, peak = ShardedIndex(source).search(queries), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert_same(found, expected)
+        assert peak < rows.nbytes / 8
+    for names in client.run(lambda: [thread.name for thread in threading.enumerate()]).values():
+        assert not [name for name in names if name.startswith("vecsearch")]
 
 
-def test_a_one_thread_worker_uses_one_thread(client):
+def test_a_task_has_its_workers_threads(client):
     assert client.submit(lambda: (own_threads(), own_threads(1))).result() == (1, 1)
 
 
+@in_full
 def test_an_idle_worker_is_not_given_a_busy_ones_shards(client, monkeypatch):
     monkeypatch.setattr(layout, "_FLOATS_A_BATCH", 8 * ROWS.shape[1])
-    shards = ShardedIndex(chunked(ROWS, (30, 30, 30, 30)))
-    before = holders(client, shards)
-    before_searches(client, before[0][0], 8, lambda number: time.sleep(0.12))
-    fetched = client.submit(lambda: None).result()
+    shards = ShardedIndex(chunked(ROWS, (len(ROWS),)))
+    ((home,),) = holders(client, shards)
+    before_searches(client, home, 8, lambda number: time.sleep(0.5))
     assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
-    assert holders(client, shards) == before
+    assert_same(shards.search(da.from_array(QUERIES, (8, -1))).compute(), VectorIndex(ROWS).search(QUERIES))
+    assert not shards_sent(client, shards)
+
+
+def test_shards_that_were_spilled_answer_from_their_own_workers(client):
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            assert dask_worker.data.evict() >= 0
+        return set(dask_worker.data.slow)
+
+    shards = ShardedIndex(chunked(ROWS))
+    assert {one.key for one in shards._shards} <= set().union(*client.run(spill).values())
+    assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
+    assert not shards_sent(client, shards)
 
 
 def test_dropping_the_index_frees_the_workers(client):
@@ -128,10 +163,17 @@ def test_dropping_the_index_frees_the_workers(client):
     keys = {one.key for one in shards._shards}
     del shards
     gc.collect()
-    deadline = time.monotonic() + 60
-    while keys & client.who_has().keys():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    until(lambda: not keys & client.who_has().keys())
+
+
+@in_full
+def test_a_worker_that_retires_hands_its_shards_over(client, cluster):
+    shards = ShardedIndex(chunked(ROWS))
+    cluster.scale(1)
+    until(lambda: len(client.nthreads()) == 1)
+    assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
+    assert shards_sent(client, shards)
+    cluster.scale(2)
 
 
 def test_a_worker_that_is_killed_in_the_middle_of_a_search(client, monkeypatch):

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sharded.samples import SIZES, assert_same, assert_same_graph, chunked, hard
 from vecsearch import InputError, MissingFileError, ShardedIndex, UnknownIdError, VectorIndex
 from vecsearch.index.sharded import index as layout
 from vecsearch.index.sharded import shard
+from vecsearch.index.sharded.cluster import Cluster
 from vecsearch.search.screen import codes
 
 ROWS = hard_rows()
@@ -20,9 +22,10 @@ QUERIES = queries_for(ROWS)
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    """Several batches, levels of merging and buckets of ids."""
+    """Several batches, levels of merging and buckets of ids, and shards in turn on three supposed workers."""
+    monkeypatch.setattr(Cluster, "homes", lambda self, shards: ["abc"[n % 3] for n in range(len(shards))])
     monkeypatch.setattr(layout, "_FLOATS_A_BATCH", 24 * ROWS.shape[1])
-    monkeypatch.setattr(layout, "_SHARDS_A_MERGE", 3)
+    monkeypatch.setattr(layout, "_PARTS_A_MERGE", 2)
     monkeypatch.setattr(layout, "_IDS_A_BUCKET", 50)
 
 
@@ -117,7 +120,8 @@ def test_files_that_count_from_zero_count_on(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("first.npy", ROWS[:30].astype(np.float64))
     np.save("none.npy", ROWS[:0])
-    paths = ["first.npy", "none.npy", *saved(tmp_path, VectorIndex(), VectorIndex(ROWS[30:]))]
+    (emptied := VectorIndex(ROWS[:1], ids="gone")).remove("gone")
+    paths = ["first.npy", "none.npy", *saved(tmp_path, VectorIndex(), emptied, VectorIndex(ROWS[30:]))]
     assert_same(ShardedIndex(paths).search(QUERIES), VectorIndex(ROWS).search(QUERIES))
     assert_same(
         ShardedIndex("first.npy", "dot").search(QUERIES), VectorIndex(ROWS[:30], "dot").search(QUERIES)
@@ -213,23 +217,41 @@ def test_progress_counts_queries():
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
-def test_a_shard_that_dask_spills_is_not_prepared_again(metric, tmp_path, monkeypatch):
+def test_shards_that_are_pickled_between_tasks_are_prepared_once(metric, tmp_path, monkeypatch):
     monkeypatch.setattr("vecsearch.index.rows.MOST_FLOATS", 0)
-    rows = np.random.default_rng(0).standard_normal((2000, ROWS.shape[1]), np.float32)
-    one, (path,) = (index := VectorIndex(rows, metric)).search(QUERIES), saved(tmp_path, index)
-    pickles = [
-        pickle.dumps(shard.of_chunk("", metric, rows)),
-        pickle.dumps(shard.of_file(str(path), None, None)),
-    ]
-    assert len(pickles[1]) < 1000
+    rows = np.random.default_rng(0).standard_normal((2000, ROWS.shape[1]), np.float32).round(1)
+    expected = VectorIndex(rows, metric).search(QUERIES)
+    np.save(tmp_path / "first.npy", rows[:1000])
+    shards = ShardedIndex(
+        [tmp_path / "first.npy", *saved(tmp_path, VectorIndex(rows[1000:], metric))], metric
+    )
+    in_memory, mapped = (pickle.dumps(one.compute()) for one in shards._shards)
+    assert len(mapped) < 1000
     monkeypatch.delattr(codes, "encoded")
-    for again in map(pickle.loads, pickles):
-        batch, wanted = (
-            shard.queries_at(QUERIES, None, again.metric, None),
-            layout.Wanted(10, None, again.metric),
-        )
-        assert codes.has_codes(again.items.store.first, again.metric)
-        assert_same(again.search(batch, range(2000), True, wanted._replace(engine="screen"), 1).found(), one)
+    shards._shards = [dask.delayed(pickle.loads)(one) for one in (in_memory, mapped)]
+    assert_same(shards.search(QUERIES, engine="screen"), expected)
+
+
+def test_a_workers_later_shards_start_from_the_scores_so_far(monkeypatch):
+    counts, search = [], shard.search
+
+    def counted(*arguments):
+        counts.append(len((hits := search(*arguments)).scores))
+        return hits
+
+    monkeypatch.setattr(shard, "search", counted)
+    monkeypatch.setattr(Cluster, "homes", lambda self, shards: [None] * len(shards))
+    found = ShardedIndex(chunked(np.arange(9.0)[:, None], (3, 3, 3)), "l2").search([0], k=2)
+    assert found.ids.tolist() == [[0, 1]] and counts == [2, 0, 0]
+
+
+def test_a_file_that_changed_before_it_was_read_again(tmp_path):
+    shards = ShardedIndex(saved(tmp_path, VectorIndex(ROWS)))
+    pickled = pickle.dumps(shards._shards.pop().compute())
+    saved(tmp_path, VectorIndex(ROWS[:5]))
+    shards._shards.append(dask.delayed(pickle.loads)(pickled))
+    with pytest.raises(InputError, match="120 rows was read again, and now has 5"):
+        shards.search(QUERIES)
 
 
 def test_dask_is_needed_only_to_make_one():

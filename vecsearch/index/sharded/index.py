@@ -34,7 +34,7 @@ _FLOATS_A_BATCH = 2**21
 """Of queries. They go through the scheduler, which takes 10 MB without complaint."""
 _BATCHES_UNDER_WAY = 4
 """Enough to keep the workers busy. Each worker fetches all of them at once."""
-_SHARDS_A_MERGE = 16
+_PARTS_A_MERGE = 16
 _IDS_A_BUCKET = 2**23
 
 
@@ -83,7 +83,7 @@ class ShardedIndex:
         self._neighbours = sum(one.neighbours for one in summaries)
         self._is_counted = renumber or all(one.is_counted for one in summaries)
         self._has_strings = not self._is_counted and any(one.has_strings and one.rows for one in summaries)
-        filled = [number for number, one in enumerate(summaries) if one.rows]
+        filled = [number for number, one in enumerate(summaries) if one.rows] or [0]
         self._shards = [shards[number] for number in filled]
         starts = [0, *accumulate(summaries[number].rows for number in filled)]
         self._spans, self._size = [range(*pair) for pair in pairwise(starts)], starts[-1]
@@ -167,7 +167,7 @@ class ShardedIndex:
             batch = shard.queries_at(matrix, np.arange(start, stop), self._metric, exclude.of(start, stop))
             return self._answer(task("vecsearch-queries", partial(_same, batch), priority=1), wanted, homes)
 
-        return self._in_turn(answer, self._batches(range(len(matrix))) or [(0, 0)], wanted).found()
+        return self._in_turn(answer, self._batches(range(len(matrix))), wanted).found()
 
     def knn_graph(self, k: int | None = None, **options: Unpack[ShardOptions]) -> "csr_matrix":
         """A square sparse matrix over all rows in order, in this process. Each has the scores of `k` (10) others."""
@@ -180,7 +180,7 @@ class ShardedIndex:
                 Shard.as_queries, first=self._spans[number].start, rows=rows, exclude=exclude.of(start, stop)
             )
             batch = at_home(homes[number], ask, self._shards[number], priority=1)
-            return self._merged(batch, wanted, homes)
+            return self._answer(batch, wanted, homes, is_stored=True)
 
         return self._in_turn(answer, list(owners), wanted).hits.graph(np.arange(len(self)))
 
@@ -191,7 +191,7 @@ class ShardedIndex:
         return wanted
 
     def _batches(self, rows: range) -> list[tuple[int, int]]:
-        return spans(rows.stop, _FLOATS_A_BATCH // (self._width or 1), rows.start)
+        return spans(rows.stop, _FLOATS_A_BATCH // (self._width or 1), rows.start) or [(0, 0)]
 
     def _in_turn(
         self, answer: Callable[..., Task], batches: list[tuple[int, int]], wanted: Wanted
@@ -220,7 +220,8 @@ class ShardedIndex:
         for number, span in enumerate(pairwise([0, *accumulate(sizes)])):
             name = f"chunk {number} of the queries"
             check = partial(shard.queries_of_chunk, name, self._width, self._metric, exclude.of(*span))
-            answers.append(self._answer(task("vecsearch-queries", check, chunks[number]), wanted, homes))
+            batch = task("vecsearch-queries", check, chunks[number])
+            answers.append(self._answer(batch, wanted, homes, abreast=len(chunks)))
         answers = self._cluster.kept(answers)
         width = min(wanted.k or 0, self._neighbours)
         is_even = wanted.threshold is None and wanted.engine in ENGINES
@@ -235,24 +236,24 @@ class ShardedIndex:
             ids, array("scores", np.float32), lambda: self._now(shard.joined, *answers).found()
         )
 
-    def _answer(self, batch: Task, wanted: Wanted, homes: list[str | None]) -> Task:
-        """For a caller's queries. As in `RowIndex.search`, a cosine may fall short of the threshold by its rounding."""
-        if self._metric is not COSINE or wanted.threshold is None or wanted.threshold >= 1:
-            return self._merged(batch, wanted, homes)
-        near = self._merged(batch, wanted._replace(threshold=wanted.threshold - _RESCALING_ERROR), homes)
-        return task("vecsearch-merge", partial(shard.raised_to, wanted.threshold), near)
-
-    def _merged(self, batch: Task, wanted: Wanted, homes: list[str | None]) -> Task:
-        wanted = wanted._replace(progress=None)
-        search = partial(Shard.search, is_counted=self._is_counted, wanted=wanted, shards=len(self._shards))
-        parts = [
-            at_home(home, partial(search, span=span), one, batch)
-            for home, span, one in zip(homes, self._spans, self._shards, strict=True)
-        ]
-        while len(parts) > 1:
-            groups = (parts[start:stop] for start, stop in spans(len(parts), _SHARDS_A_MERGE))
-            parts = [task("vecsearch-merge", partial(shard.merged, wanted), *group) for group in groups]
-        return parts[0] if parts else task("vecsearch-merge", shard.no_matches, batch)
+    def _answer(
+        self, batch: Task, wanted: Wanted, homes: list[str | None], is_stored: bool = False, abreast: int = 1
+    ) -> Task:
+        """Each worker takes a batch through its shards one after another. What the workers found is then merged."""
+        wanted, least = wanted._replace(progress=None), None
+        if self._metric is COSINE and not is_stored and wanted.threshold is not None and wanted.threshold < 1:
+            # As in `RowIndex.search`, a cosine may fall short of the threshold by its rounding.
+            wanted, least = wanted._replace(threshold=wanted.threshold - _RESCALING_ERROR), wanted.threshold
+        search = partial(Shard.search, is_counted=self._is_counted, wanted=wanted, abreast=abreast)
+        so_far: dict[str | None, Task] = {}
+        for home, span, one in zip(homes, self._spans, self._shards, strict=True):
+            earlier = [so_far[home]] if home in so_far else []
+            so_far[home] = at_home(home, partial(search, span=span), one, batch, *earlier)
+        parts = list(so_far.values())
+        while len(parts) > _PARTS_A_MERGE:
+            groups = (parts[start:stop] for start, stop in spans(len(parts), _PARTS_A_MERGE))
+            parts = [task("vecsearch-merge", partial(shard.merged, wanted.k), *group) for group in groups]
+        return task("vecsearch-merge", partial(shard.finished, wanted, least), *parts)
 
 
 class _Exclusions:

@@ -14,16 +14,19 @@ from vecsearch.errors import InputError
 from vecsearch.index.found import Found
 from vecsearch.index.inputs import as_matrix, checked_queries
 from vecsearch.index.keywords import Wanted
-from vecsearch.index.rows import Questions, RowIndex
+from vecsearch.index.rows import RowIndex
 from vecsearch.index.sharded.cluster import own_threads
 from vecsearch.index.subsets import filters
 from vecsearch.index.vectors import VectorIndex
 from vecsearch.runtime.arrays import Bytes, Floats, Ints, Mask, Ragged, aligned_empty
 from vecsearch.runtime.checking import Guard
+from vecsearch.search.engines import ENGINES
+from vecsearch.search.job import LOWEST, given_floor
 from vecsearch.search.metrics import METRICS, Metric
 from vecsearch.search.ranking import rank
-from vecsearch.search.request import Queries
+from vecsearch.search.request import Queries, Request
 from vecsearch.search.result import Hits
+from vecsearch.search.searching import search
 from vecsearch.store.ids import Ids, Numbers, keys_of
 from vecsearch.store.items import Items
 
@@ -91,7 +94,7 @@ class Shard:
 
     def summary(self) -> Summary:
         items, zeros = self.items, self.items.store.first.zero_rows
-        is_counted = not items.has_strings and np.array_equal(self._ids(), np.arange(len(items)))
+        is_counted = np.array_equal(self._ids(), np.arange(len(items)))
         neighbours = len(items) - (0 if zeros is None else int(zeros.sum()))
         return Summary(len(items), neighbours, self.width, self.metric.name, items.has_strings, is_counted)
 
@@ -112,24 +115,36 @@ class Shard:
         questions = RowIndex(self.items.store).stored(places - first, self.metric)
         return Batch(questions.batch(places - rows.start)[0].basis, exclude, places, questions.usable)
 
-    def search(self, batch: Batch, span: range, is_counted: bool, wanted: Wanted, shards: int) -> Matches:
-        """This shard holds the rows `span`. If `is_counted`, those are its ids too."""
+    def search(
+        self, batch: Batch, *earlier: Matches, span: range, is_counted: bool, wanted: Wanted, abreast: int
+    ) -> Matches:
+        """The best of this shard and of `earlier` ones, whose k-th scores spare it most of its work.
+
+        It holds the rows `span`. If `is_counted`, those are its ids too. `abreast` is for `own_threads`.
+        """
         store, count = self.items.store, len(batch.vectors)
         if len(store) != len(span):
             raise InputError(f"A shard of {len(span):,} rows was read again, and now has {len(store):,}")
         if is_counted and self._counted is None:
             self._counted = Items(store, Numbers(np.arange(span.start, span.stop)))
         items = self._counted or self.items
-        usable = np.ones(count, np.bool_) if batch.usable is None else batch.usable
-
-        def asked(places: Ints) -> tuple[Queries, Ragged | None]:
-            own = None if batch.rows is None else Ragged.from_matrix(batch.rows[places, None])
-            return Queries(batch.vectors[places]), own and own.between(span.start, span.stop)
-
         ((_, allowed),) = filters(items, count, None, _within(batch.exclude, span))
-        rows, scores = RowIndex(store, own_threads(shards)).answer(Questions(usable, asked), wanted, allowed)
+        if batch.rows is not None:
+            allowed = allowed.leaving_out(
+                Ragged.from_matrix(batch.rows[:, None]).between(span.start, span.stop)
+            )
+        floor: Any = wanted.floor
+        if earlier and wanted.k is not None and wanted.engine in ENGINES:
+            floor = np.maximum(earlier[0].hits.kth(wanted.k, LOWEST), given_floor(floor))
+        request = Request(Queries(batch.vectors), wanted.k, allowed, self.metric, floor)
+        how = RowIndex(store, own_threads(abreast)).how(wanted.engine, wanted.threads)
+        if batch.usable is None:
+            rows, scores = search(store, request, how)
+        else:
+            rows, scores = search(store, request.take(batch.usable.nonzero()[0]), how).spread(batch.usable)
         hits = Hits(Ragged(rows.offsets, rows.values + span.start), scores)
-        return Matches(hits, items.ids(rows.values) if batch.rows is None else hits.rows.values)
+        ids = items.ids(rows.values) if batch.rows is None else hits.rows.values
+        return merged(wanted.k, *earlier, Matches(hits, ids)) if earlier else Matches(hits, ids)
 
 
 def _within(exclude: Any, span: range) -> Any:
@@ -193,30 +208,29 @@ def refuse_shared_ids(names: list[str], *ids: Ids) -> None:
         )
 
 
-def merged(wanted: Wanted, *parts: Matches) -> Matches:
-    """The best of shards that are in order. A hit's place among them all then breaks ties as its row would."""
+def merged(k: int | None, *parts: Matches) -> Matches:
+    """The best `k` of what some shards found for the same queries."""
     columns = ((part.hits.rows.owners, part.hits.rows.values, part.hits.scores, part.ids) for part in parts)
     queries, rows, scores, ids = map(np.concatenate, zip(*columns, strict=True))
-    merits, count = -scores if wanted.metric.is_distance else scores, len(parts[0].hits.rows.lengths)
-    offsets, best = rank([(queries, np.arange(len(rows)), merits)], count, wanted.k).rows
-    return Matches(Hits(Ragged(offsets, rows[best]), scores[best]), ids[best])
+    order = (
+        rows.argsort()
+    )  # `rank` takes 32 bits of a row, so it gets places in this order, and gives them back.
+    places = (queries[order], np.arange(len(order)), scores[order])
+    (offsets, best), scores = rank([places], len(parts[0].hits.rows.lengths), k)
+    return Matches(Hits(Ragged(offsets, rows[order[best]]), scores), ids[order[best]])
 
 
-def raised_to(threshold: float, matches: Matches) -> Matches:
-    """Cosines that fall short of the threshold only by rounding get it as their score. They then go in row order."""
-    rows, scores = matches.hits.rows, np.maximum(matches.hits.scores, np.float32(threshold))
-    order = np.lexsort((rows.values, -scores, rows.owners))
-    return Matches(Hits(Ragged(rows.offsets, rows.values[order]), scores[order]), matches.ids[order])
-
-
-def no_matches(batch: Batch) -> Matches:
-    return Matches(Hits.none(len(batch.vectors)), np.empty(0, np.int64))
+def finished(wanted: Wanted, least: float | None, *parts: Matches) -> Matches:
+    """The last merge, with scores as users get them. Any below `least` are raised to it, and then tie."""
+    matches = merged(wanted.k, *parts)
+    rows, scores = matches.hits
+    if least is not None and (scores < least).any():
+        return merged(None, Matches(Hits(rows, np.maximum(scores, np.float32(least))), matches.ids))
+    return Matches(Hits(rows, wanted.metric.shown(scores)), matches.ids)
 
 
 def joined(*parts: Matches) -> Matches:
     """Batches, one after another."""
-    if not parts:
-        return Matches(Hits.none(0), np.empty(0, np.int64))
     return Matches(Hits.join([part.hits for part in parts]), np.concatenate([part.ids for part in parts]))
 
 
