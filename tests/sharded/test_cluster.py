@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import tracemalloc
+from contextlib import contextmanager
 
 import dask
 import dask.array as da
@@ -26,8 +27,8 @@ in_full = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(scope="module")
-def cluster():
+@contextmanager
+def two_workers():
     settings = {
         "distributed.scheduler.work-stealing-interval": "10ms",
         "distributed.nanny.pre-spawn-environ": dict.fromkeys(
@@ -43,10 +44,16 @@ def cluster():
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    with two_workers() as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def client(cluster):
     with Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         yield client
 
 
@@ -167,13 +174,12 @@ def test_dropping_the_index_frees_the_workers(client):
 
 
 @in_full
-def test_a_worker_that_retires_hands_its_shards_over(client, cluster):
-    shards = ShardedIndex(chunked(ROWS))
-    cluster.scale(1)
-    until(lambda: len(client.nthreads()) == 1)
-    assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
-    assert shards_sent(client, shards)
-    cluster.scale(2)
+def test_a_worker_that_retires_hands_its_shards_over():
+    with two_workers() as cluster, Client(cluster) as client:
+        shards = ShardedIndex(chunked(ROWS))
+        client.retire_workers(holders(client, shards)[0])
+        assert_same(shards.search(QUERIES), VectorIndex(ROWS).search(QUERIES))
+        assert shards_sent(client, shards)
 
 
 def test_a_worker_that_is_killed_in_the_middle_of_a_search(client, monkeypatch):
