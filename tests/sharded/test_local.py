@@ -188,6 +188,7 @@ def test_bad_input_is_named(tmp_path):
         "not NoneType": lambda: ShardedIndex(None),
         "list of files is empty": lambda: ShardedIndex([]),
         "need an order": lambda: ShardedIndex({"a.npy", "b.npy"}),
+        "a set does not keep": lambda: ShardedIndex(chunked(ROWS), ids=set(range(len(ROWS)))),
         "name of a column": lambda: ShardedIndex(["a.npy"], ids=[1]),
         "metric must be one of": lambda: ShardedIndex(chunked(ROWS), "l1"),
         "must be a matrix": lambda: ShardedIndex(da.ones(5)),

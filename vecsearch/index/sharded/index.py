@@ -30,8 +30,8 @@ from vecsearch.search.searching import ENGINE_NAMES
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-_FLOATS_A_BATCH = 2**21
-"""Of queries. They go through the scheduler, which takes 10 MB without complaint."""
+_FLOATS_A_BATCH = 2**20
+"""Of queries. They go through the scheduler with their exclusions, and Dask warns of more than 10 MB."""
 _BATCHES_UNDER_WAY = 4
 """Enough to keep the workers busy. Each worker fetches all of them at once."""
 _PARTS_A_MERGE = 16
@@ -72,6 +72,8 @@ class ShardedIndex:
         """
         if metric is not None:
             one_of("metric", metric, METRICS)
+        if isinstance(source, set | frozenset) or isinstance(ids, set | frozenset):
+            raise InputError("Files and ids need an order, which a set does not keep")
         self._cluster = cluster = Cluster()
         lay_out = self._of_array if isinstance(source, arrays().Array) else self._of_files
         names, shards = lay_out(source, metric, ids)
@@ -103,8 +105,6 @@ class ShardedIndex:
     def _of_files(self, source: Any, metric: str | None, ids: Any) -> tuple[list[str], list[Task]]:
         is_list = isinstance(source, Iterable) and not hasattr(source, "columns")
         paths = [source] if isinstance(source, str | os.PathLike) or not is_list else source
-        if isinstance(source, set | frozenset):
-            raise InputError("The files need an order, which a set does not keep. Pass sorted() of them.")
         names = []
         for path in paths:
             if not isinstance(path, str | os.PathLike):
