@@ -18,7 +18,15 @@ from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate.hnsw import Graph
 from vecsearch.search.approximate.lists import Lists
 from vecsearch.search.approximate.proposer import Proposer
-from vecsearch.search.approximate.tuning import FEWEST_QUERIES, Sample, Setting, Tuning, assured, requests
+from vecsearch.search.approximate.tuning import (
+    FEWEST_QUERIES,
+    STORED,
+    Sample,
+    Setting,
+    Tuning,
+    assured,
+    requests,
+)
 from vecsearch.search.metrics import COSINE, METRICS, Metric
 from vecsearch.search.request import How
 from vecsearch.store.segment import Segment
@@ -137,7 +145,7 @@ def build(
         checks[name] = Sample(segment, request.take(slice(2 * count // 3, count)), threads)
         report(_PROGRESS_BUILT, _PROGRESS_TUNED, done, len(asked) + 1)
     settings: dict[str, Setting] = {}
-    for group, names in ("words", ["words"]), ("vectors", list(asked) if queries is None else ["queries"]):
+    for group, names in ("words", STORED), ("vectors", list(asked) if queries is None else ["queries"]):
         samples = [trials[name] for name in names]
         can_assure = recall <= min(assured(np.ones(len(sample))) for sample in samples)
         if can_assure and (setting := proposer.tuned(segment, samples, float(recall), threads)):
@@ -149,7 +157,7 @@ def build(
     recalls, shares = {}, {}
     for name, sample in checks.items():
         found, shares[name] = np.ones(len(sample)), 1.0
-        if setting := settings.get("words" if name == "words" else "vectors"):
+        if setting := settings.get("words" if name in STORED else "vectors"):
             hits, doubtful = proposer.propose(segment, sample.request, setting, k, How(threads=threads))
             found, shares[name] = sample.recalls(hits), len(doubtful) / len(sample)
             found[doubtful] = 1

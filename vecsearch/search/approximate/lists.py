@@ -17,7 +17,7 @@ from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress, processors, run_tasks, spans
 from vecsearch.search.approximate import clusters
-from vecsearch.search.approximate.ladder import Look, setting_for
+from vecsearch.search.approximate.ladder import Look, ladders, setting_for
 from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
 from vecsearch.search.approximate.tuning import Sample, Setting, shuffled_rows
 from vecsearch.search.job import Job, given_floor
@@ -35,11 +35,12 @@ if TYPE_CHECKING:
     from vecsearch.search.approximate.visits import Layout
 
 _TAG = "lists/"
-_FIRST_LOOK = 4
-_MOST_SHARE = 1 / 3
-"""Of the lists. A query that needs more is answered sooner by the exact engine."""
+_FIRST_LISTS, _FIRST_ROWS_A_NEIGHBOUR = 4, 6
+_LISTS_FOR_EXACT = 3
+"""A query that needs more than one in so many lists is answered sooner by the exact engine."""
 _LEAST_ALLOWED_SHARE = 1 / 16
 _ROWS_A_NEIGHBOUR = 16
+"""And half as many more as there are neighbours, since the work on each grows with their number."""
 _FEWEST_ROWS_A_LIST = 8
 """A segment with fewer is searched exactly, as its tiles would be mostly padding."""
 _DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
@@ -50,6 +51,7 @@ _BYTES_A_THREAD, _FEWEST_ABREAST = 2**19, 512
 _MOST_LADDERS = 64
 
 _building = new_lock()
+_ladders = lru_cache(_MOST_LADDERS)(ladders)
 
 
 @cache
@@ -154,17 +156,19 @@ class Lists(Proposer):
     def tuned(self, segment: Segment, samples: list[Sample], target: float, threads: int) -> Setting | None:
         if not active_kernel().multiplies:
             return None
-        layout, k = self.layout(segment, threads), samples[0].request.k or 0
-        first = max(_FIRST_LOOK, ceil(_FIRST_LOOK * k * self.count / layout.starts[-1]))
+        first = self._first_breadth(segment, samples[0].request.k or 0)
         looks = [self._look(segment, sample, first, threads) for sample in samples]
-        return setting_for(looks, target, first, max(int(self.count * _MOST_SHARE), first))
+        return setting_for(looks, target, first, self.count // _LISTS_FOR_EXACT)
+
+    def _first_breadth(self, segment: Segment, k: int) -> int:
+        return max(_FIRST_LISTS, ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / len(segment)))
 
     def _look(self, segment: Segment, sample: Sample, first: int, threads: int) -> Look:
-        layout, ladders = self.layout(segment, threads), (np.array([(inf, first)], np.float32),)
+        layout, only_first = self.layout(segment, threads), ladders(Setting(first), first, first)[:1]
 
         def look(span: tuple[int, int]) -> tuple[Floats, Ints]:
             job = Job(segment, sample.request.take(slice(*span)).for_segment(segment))
-            visitor = _visits().Visitor(job, layout, False, ladders)
+            visitor = _visits().Visitor(job, layout, False, only_first)
             is_whole = visitor.survivors(job, 1) is not None
             true, distances = sample.exact.rows.take(slice(*span)), visitor.rating.distances
             homes = self.homes[true.values]
@@ -172,9 +176,11 @@ class Lists(Proposer):
             counts = np.array([np.bincount(own, minlength=256) for own in distances])
             scores, lengths = visitor.scan.tally.best[:, visitor.scan.tally.k - 1], job.probes.lengths
             with np.errstate(all="ignore"):
-                scores = scores if lengths is None else scores / lengths
-            scores = np.where(np.isfinite(scores) & is_whole, scores, np.float32(-np.inf))
-            return scores, 1 + (counts.cumsum(axis=1) - counts)[true.owners, nearest]
+                signs = np.stack((scores, scores - visitor.rating.around)) / (
+                    1 if lengths is None else lengths
+                )
+            signs[:, ~(np.isfinite(signs).all(axis=0) & is_whole)] = -inf
+            return signs.T, 1 + (counts.cumsum(axis=1) - counts)[true.owners, nearest]
 
         parts = spans(len(sample), min(self._chunk(sample.request.k or 0), -(-len(sample) // threads)))
         return Look(sample, *map(np.concatenate, zip(*run_tasks(look, parts, threads), strict=True)))
@@ -186,35 +192,29 @@ class Lists(Proposer):
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
     ) -> Route | None:
         count, k, allowed = len(request.queries), max(request.k or 0, tuned_k), request.filter.allowed_rows()
-        is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), _ROWS_A_NEIGHBOUR * k)
+        is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), k * (_ROWS_A_NEIGHBOUR + k // 2))
         if is_few or k > LARGEST_K or not active_kernel().multiplies:
             return None
         layout, visits = self.layout(segment, how.threads), _visits()
-        ladders = _ladders(setting, ceil(setting.breadth * k / tuned_k))
-        usual = setting.steps[len(setting.steps) // 2][1] if setting.steps else setting.breadth
+        steps = _ladders(setting, first := self._first_breadth(segment, k), self.count // _LISTS_FOR_EXACT)
+        usual = max(setting.by_score[len(setting.by_score) * 2 // 3][1] if setting.by_score else 0, first)
         worth = 1 + count * usual * layout.coded.rows.codes.nbytes // (2 * self.count * _BYTES_A_THREAD)
         threads = min(how.threads, processors(), worth)
 
         def one(own: Request) -> Proposed:
             job = Job(segment, own if own.k == k else own._replace(k=k), threads)
-            make = partial(visits.Visitor, job, layout, True, ladders)
-            return _ranked(job, own, visits.by_kept_pass(job, layout.coded, make, id(ladders)))
+            make = partial(visits.Visitor, job, layout, True, steps)
+            return _ranked(job, own, visits.by_kept_pass(job, layout.coded, make, id(steps)))
 
         def many(own: Request) -> Proposed:
             job = Job(segment, own._replace(k=k), threads if count < _FEWEST_ABREAST else 1)
-            visitor = visits.Visitor(job, layout, len(job) * usual < _ASKERS_A_LIST * self.count, ladders)
+            visitor = visits.Visitor(job, layout, len(job) * usual < _ASKERS_A_LIST * self.count, steps)
             return _ranked(job, own, visitor.survivors(job, job.threads))
 
         if count == 1 and how.progress is None:
             return one
         abreast = how._replace(threads=1) if count < _FEWEST_ABREAST else how
         return partial(single_threaded_blas(in_chunks), many, most=self._chunk(k), how=abreast)
-
-
-@lru_cache(_MOST_LADDERS)
-def _ladders(setting: Setting, first: int) -> tuple[Floats, ...]:
-    """For the first look, and for what follows."""
-    return tuple(np.array(one, np.float32) for one in ([(inf, first)], [(setting.cut, inf), *setting.steps]))
 
 
 def _ranked(job: Job, request: Request, pairs: tuple[Ints, Ints] | None) -> Proposed:

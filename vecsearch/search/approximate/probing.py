@@ -13,7 +13,7 @@ from vecsearch.search.screen.arguments import END, HELD, NEXT, PAIRS_A_RUN, RUN,
 from vecsearch.search.screen.estimates import block_bytes, estimate_run, estimate_tile, line_up, queue_size
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.products import KEEP_ALL, KERNEL, TILE_ROWS
-from vecsearch.search.screen.quantizing import BAR, LAST_REACH, REACH, RECORDS
+from vecsearch.search.screen.quantizing import BAR, LAST_REACH, REACH, RECORDS, SHIFT
 
 _QUERIES_A_GROUP = 32
 """They share the unpacking of the centres, and their scores are to stay in the second-level cache."""
@@ -33,13 +33,16 @@ class Rating(NamedTuple):
     queue: Ints
     distances: Bytes
     """Queries x centres."""
+    around: Floats
+    """Each query's score with the centre of rank `far`."""
+    far: int
     widest: tuple[float, float]
     """No two scores of a query lie further apart than its length times the first, plus the second."""
     narrowing: float
     """What the scan's margins are to be multiplied by."""
 
 
-def rating(codes: Floats, cuts: Ints, frame: Floats, lines: Floats, narrowing: float) -> Rating:
+def rating(codes: Floats, cuts: Ints, frame: Floats, lines: Floats, far: int, narrowing: float) -> Rating:
     """`frame` has a row of lengths and one of biases, in whole blocks."""
     (count, size), (lengths, biases), centres = lines.shape, frame, frame.shape[1]
     scores = min(count, _QUERIES_A_GROUP) * (centres + LANES)
@@ -48,11 +51,25 @@ def rating(codes: Floats, cuts: Ints, frame: Floats, lines: Floats, narrowing: f
     floats[: frame.size] = frame.ravel()
     queue = np.empty(queue_size(max(centres // STRIP, _QUERIES_A_GROUP)), np.int64)
     widest = 2 * float(lengths.max()), -float(biases[biases > -np.inf].min(initial=0))
-    return Rating(codes, cuts, floats, queue, np.empty((count, centres), np.uint8), widest, narrowing)
+    own = np.empty((count, centres), np.uint8), np.empty(count, np.float32)
+    return Rating(codes, cuts, floats, queue, *own, far, widest, narrowing)
 
 
 @inlined
-def _write_distances(scores: Floats, widest: float, distances: Bytes) -> None:
+def _distance_of(distances: Bytes, breadth: int) -> tuple[int, int]:
+    """The least distance within which there are so many lists, and how many there then are."""
+    low, high, within = 0, _FARTHEST, len(distances)
+    while low < high:
+        middle, count = (low + high) >> 1, 0
+        for place in range(0, len(distances), MASK_BYTES):
+            count += count_bits(bytes_between(distances, place, 0, middle))
+        low, high, within = (middle + 1, high, within) if count < breadth else (low, middle, count)
+    return low, within
+
+
+@inlined
+def _write_distances(scores: Floats, widest: float, distances: Bytes, far: int) -> float:
+    """Returns about the score of rank `far`."""
     peaks = splat(-np.inf)
     for place in range(0, len(distances), LANES):
         peaks = larger(load(scores, place), peaks)
@@ -62,12 +79,14 @@ def _write_distances(scores: Floats, widest: float, distances: Bytes) -> None:
         distances[i] = min(
             max(np.int32(steps - np.int32(_FLOAT_OF_DISTANCE_0)), np.int32(0)), np.int32(_FARTHEST)
         )
+    gap = np.int32(_distance_of(distances, far)[0] + _FLOAT_OF_DISTANCE_0 << _STEP_BITS).view(np.float32)
+    return float(best - gap * widest)
 
 
 @partial(direct_kernel, variant=type(KERNEL).__name__, allocates=False)
 def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
     """Fill in the distances of the queries whose `lines` and `numbers` these are, and narrow their margins."""
-    codes, cuts, floats, queue, distances, widest, narrowing = rating
+    codes, cuts, floats, queue, distances, around, far, widest, narrowing = rating
     (count, size), centres = lines.shape, distances.shape[1]
     line, stride = 2 * centres, centres + LANES
     table = line + size * (1 + TILE_ROWS)
@@ -95,21 +114,10 @@ def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
         for query in range(first, first + group):
             length = numbers[query, 0] if len(numbers) else 1.0
             scores = floats[table + (query - first) * stride :]
-            _write_distances(scores, length * widest[0] + widest[1], distances[query])
+            score = _write_distances(scores, length * widest[0] + widest[1], distances[query], far)
+            around[query] = score + lines[query, SHIFT]
             lines[query, RECORDS + REACH] *= narrowing
             lines[query, LAST_REACH] *= narrowing
-
-
-@inlined
-def _distance_of(distances: Bytes, breadth: int) -> tuple[int, int]:
-    """The least distance within which there are so many lists, and how many there then are."""
-    low, high, within = 0, _FARTHEST, len(distances)
-    while low < high:
-        middle, count = (low + high) >> 1, 0
-        for place in range(0, len(distances), MASK_BYTES):
-            count += count_bits(bytes_between(distances, place, 0, middle))
-        low, high, within = (middle + 1, high, within) if count < breadth else (low, middle, count)
-    return low, within
 
 
 @inlined
@@ -152,6 +160,7 @@ class Probes(NamedTuple):
     """How far some queries have got, and the memory for their next visits."""
 
     distances: Bytes
+    around: Floats
     floors: Floats
     reached: Ints
     """The distance from which each query goes on, and in a second column, the one that it is to get to."""
@@ -169,32 +178,53 @@ class Probes(NamedTuple):
     ends: Ints
 
 
-def probes(distances: Bytes, floors: Floats, starts: Ints, coarse: bool, counts: Ints) -> Probes:
-    runs, reached = -(-int(np.diff(starts).max()) // RUN), np.zeros((len(distances), 2), np.int64)
+def probes(rating: Rating, floors: Floats, starts: Ints, coarse: bool, counts: Ints) -> Probes:
+    runs, reached = -(-int(np.diff(starts).max()) // RUN), np.zeros((len(floors), 2), np.int64)
     none, ends = np.empty(0, np.int32), np.empty(len(starts), np.int64)
-    return Probes(distances, floors, reached, starts, runs, coarse, counts, none, none, none, none, ends)
+    return Probes(
+        rating.distances,
+        rating.around,
+        floors,
+        reached,
+        starts,
+        runs,
+        coarse,
+        counts,
+        none,
+        none,
+        none,
+        none,
+        ends,
+    )
 
 
 def with_room(own: Probes, pairs: int) -> Probes:
     lists = len(own.starts)
     visits = own.runs * (pairs if own.coarse else lists + pairs // (PAIRS_A_RUN // RUN))
     memory = (np.empty(shape, np.int32) for shape in (pairs, pairs, pairs, (visits + 1, 4)))
-    return Probes(*own[:7], *memory, own.ends)  # type: ignore[arg-type, call-arg]
+    return Probes(*own[:8], *memory, own.ends)  # type: ignore[arg-type, call-arg]
 
 
 @partial(direct_kernel, allocates=False)
 def widen(probes: Probes, numbers: Floats, ladder: Floats, is_first: bool) -> int:
     """Plan the visits that take each query as far as its floor calls for. Returns the room that it needs, if it lacks it.
 
-    A line of `ladder` has a score, and the breadth for a floor that is no higher, at unit length. A breadth of infinity
-    gives the query up, whose floor then becomes that.
+    A line of `ladder` has a score, a lead, and the breadth for the queries whose floor is no higher by either, at unit
+    length. A breadth of infinity gives the query up, whose floor then becomes that.
     """
-    distances, floors, reached, starts, _, coarse, counts, chosen, owners, askers, visits, ends = probes
+    distances, around, floors, reached, starts, _, coarse, counts, chosen, owners, askers, visits, ends = (
+        probes
+    )
     lists, most, pairs, count = len(starts) - 1, 0, 0, 0
     for query in range(len(distances)):
-        floor, breadth = floors[query] / (numbers[query, 0] if len(numbers) else np.float32(1)), np.float32(0)
+        length, breadth = numbers[query, 0] if len(numbers) else np.float32(1), np.float32(0)
+        score, lead = floors[query] / length, (floors[query] - around[query]) / length
         for step in range(len(ladder)):
-            breadth = breadth if floor > ladder[step, 0] else max(breadth, ladder[step, 1])
+            breadth = (
+                breadth
+                if score > ladder[step, 0] or lead > ladder[step, 1]
+                else max(breadth, ladder[step, 2])
+            )
         reached[query, 0], reached[query, 1] = 0 if is_first else reached[query, 0], -1
         if breadth == np.inf:
             floors[query] = np.inf

@@ -22,12 +22,16 @@ Doubles: TypeAlias = npt.NDArray[np.float64]
 
 NO_CUT = -2.0
 """Below every cosine."""
+STORED = "words", "frequent words"
+"""The kinds of query that are rows of the index."""
 FEWEST_QUERIES, MOST_QUERIES = 4, 6000
 """Of one kind. A third of them only measure the recall."""
 
 _MADE_UP_QUERIES = 3000
 _STANDARD_ERRORS = 4
-_FREQUENT_SHARE = 1 / 20
+_RARE_FOR_A_FREQUENT = 20
+"""Vocabularies are in the order of frequency, and their first words are asked for most."""
+_ROWS_A_MEAN = 2, 4, 8, 16, 32
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,10 @@ class Setting:
     """Of the first look: the lists to scan, or FAISS's efSearch."""
     cut: float = NO_CUT
     """A query whose k-th score is then no higher than this goes to the exact engine."""
-    steps: tuple[tuple[float, int], ...] = ()
+    by_score: tuple[tuple[float, int], ...] = ()
     """Scores and breadths. A query whose k-th score is no higher than one goes on to scan so many lists."""
+    by_lead: tuple[tuple[float, int], ...] = ()
+    """The same for the lead of that score over the centres around."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,10 @@ class Tuning:
             group: Setting(
                 int(one["breadth"]),
                 float(one["cut"]),
-                tuple((float(score), int(breadth)) for score, breadth in one.get("steps", ())),
+                *(
+                    tuple((float(at), int(to)) for at, to in one.get(key, ()))
+                    for key in ("by_score", "by_lead")
+                ),
             )
             for group, one in saved["settings"].items()
         }
@@ -122,25 +131,31 @@ def shuffled_rows(segment: Segment) -> tuple[Ints, Ints]:
 
 
 def requests(segment: Segment, metric: Metric, k: int, given: Floats | None) -> dict[str, Request]:
-    """By kind: stored rows, and either the queries that were given, or two harder kinds."""
-    random, rows = np.random.default_rng(1), shuffled_rows(segment)[0]
-    rows = np.resize(rows, max(len(rows), FEWEST_QUERIES))
+    """By kind: the `STORED` ones, and either the queries that were given, or others made up from rows and noise."""
+    random, (spare, others), size = np.random.default_rng(1), shuffled_rows(segment), len(segment)
 
     def asking(vectors: Floats, own: Ints | None = None) -> Request:
         return Request(
             Queries(vectors), k, Filter(excluded=own if own is None else Ragged.from_matrix(own)), metric
         )
 
-    words = {"words": asking(segment.rows(rows), rows[:, None])}
+    spare = np.resize(spare, max(len(spare), FEWEST_QUERIES))
+    frequent = random.choice(np.sort(others)[: max(len(others) // _RARE_FOR_A_FREQUENT, 1)], _MADE_UP_QUERIES)
+    asked = {
+        kind: asking(segment.rows(rows), rows[:, None])
+        for kind, rows in zip(STORED, (spare, frequent), strict=True)
+    }
     if given is not None:
-        return {**words, "queries": asking(given[random.permutation(len(given))[:MOST_QUERIES]])}
-    terms = random.integers(len(segment), size=(_MADE_UP_QUERIES, 3))
-    terms[::2] = terms[::2] * _FREQUENT_SHARE  # Vocabularies are in the order of frequency.
+        return {**asked, "queries": asking(given[random.permutation(len(given))[:MOST_QUERIES]])}
+    terms = random.integers(size, size=(_MADE_UP_QUERIES, max(_ROWS_A_MEAN)))
+    terms[::2] //= _RARE_FOR_A_FREQUENT
     sums = segment.rows(terms[:, 0]) - segment.rows(terms[:, 1]) + segment.rows(terms[:, 2])
-    noise = Segment.from_vectors(random.standard_normal((_MADE_UP_QUERIES, segment.dimensions))).floats
-    frame = metric.frame(segment, 1)
+    counts, means = random.choice(_ROWS_A_MEAN, (len(terms), 1)).astype(np.float32), np.zeros_like(sums)
+    for done, column in enumerate(terms.T):
+        means += segment.rows(column) * ((done < counts) / counts)
+    noise, frame = Segment.from_vectors(random.standard_normal(sums.shape)).floats, metric.frame(segment, 1)
     if metric.takes_directions:
-        sums = np.where(normalize(sums, sums)[:, None] > 0, sums, noise)
+        sums, means = (np.where(normalize(one, one)[:, None] > 0, one, noise) for one in (sums, means))
     elif frame.centre is not None and frame.lengths is not None:
-        noise = frame.centre + noise * frame.lengths[random.choice(rows, len(noise)), None]
-    return {**words, "analogies": asking(sums, terms), "noise": asking(noise)}
+        noise = frame.centre + noise * frame.lengths[random.choice(spare, len(noise)), None]
+    return {**asked, "analogies": asking(sums, terms[:, :3]), "means": asking(means), "noise": asking(noise)}

@@ -16,6 +16,7 @@ from vecsearch.search.screen.passes import Coded, new_survivors
 _DEVIATIONS = 3
 """An estimate's usual error is about its margin over the root of the dimensions. Rows within so many of those of the
 floor get their final score."""
+_LISTS_FOR_ONE_AROUND = 48
 _CREDIT_A_NEIGHBOUR, _CREDIT_A_QUERY, _MORE_ROOM = 48, 2048, 4
 """With more survivors than this, rows tie in crowds, which the exact engine copes with."""
 
@@ -44,9 +45,12 @@ class Visitor(Kept):
         found = new_survivors(job, True, most + 2 * PAIRS_A_RUN, job.threads)._replace(earning=0)
         found.counts[CREDIT] = len(job) * (_CREDIT_A_NEIGHBOUR * (job.k or 0) + _CREDIT_A_QUERY)
         super().__init__(job, scan._replace(found=found, caution=0.0, most=most))
-        narrowing = min(_DEVIATIONS / axes.width**0.5, 1.0)
-        self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, narrowing)
-        self.probes = probes(self.rating.distances, scan.tally.floor, layout.starts, coarse, found.counts)
+        far, narrowing = (
+            len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2,
+            min(_DEVIATIONS / axes.width**0.5, 1.0),
+        )
+        self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, far, narrowing)
+        self.probes = probes(self.rating, scan.tally.floor, layout.starts, coarse, found.counts)
         self._make_room(0)
 
     def _make_room(self, pairs: int) -> None:
