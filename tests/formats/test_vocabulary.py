@@ -35,7 +35,7 @@ def test_lookups_match_a_plain_search(words, others, large):
         alike = [[row for row, one in enumerate(words[:200]) if fold(one) == fold(word)] for word in asked]
         assert [part.tolist() for part in np.split(spellings.values, spellings.offsets[1:-1])] == alike
         assert vocabulary.take(np.array([len(words) - 1, 0])) == [words[-1], words[0]]
-        assert vocabulary.head(1).words == words[:1]
+        assert vocabulary.between(0, 1).words == words[:1]
         assert vocabulary.words == words
 
 

@@ -45,12 +45,7 @@ class Source:
 
 def read_matrix(path: str, ids: str | None = None, query_width: int | None = None) -> "MatrixFile":
     from vecsearch.formats import matrix_files
-    from vecsearch.formats.matrix_files.choice import MatrixFile
-    from vecsearch.formats.matrix_files.kinds import is_saved
 
-    if is_saved(path):
-        index = load_items(path, None, ids, None)
-        return MatrixFile(index.vector(index.ids), index.ids, index.metric)
     with progress_bar(f"Reading {path}") as progress:
         return matrix_files.read(path, ids, progress, query_width)
 

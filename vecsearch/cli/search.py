@@ -53,7 +53,9 @@ def search(
     Both files may be .npy, .npz, Parquet, fvecs, HDF5, safetensors, CSV, a FAISS flat index, a saved index or
     word vectors. QUERIES may be "-" for standard input.
     """
+    from vecsearch.index.inputs import as_ids
     from vecsearch.runtime.files import replacing
+    from vecsearch.store.spools import spilling
 
     if queries == vectors == "-":
         raise click.UsageError("Standard input can supply only one of the queries and the vectors.")
@@ -64,18 +66,22 @@ def search(
         options.refuse_overwrite(output, queries, vectors, ids)
         check_writable(output)
     index = options.load_items(vectors, metric, ids, threads)
-    names, matrix = _read_queries(queries, index.dimensions, index.metric)
+    with spilling(output):
+        names, matrix = _read_queries(queries, index.dimensions, index.metric)
     size = batch_size(wanted["k"], wanted["threshold"])
     with nullcontext() if output is None and sys.stdout.isatty() else progress_bar("Searching") as progress:
 
         def batches() -> Batches:
             for start in range(0, len(matrix), size):
-                yield names[start : start + size], index.search(matrix[start : start + size], **wanted)
+                yield (
+                    as_ids("ids", names[start : start + size]),
+                    index.search(matrix[start : start + size], **wanted),
+                )
                 if progress is not None:
                     progress(min(start + size, len(matrix)), len(matrix))
 
         if output is not None and write is not None:
-            with replacing(output) as file:
+            with replacing(output) as file, spilling(output):
                 write(file, batches(), wanted["threshold"] is None)
         elif as_json:
             _write_json(sys.stdout.buffer, batches())
@@ -91,6 +97,7 @@ def _read_queries(path: str, width: int | None, metric: str) -> tuple[Any, Any]:
 
     from vecsearch.formats.assembly import block_slices
     from vecsearch.index.inputs import as_ids, as_matrix, checked_queries
+    from vecsearch.store.ids import in_runs
 
     matrix, ids, _ = options.read_matrix(path, query_width=width or 0)
     if not len(matrix):
@@ -98,7 +105,9 @@ def _read_queries(path: str, width: int | None, metric: str) -> tuple[Any, Any]:
     matrix = as_matrix(path, matrix, width)
     for part in block_slices(len(matrix), matrix.shape[1] or 1):
         checked_queries(matrix, np.arange(part.start, part.stop), False, may_be_zero=metric != "cosine")
-    return np.arange(len(matrix)) if ids is None else as_ids(f"The ids in {path}", ids), matrix
+    for run in in_runs(() if ids is None else ids):
+        as_ids(f"The ids in {path}", run)
+    return range(len(matrix)) if ids is None else ids, matrix
 
 
 def _answers(names: Any, found: "Found") -> Iterator[tuple[Any, list[Any], list[float]]]:
@@ -154,14 +163,33 @@ def _write_npz(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
     """With `has_k`, and as many results for each query, `ids` and `scores` are matrices."""
     import numpy as np
 
-    parts = [(names, np.diff(found.offsets), found.flat_ids, found.flat_scores) for names, found in batches]
-    names, counts, ids, scores = (
-        whole.astype(str) if whole.dtype == object else whole
-        for whole in map(np.concatenate, zip(*parts, strict=True))
+    from vecsearch.store.ids import IdSpool, in_runs
+    from vecsearch.store.spools import Spool, empty
+
+    def whole(ids: IdSpool) -> Any:
+        if ids.dtype != object:
+            return ids[:]
+        texts = empty(len(ids), f"U{max(max(map(len, run)) for run in in_runs(ids)) or 1}")
+        for room, run in zip(in_runs(texts), in_runs(ids), strict=True):
+            room[:] = run
+        return texts
+
+    names, ids, scores, offsets, counts = IdSpool(), IdSpool(), Spool(), Spool(), set()
+    offsets.add(np.zeros(1, np.int64))
+    for some, found in batches:
+        names.add(some)
+        offsets.add(found.offsets[1:] + len(ids))
+        ids.add(found.flat_ids)
+        scores.add(found.flat_scores)
+        counts.update(np.diff(found.offsets).tolist())
+    shape = (len(names), *counts) if has_k and len(counts) == 1 else (len(ids),)
+    np.savez(
+        file,
+        queries=whole(names),
+        ids=whole(ids).reshape(shape),
+        scores=scores.array(np.float32).reshape(shape),
+        offsets=offsets.array(np.int64),
     )
-    shape = (len(counts), counts[0]) if has_k and (counts == counts[0]).all() else (len(ids),)
-    offsets = np.concatenate(([0], counts.cumsum()))
-    np.savez(file, queries=names, ids=ids.reshape(shape), scores=scores.reshape(shape), offsets=offsets)
 
 
 _WRITERS = {".jsonl": _write_json, ".csv": _write_csv, ".npz": _write_npz}

@@ -15,10 +15,11 @@ from vecsearch.cli.options import (
     load_items,
     matrix_options,
     note_misleading_name,
+    read_matrix,
     refuse_overwrite,
     vectors_option,
 )
-from vecsearch.cli.output import note, print_json, print_table, progress_bar
+from vecsearch.cli.output import check_writable, note, print_json, print_table, progress_bar
 from vecsearch.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +41,38 @@ def _source_argument(command: Command) -> Command:
 
 
 def _load(source: Source, metric: str | None, ids: str | None) -> "Index | VectorIndex":
+    words, keywords = _load_words(source, metric, ids), source.keywords
+    return (
+        load_items(str(source.path), metric, ids, keywords["threads"], keywords["limit"])
+        if words is None
+        else words
+    )
+
+
+def _build(source: Source, metric: str | None, ids: str | None, output: str) -> "Index | VectorIndex":
+    """Write a saved index without holding its vectors or its codes in memory."""
+    from vecsearch.index.vectors import VectorIndex
+    from vecsearch.store.spools import spilling
+
+    with spilling(output):
+        if (words := _load_words(source, metric, ids)) is not None:
+            with progress_bar(f"Writing {output}") as progress:
+                words.save(output, progress=progress)
+            return words
+        given: tuple[Any, Any] = source.path, ids
+        if (limit := source.keywords["limit"]) is not None:
+            vectors, own_ids, own_metric = read_matrix(*given)
+            given, metric = (
+                (vectors[:limit], None if own_ids is None else own_ids[:limit]),
+                metric or own_metric,
+            )
+        with progress_bar(f"Writing {output}") as progress:
+            return VectorIndex.build(
+                given[0], output, metric, given[1], threads=source.keywords["threads"], progress=progress
+            )
+
+
+def _load_words(source: Source, metric: str | None, ids: str | None) -> "Index | None":
     """Word vectors as such, unless they are given a metric or ids."""
     from vecsearch.formats.npy import WordlessError
     from vecsearch.text.streams import locate
@@ -61,7 +94,7 @@ def _load(source: Source, metric: str | None, ids: str | None) -> "Index | Vecto
         raise click.UsageError(
             "--metric and --ids need a SOURCE, and none of the options that are for words."
         )
-    return load_items(path, metric, ids, keywords["threads"], keywords["limit"])
+    return None
 
 
 _output_option = click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
@@ -97,8 +130,9 @@ def index(
     """Save vectors as an index that opens in milliseconds.
 
     Word vectors give an index of words. Any other matrix, and any file with --metric or --ids, gives one for
-    vecsearch search.
+    vecsearch search. The file may be larger than memory.
     """
+    from vecsearch.formats.matrix_files.kinds import is_piped
     from vecsearch.index.vectors import VectorIndex
     from vecsearch.index.words import contents
 
@@ -106,15 +140,18 @@ def index(
         raise click.UsageError("--recall and -k need --approximate.")
     refuse_overwrite(output, source.path, ids)
     note_misleading_name(output)
-    loaded = _load(source, metric, ids)
+    check_writable(output)
+    is_streamed = not approximate and not is_piped(output)
+    loaded = _build(source, metric, ids, output) if is_streamed else _load(source, metric, ids)
     tunings = []
     for kind in dict.fromkeys(approximate):
         with progress_bar(f"Building {kind}") as progress:
             tuning = loaded.build_approximate(kind, recall or 0.95, k or 10, progress=progress)
         note(f"The {kind} index has a recall of {tuning.recall:.1%} at k = {tuning.k}.")
         tunings.append(tuning.to_dict())
-    with progress_bar(f"Writing {output}") as progress:
-        loaded.save(output, progress=progress)
+    if not is_streamed:
+        with progress_bar(f"Writing {output}") as progress:
+            loaded.save(output, progress=progress)
     if not isinstance(loaded, VectorIndex):
         _report_written(contents(loaded), [Path(output)], as_json, approximate=tunings)
     elif as_json:

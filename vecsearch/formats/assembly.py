@@ -4,6 +4,7 @@ import codecs
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -54,14 +55,14 @@ class GrowingMatrix:
     def __init__(self, dimensions: int, expected: int) -> None:
         """Room is reserved for `expected` rows. What stays unused is never touched, and so costs nothing."""
         self.dimensions, self.rows = dimensions, 0
-        self._expected = expected
+        self._expected, self._context = expected, copy_context()  # Any thread may be the one to spill.
         self._segments: list[tuple[Bytes, Floats, int]] = []
 
     def reserve(self, count: int) -> Floats:
         """The place of the next `count` rows, for the caller to fill."""
         if not self._segments or self._segments[-1][2] + count > len(self._segments[-1][1]):
             rows = (0 if self._segments else self._expected) or _SEGMENT_BYTES // (4 * self.dimensions)
-            self._segments.append((*store.allocate(max(rows, count), self.dimensions), 0))
+            self._segments.append((*self._context.run(store.allocate, max(rows, count), self.dimensions), 0))
         image, unit, used = self._segments[-1]
         self._segments[-1] = image, unit, used + count
         self.rows += count

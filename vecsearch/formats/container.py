@@ -6,16 +6,16 @@ import os
 import struct
 import weakref
 from collections.abc import Callable, Mapping
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, islice
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from vecsearch.errors import InputError, file_error
-from vecsearch.runtime.arrays import Bytes
+from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.checking import Guard, Rows
-from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress, run_tasks, spans, thread_count
+from vecsearch.store.spools import empty
 
 try:
     from isal.isal_zlib import crc32
@@ -26,11 +26,17 @@ MAGIC = b"\x89VECSRCH"
 VERSION = 2
 """The newest that can be read. Only a file with a metric needs it, so that earlier releases open the others."""
 ALIGNMENT = 64
+HEADER_ROOM = 4096
+"""What a writer leaves free at the start of a file, if it puts the first section in its place before `write`."""
 
 _PRELUDE = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")
 _PIECE = 2**23
 _PART_BYTES = 4096
+_PARTS_AT_ONCE = 2**16
+_FETCHED_BYTES = 2**17
+"""Linux may fetch no more than this of one run."""
+_CAN_ADVISE = hasattr(mmap, "MADV_RANDOM")
 CHECKS = "checks/"
 
 
@@ -55,7 +61,10 @@ def running_checksums(matrix: Bytes, lead: int, row_bytes: int) -> Bytes:
     data, size = matrix.data, _part_rows(row_bytes) * row_bytes
     parts = (data[start : start + size] for start in range(lead, len(data), size))
     sums = accumulate(parts, lambda before, part: crc32(part, before), initial=crc32(data[:lead]))
-    return np.fromiter(sums, "<u4").view(np.uint8)
+    kept = empty(1 + -(-(len(data) - lead) // size), "<u4")
+    for start, stop in spans(len(kept), _PARTS_AT_ONCE):
+        kept[start:stop] = np.fromiter(islice(sums, stop - start), "<u4")
+    return kept.view(np.uint8)
 
 
 def _part_rows(row_bytes: int) -> int:
@@ -66,42 +75,55 @@ def _padded(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
+def offset_after(end: int, lead: int) -> int:
+    return _padded(end + lead) - lead
+
+
 def write(
-    path: PathLike,
+    file: BinaryIO,
     fields: Mapping[str, Any],
     sections: Mapping[str, Bytes],
     leads: Mapping[str, int],
     progress: Progress | None,
-    confirm: Callable[[], None],
+    placed: str | None = None,
 ) -> None:
     """Write `sections` so that the byte at `leads[name]`, by default the first, of each is aligned.
 
-    `confirm` raises if their source changed meanwhile.
+    The section `placed` is in the file already, as the first of a body that starts at `HEADER_ROOM`.
     """
-    checksums = run_tasks(checksum, list(sections.values()), thread_count(None))
+
+    def summed(name: str) -> int:
+        running = sections.get(CHECKS + name)
+        return checksum(sections[name]) if running is None else int(running.view("<u4")[-1])
+
+    names = sorted(sections, key=lambda name: name != placed)
     places, end = {}, 0
-    for (name, data), summed in zip(sections.items(), checksums, strict=True):
-        lead = leads.get(name, 0)
-        places[name] = Section(_padded(end + lead) - lead, len(data), summed)
-        end = places[name].offset + len(data)
+    for name, value in zip(names, run_tasks(summed, names, thread_count(None)), strict=True):
+        places[name] = Section(offset_after(end, leads.get(name, 0)), len(sections[name]), value)
+        end = places[name].offset + places[name].size
     directory = json.dumps(
         {**fields, "sections": {name: place._asdict() for name, place in places.items()}}
     ).encode()
+    if placed is not None:
+        directory = directory.ljust(HEADER_ROOM - _PRELUDE.size - _CHECKSUM.size)
+        file.seek(0)
     body = _padded(_PRELUDE.size + len(directory) + _CHECKSUM.size)
+    assert placed is None or body == HEADER_ROOM
     header = (
         _PRELUDE.pack(MAGIC, VERSION if "metric" in fields else 1, len(directory), body + end) + directory
     )
-    with replacing(path) as file:
-        file.write((header + _CHECKSUM.pack(crc32(header))).ljust(body, b"\0"))
-        written = 0
-        for name, data in sections.items():
-            file.write(bytes(places[name].offset - written))
-            for start, stop in spans(len(data), _PIECE):
-                file.write(data[start:stop].data)
-                if progress is not None:
-                    progress(places[name].offset + stop, end)
-            written = places[name].offset + len(data)
-        confirm()
+    file.write((header + _CHECKSUM.pack(crc32(header))).ljust(body, b"\0"))
+    written = 0
+    for name, (offset, size, _) in places.items():
+        file.write(bytes(offset - written))
+        written = offset + size
+        if name == placed:
+            file.seek(body + written)
+            continue
+        for start, stop in spans(size, _PIECE):
+            file.write(sections[name][start:stop].data)
+            if progress is not None:
+                progress(offset + stop, end)
 
 
 class Container:
@@ -114,6 +136,9 @@ class Container:
             weakref.finalize(self, os.close, self._descriptor)
             self._stamp, self._changed = self._stamp_now(), False
             self.data = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
+            self._scattered = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            if _CAN_ADVISE:
+                self._scattered.madvise(mmap.MADV_RANDOM)
         except OSError as error:
             raise file_error(error, name, "map") from None
         if len(self.data) < _PRELUDE.size:
@@ -162,6 +187,19 @@ class Container:
         if place is None or size not in (None, place.size) or (place.offset + lead) % ALIGNMENT:
             raise self.damaged(f"its section {key!r} is missing, misplaced or of the wrong size")
         return self._bytes(place)
+
+    def scattered(self, key: str) -> Bytes:
+        """A section in a second map, for rows here and there. The first would read up to megabytes around each."""
+        offset, size, _ = self.sections[key]
+        return np.frombuffer(self._scattered, np.uint8)[self._body + offset :][:size]
+
+    def fetch(self, key: str, starts: Ints, stops: Ints) -> None:
+        """Have the disk start on all these runs of a section's bytes, so that it is not asked for one after another."""
+        if _CAN_ADVISE:
+            first = self._body + self.sections[key].offset
+            pages = (first + starts) // mmap.PAGESIZE * mmap.PAGESIZE
+            for page, size in zip(pages.tolist(), (first + stops - pages).tolist(), strict=True):
+                self._scattered.madvise(mmap.MADV_WILLNEED, page, size)
 
     def number(self, key: str, least: int, most: int, default: int | None = None) -> int:
         value = default if self.fields.get(key) is None else self.fields[key]
@@ -229,6 +267,7 @@ class SectionGuard(Guard):
         self._part_rows = _part_rows(row_bytes) if CHECKS + key in file.sections else max(rows, 1)
         self._unchecked = np.ones(-(-rows // self._part_rows), np.bool_)
         self._data, self._part_bytes = section[lead:].data, self._part_rows * row_bytes
+        self._scattered, self._lead = file.scattered(key)[lead:].data, lead
         if CHECKS + key in file.sections:  # Damage to these can only raise an alarm, so they need no check.
             self._sums = file.section(CHECKS + key, 4 * len(self._unchecked) + 4).view(np.uint32).data
         else:
@@ -250,8 +289,13 @@ class SectionGuard(Guard):
             return
         ends = np.flatnonzero(np.diff(parts) > 1)
         starts, stops = parts[np.append(0, ends + 1)], parts[np.append(ends, -1)] + 1
+        if not isinstance(rows, slice):
+            self._file.fetch(self._key, *(self._lead + one * self._part_bytes for one in (starts, stops)))
         for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-            run = self._data[start * self._part_bytes : stop * self._part_bytes]
+            is_short = not isinstance(rows, slice) and (stop - start) * self._part_bytes <= _FETCHED_BYTES
+            run = (self._scattered if is_short else self._data)[
+                start * self._part_bytes : stop * self._part_bytes
+            ]
             if checksum(run, self._sums[start]) != self._sums[stop]:
                 raise self._file.mismatch(self._key)
         self._unchecked[parts] = False

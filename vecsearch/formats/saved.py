@@ -4,7 +4,7 @@ from collections import UserDict
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import numpy.typing as npt
@@ -16,8 +16,9 @@ from vecsearch.formats.request import Request
 from vecsearch.runtime.arrays import Bytes, Ints
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.checking import ALL
-from vecsearch.runtime.files import PathLike
+from vecsearch.runtime.files import PathLike, replacing
 from vecsearch.runtime.parallel import Progress
+from vecsearch.store import spools
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.segment import HEADER_SIZE, MAX_DIMENSIONS, MAX_ROWS, Segment, faiss_header
 from vecsearch.store.snapshot import Store
@@ -39,13 +40,14 @@ def word_sections(vocabulary: Vocabulary) -> dict[str, Bytes]:
 
 
 def write(
-    path: PathLike,
+    file: BinaryIO,
     segment: Segment,
     fields: dict[str, Any],
     sections: dict[str, Bytes],
     progress: Progress | None,
+    is_placed: bool = False,
 ) -> None:
-    """Write a segment beside these. Whatever was at `path` stays whole until the new file is."""
+    """Write a segment beside these. If it `is_placed`, it is a map of this very file."""
     segment.check(ALL)  # Or damage would get fresh checksums.
     fields = {"rows": len(segment), "dimensions": segment.dimensions, "unicode": UNICODE_VERSION, **fields}
     sections = {**sections, "norms": as_bytes(segment.norms, "<f4"), "vectors": segment.image}
@@ -56,7 +58,8 @@ def write(
         sections[CHECKS + key] = container.running_checksums(
             sections[key], leads[key], 4 * segment.dimensions
         )
-    container.write(path, fields, sections, leads, progress, segment.check)
+    container.write(file, fields, sections, leads, progress, "vectors" if is_placed else None)
+    segment.check()
 
 
 def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = None) -> None:
@@ -81,7 +84,8 @@ def save(embeddings: Embeddings, path: PathLike, progress: Progress | None = Non
             fields["encoding"] = subwords.encoding
         subwords.guard.check(ALL)
         sections["subwords"] = as_bytes(subwords.buckets, "<f4")
-    write(path, embeddings.store.first, fields, sections, progress)
+    with replacing(path) as file:
+        write(file, embeddings.store.first, fields, sections, progress)
 
 
 def mapped(stream: Stream, name: str) -> Container:
@@ -90,7 +94,7 @@ def mapped(stream: Stream, name: str) -> Container:
         return Container(stream.fileno(), name)
     import tempfile
 
-    with tempfile.TemporaryFile() as file:
+    with tempfile.TemporaryFile(dir=spools.folder.get()) as file:
         file.writelines(iter(lambda: stream.read(2**20), b""))
         stream.check()
         file.flush()
@@ -103,6 +107,7 @@ def read_segment(file: Container, is_unit: bool = True) -> Segment:
     if image[:HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
     segment = Segment(image, dimensions, file.deferred("norms", np.float32, rows), is_unit)
+    segment.floats = file.scattered("vectors")[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
     segment.guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
     segment.cache, segment.attachments = _Named(file, _CACHE), _Named(file, _ATTACHMENT)
     return segment
@@ -122,7 +127,7 @@ def read(stream: Stream, request: Request) -> Embeddings:
     wanted, tokenizer, subwords = request.wanted(rows), None, None
     counts: Any = file.deferred("counts", np.int64, rows) if "counts" in file.sections else None
     if wanted < rows:
-        vocabulary, vectors = vocabulary.head(wanted), vectors.take(np.arange(wanted))
+        vocabulary, vectors = vocabulary.between(0, wanted), vectors.take(np.arange(wanted))
         counts = counts and counts()[:wanted]
     if "tokenizer" in file.sections:
         tokenizer = file.checked("tokenizer", copy=True).tobytes().decode(errors="replace")

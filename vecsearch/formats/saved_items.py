@@ -1,15 +1,18 @@
 """A saved `VectorIndex`: the sections of a saved index, with ids for words."""
 
-from typing import NamedTuple
+import mmap
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from vecsearch.formats import saved
+from vecsearch.formats import container, saved
+from vecsearch.runtime.files import replacing, writing
 from vecsearch.runtime.parallel import Progress
 from vecsearch.store.ids import Numbers
 from vecsearch.store.items import Items
-from vecsearch.store.segment import MAX_DIMENSIONS
+from vecsearch.store.segment import HEADER_SIZE, MAX_DIMENSIONS, Segment, faiss_header
 from vecsearch.store.snapshot import Store
+from vecsearch.store.spools import Spool
 from vecsearch.text.streams import open_stream
 
 METRIC_NAMES = ("cosine", "dot", "l2")
@@ -24,6 +27,11 @@ class Saved(NamedTuple):
 
 
 def save(what: Saved, path: str, progress: Progress | None) -> None:
+    with replacing(path) as file:
+        write(what, file, progress)
+
+
+def write(what: Saved, file: BinaryIO, progress: Progress | None, is_placed: bool = False) -> None:
     """`what.items` are in one segment."""
     segment, (keys,) = what.items.store.first, what.items.keys
     fields = {"metric": what.metric, "next_id": what.next_id, "width": what.width}
@@ -32,7 +40,31 @@ def save(what: Saved, path: str, progress: Progress | None) -> None:
         if isinstance(keys, Numbers)
         else saved.word_sections(keys)
     )
-    saved.write(path, segment, fields, sections, progress)
+    saved.write(file, segment, fields, sections, progress, is_placed)
+
+
+class Placing:
+    """Vectors on their way into a new file, straight to where a saved index has them."""
+
+    _START = container.HEADER_ROOM + container.offset_after(0, HEADER_SIZE)
+
+    def __init__(self, file: BinaryIO, path: str) -> None:
+        self._file, self._path, self._norms, self.rows = file, path, Spool(), 0
+        file.write(bytes(self._START + HEADER_SIZE))
+
+    def add(self, part: Segment) -> None:
+        with writing(self._path):  # Or the reader that this is called from would blame its own file.
+            self._file.write(part.image[HEADER_SIZE:].data)
+        self._norms.add(part.norms)
+        self.rows += len(part)
+
+    def segment(self, dimensions: int, is_unit: bool) -> Segment:
+        """All the parts, mapped."""
+        self._file.seek(self._START)
+        self._file.write(faiss_header(self.rows, dimensions))
+        self._file.flush()
+        image = np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        return Segment(image[self._START :], dimensions, self._norms.array(np.float32), is_unit)
 
 
 def read(path: str) -> Saved:

@@ -10,7 +10,7 @@ from vecsearch.errors import InputError, UnknownIdError
 from vecsearch.index.inputs import refuse_width
 from vecsearch.runtime.arrays import Ints
 from vecsearch.runtime.locks import new_lock
-from vecsearch.store.ids import Ids, Keys, keys_of
+from vecsearch.store.ids import Ids, Keys, in_runs, keys_of
 from vecsearch.store.items import Items
 from vecsearch.store.segment import MAX_ROWS, Segment
 from vecsearch.store.snapshot import Store
@@ -32,6 +32,33 @@ def refuse_unknown(items: Items, ids: Ids, rows: Ints) -> None:
         is_unlike = len(items) and items.has_strings != (ids.dtype == object)
         hint = f": its ids are {'strings' if items.has_strings else 'integers'}" if is_unlike else ""
         raise UnknownIdError(f"The index has no item with the id {ids.item(rows.argmin())!r:.200}{hint}")
+
+
+def refuse_unusable(segment: Segment, ids: Ids | None, first_row: int = 0) -> None:
+    if not np.isfinite(segment.norms).all():
+        row, fault = int(np.isfinite(segment.norms).argmin()), "holds NaN or infinity as float32"
+    elif not segment.is_unit and segment.longest > MAX_LENGTH:
+        row = int(segment.norms.argmax())
+        fault = f"is too large: under dot and l2, the limit is a length of {MAX_LENGTH:g}"
+    else:
+        return
+    place = f"row {first_row + row}"
+    which = f"in {place}" if ids is None else f"of {ids.item(row)!r:.200} ({place})"
+    raise InputError(f"The vector {which} {fault}")
+
+
+def refuse_too_many(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"An index holds at most {MAX_ROWS:,} vectors")
+
+
+def unmatched(ids: int, vectors: int, where: str = "") -> InputError:
+    return InputError(f"There are {ids:,} ids but {vectors:,} vectors{where}")
+
+
+def repeated(twice: Any, ids: Any) -> InputError:
+    count = sum(np.count_nonzero(run == twice) for run in in_runs(ids))
+    return InputError(f"Each id or word may have one vector, but {twice!r:.200} occurs {count} times")
 
 
 class Ledger:
@@ -83,7 +110,7 @@ class Ledger:
     def add(self, matrix: npt.NDArray[Any], ids: Ids | None, threads: int) -> Ids:
         """Without `ids`, they count on. The first matrix sets the width, and the first items the kind of id."""
         if ids is not None and len(ids) != len(matrix):
-            raise InputError(f"There are {len(ids):,} ids but {len(matrix):,} vectors")
+            raise unmatched(len(ids), len(matrix))
         if matrix.shape == (0, 0):
             return np.empty(0, np.int64)
         segment = Segment.from_vectors(matrix, threads, self._items.store.is_unit)
@@ -92,21 +119,10 @@ class Ledger:
             is_counted = ids is None
             ids = self._counted_ids(len(matrix)) if ids is None else ids
             keys = keys_of(ids.copy())
-            if not np.isfinite(segment.norms).all():
-                row = int(np.isfinite(segment.norms).argmin())
-                raise InputError(
-                    f"The vector of {ids.item(row)!r:.200} (row {row}) holds NaN or infinity as float32"
-                )
-            if not segment.is_unit and segment.longest > MAX_LENGTH:
-                row = int(segment.norms.argmax())
-                raise InputError(
-                    f"The vector of {ids.item(row)!r:.200} (row {row}) is too large: "
-                    f"under dot and l2, the limit is a length of {MAX_LENGTH:g}"
-                )
+            refuse_unusable(segment, ids)
             if not is_counted:
                 self._refuse_taken(ids, keys)
-            if self._end + len(ids) > MAX_ROWS:
-                raise InputError(f"An index holds at most {MAX_ROWS:,} vectors")
+            refuse_too_many(self._end + len(ids))
             if not self.size:
                 self._begin(empty_items(segment.dimensions, segment.is_unit, ids))
             self.width = segment.dimensions
@@ -126,10 +142,7 @@ class Ledger:
             kind = "strings" if self._items.has_strings else "integers"
             raise InputError(f"The ids of this index are {kind}, unlike {ids.item(0)!r:.200}")
         if len(ids) > 1 and len(repeats := keys.repeats()):
-            twice = ids.item(repeats[0])
-            raise InputError(
-                f"Each id or word may have one vector, but {twice!r:.200} occurs {(ids == twice).sum()} times"
-            )
+            raise repeated(ids.item(repeats[0]), ids)
         if len(ids) and self.size and (rows := self.rows(ids)).max() >= 0:
             raise InputError(
                 f"{ids.item(rows.argmax())!r:.200} is in the index already. To replace it, remove it first."

@@ -67,6 +67,16 @@ def as_ids(name: str, ids: Any) -> Ids:
     )
 
 
+def refuse_unordered(ids: Any) -> None:
+    if isinstance(ids, set | frozenset):
+        raise InputError("ids must be in the order of the vectors, which a set does not keep")
+
+
+def ids_in_file(ids: Any) -> str | None:
+    """A caller's `ids` as the readers of files take them: a name, None for the file's own, or "" for none."""
+    return os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None if ids is None else ""
+
+
 def _as_array(name: str, vectors: Any, width: int | None) -> npt.NDArray[Any]:
     if hasattr(vectors, "tocsr"):
         raise InputError(f"{name} must be dense, not a sparse matrix. Its .toarray() makes it so.")

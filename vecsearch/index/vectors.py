@@ -1,6 +1,5 @@
 """`VectorIndex`: exact search over any vectors, with ids, changes and filters."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -11,7 +10,7 @@ import numpy.typing as npt
 from vecsearch.errors import InputError, one_of
 from vecsearch.index.changes import Ledger, empty_items, refuse_unknown
 from vecsearch.index.found import Duplicates, Found, within_limit
-from vecsearch.index.inputs import as_ids, as_matrix, as_path, is_number_id
+from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, is_number_id, refuse_unordered
 from vecsearch.index.keywords import ItemOptions, RunOptions, Wanted
 from vecsearch.index.rows import RowIndex
 from vecsearch.index.subsets import Subset, filters, rows_outside
@@ -68,7 +67,7 @@ class VectorIndex:
 
         path = as_path("source", source)
         if not is_saved(path):
-            named = os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None if ids is None else ""
+            named = ids_in_file(ids)
             vectors, own_ids, own_metric = matrix_files.read(path, named, progress)
             return cls(
                 vectors,
@@ -86,6 +85,26 @@ class VectorIndex:
             index.add(items.store.originals(ALL), items.live_ids)
             index._ledger.next_id = saved.next_id
         return index
+
+    @classmethod
+    def build(
+        cls,
+        source: Any,
+        path: PathLike,
+        metric: str | None = None,
+        ids: Any = None,
+        *,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Write a saved index of any size in constant memory, and open it: see docs/scale.md.
+
+        `source` is a file as for `load`, a matrix that can be sliced, or an iterable of matrices or (matrix, ids).
+        """
+        from vecsearch.index.loading import build
+
+        build(source, as_path("path", path), metric, ids, threads, progress)
+        return cls.load(path, threads=threads)
 
     def save(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Write one file that `load` maps in milliseconds. An old file stays whole until the new one is."""
@@ -137,8 +156,7 @@ class VectorIndex:
     def add(self, vectors: npt.ArrayLike, ids: Any = None) -> Ids:
         """Add the rows of a matrix, or one vector, and return their ids. A refused change changes nothing."""
         matrix = as_matrix("the vectors", vectors, self.dimensions, may_be_one=True)
-        if isinstance(ids, set | frozenset):
-            raise InputError("ids must be in the order of the vectors, which a set does not keep")
+        refuse_unordered(ids)
         ids = None if ids is None else as_ids("ids", ids)
         return self._ledger.add(matrix, ids, thread_count(self._threads))
 

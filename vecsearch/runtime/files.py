@@ -20,8 +20,19 @@ def _nameless_file(folder: Path) -> BinaryIO | None:
     """A file that vanishes however the process ends, unless it is given a name. Linux has them."""
     with suppress(OSError):
         if sys.platform == "linux" and Path(_DESCRIPTORS).is_dir():
-            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
     return None
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """The system's errors become ours."""
+    try:
+        yield
+    except VecsearchError:
+        raise
+    except OSError as error:
+        raise file_error(error, path, "write") from None
 
 
 @contextmanager
@@ -40,7 +51,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         target = target.resolve()
         partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
         nameless = _nameless_file(target.parent)
-        with nameless or partial.open("xb") as file:
+        with nameless or partial.open("x+b") as file:
             handle = Path(_DESCRIPTORS, str(file.fileno())) if nameless else partial
             if target.exists():
                 shutil.copymode(target, handle)

@@ -8,10 +8,11 @@ import numpy as np
 import numpy.typing as npt
 
 from vecsearch.errors import InputError
-from vecsearch.runtime.arrays import Bytes, Floats, Ints, Mask, aligned_empty
+from vecsearch.runtime.arrays import Bytes, Floats, Ints, Mask
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.checking import ALL, Guard, Rows
 from vecsearch.runtime.parallel import run_tasks, spans
+from vecsearch.store.spools import room
 
 MAX_ROWS = 2**31 - 1024
 MAX_DIMENSIONS = 65_536
@@ -22,6 +23,7 @@ HEADER_SIZE = _HEADER.size
 _SHORTEST, _LONGEST = float(np.float32(1e-15)), float(np.float32(1e15))
 _FLOATS_A_TASK = 2**18
 _ROWS_COMPARED_AT_ONCE = 1024
+_MOST_FLOATS_IN_A_SAMPLE = 2**24
 
 
 def faiss_header(rows: int, dimensions: int) -> bytes:
@@ -36,7 +38,7 @@ def allocate(rows: int, dimensions: int) -> tuple[Bytes, Floats]:
             f"{rows:,} vectors of {dimensions:,} dimensions: "
             f"the limits are {MAX_ROWS:,} vectors, and 1 to {MAX_DIMENSIONS:,} dimensions"
         )
-    image = aligned_empty(rows * dimensions * 4, HEADER_SIZE)
+    image = room(rows * dimensions * 4, HEADER_SIZE)
     return image, image[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
 
 
@@ -82,6 +84,8 @@ class Segment:
         self.floats: Floats = image[HEADER_SIZE:].view(np.float32).reshape(-1, dimensions)
         """By row, and unchecked: see `check`. Read-only, so that kernels compile once for memory and files."""
         self.floats.flags.writeable = False
+        self._runs = self.floats
+        """The same for reading rows in order. In a file, the system reads ahead of these, but not of `floats`."""
         self.guard = Guard()
         self.order: Ints | None = None
         self.is_ascending = True
@@ -134,7 +138,7 @@ class Segment:
     def view(self, places: Ints) -> "Segment":
         """These places as a segment with codes of its own, but no copy of the floats."""
         view = Segment(self.image, self.dimensions, self.norms[places], self.is_unit)
-        view.guard, view.order = self.guard, self.row_numbers(places)
+        view.floats, view.guard, view.order = self.floats, self.guard, self.row_numbers(places)
         view.is_ascending = bool((view.order[1:] > view.order[:-1]).all())
         return view
 
@@ -148,7 +152,8 @@ class Segment:
     def rows(self, places: Rows) -> Floats:
         """The floats at these places, checked. Whoever goes on reading a slice calls `check` when done."""
         self.check(places)
-        floats: Floats = self.floats[places if self.order is None else self.order[places]]
+        rows = places if self.order is None else self.order[places]
+        floats: Floats = (self._runs if isinstance(rows, slice) else self.floats)[rows]
         if not isinstance(places, slice):
             floats = floats if floats.flags.writeable else floats.copy()
             self.check()
@@ -171,16 +176,25 @@ class Segment:
     @cached_property
     def earlier_copies(self) -> npt.NDArray[np.int32]:
         """For each place, how many earlier ones are identical to it. It may count too few, but never too many."""
-        bits = self.rows(ALL).view(np.uint32)
+
+        def bits(places: Rows) -> npt.NDArray[np.uint32]:
+            return self.rows(places).view(np.uint32)
+
         factors = np.random.default_rng(0).integers(2**32, size=self.dimensions, dtype=np.uint32) | 1
-        hashes = np.einsum("rd,d->r", bits, factors)
+        hashes = np.empty(len(self), np.uint32)
+        by_blocks(
+            lambda some: np.einsum("rd,d->r", bits(some), factors, out=hashes[some]),
+            len(self),
+            self.dimensions,
+            1,
+        )
         order = hashes.argsort(kind="stable")
         repeats = np.flatnonzero(hashes[order[1:]] == hashes[order[:-1]]) + 1
         same = np.zeros(len(self), np.bool_)
         for start, stop in spans(len(repeats), _ROWS_COMPARED_AT_ONCE):
             places = repeats[start:stop]
             rows, before = order[places], order[places - 1]
-            same[places] = (bits[rows] == bits[before]).all(axis=1) & (self.norms[rows] == self.norms[before])
+            same[places] = (bits(rows) == bits(before)).all(axis=1) & (self.norms[rows] == self.norms[before])
         places = np.arange(len(self))
         copies = np.empty(len(self), np.int32)
         copies[order] = places - np.maximum.accumulate(np.where(same, 0, places))
@@ -209,13 +223,14 @@ class Segment:
 
     @cached_property
     def sample(self) -> "Segment":
-        """A copy of every `SAMPLE_STRIDE`-th place."""
-        return Segment.joined([self.view(np.arange(0, len(self), SAMPLE_STRIDE))])
+        """Every `SAMPLE_STRIDE`-th place: a copy, unless that would be large."""
+        view = self.view(np.arange(0, len(self), SAMPLE_STRIDE))
+        return view if len(view) * self.dimensions > _MOST_FLOATS_IN_A_SAMPLE else Segment.joined([view])
 
 
 def _restore(floats: Floats, norms: Floats, is_unit: bool, attachments: dict[str, Bytes]) -> Segment:
-    image, room = allocate(*floats.shape)
-    room[:] = floats
+    image, copy = allocate(*floats.shape)
+    copy[:] = floats
     segment = Segment.adopt(image, norms, floats.shape[1], is_unit)
     segment.attachments = attachments
     return segment

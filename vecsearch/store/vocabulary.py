@@ -14,6 +14,7 @@ from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Bytes, Ints, Mask, Ragged
 from vecsearch.runtime.caching import cached_property
 from vecsearch.runtime.parallel import spans
+from vecsearch.store.spools import empty
 from vecsearch.text.folding import fold
 
 Table: TypeAlias = npt.NDArray[np.uint64]
@@ -45,6 +46,11 @@ def _decode(encoded: bytes | memoryview) -> str:
 
 def _line_offsets(lines: bytes) -> Ints:
     return np.concatenate(([0], np.flatnonzero(np.frombuffer(lines, np.uint8) == _NEWLINE) + 1))
+
+
+def is_rising(values: npt.NDArray[Any]) -> bool:
+    parts = (values[start : stop + 1] for start, stop in spans(len(values), _BLOCK))
+    return all((part[1:] > part[:-1]).all() for part in parts)
 
 
 def _refuse(*arguments: Any, **keywords: Any) -> Any:
@@ -127,7 +133,7 @@ class Vocabulary:
     def offsets(self) -> Ints:
         """Word i is `blob[offsets[i]:offsets[i + 1] - 1]`. Read-only and checked: kernels may trust it."""
         blob, offsets = self._packed
-        if offsets[0] != 0 or offsets[-1] != len(blob) or not (offsets[1:] > offsets[:-1]).all():
+        if offsets[0] != 0 or offsets[-1] != len(blob) or not is_rising(offsets):
             raise InputError(_DAMAGED)
         offsets.flags.writeable = False
         return offsets
@@ -147,8 +153,9 @@ class Vocabulary:
     @cached_property
     def table(self) -> Table:
         """For each word, the CRC-32 of its folded UTF-8 times 2**32, plus its row. Sorted."""
-        table = np.arange(len(self), dtype=np.uint64)
+        table = empty(len(self), np.uint64)
         for start, stop in spans(len(self), _BLOCK):
+            table[start:stop] = np.arange(start, stop, dtype=np.uint64)
             table[start:stop] |= np.fromiter(map(crc32, self._folded(start, stop)), np.uint64) << 32
         table.sort()
         return table
@@ -158,7 +165,7 @@ class Vocabulary:
         lines = self.blob[offsets[0] : offsets[-1]]
         folded = lines.tobytes().lower().split(b"\n")[:-1]
         if len(folded) != stop - start:
-            return [_encode(fold(word)) for word in self.words[start:stop]]
+            return [_encode(fold(word)) for word in self.between(start, stop).words]
         beyond_ascii = np.zeros(stop - start, np.bool_)
         beyond_ascii[offsets.searchsorted(np.flatnonzero(lines >= 128) + offsets[0], "right") - 1] = True
         places = np.flatnonzero(beyond_ascii).tolist()
@@ -238,17 +245,21 @@ class Vocabulary:
         """The same as they read in a text, without a tokenizer's marks."""
         return self.take(rows)
 
-    def head(self, size: int) -> "Vocabulary":
-        """The first `size` words."""
+    def between(self, start: int, stop: int) -> "Vocabulary":
         blob, offsets = self._packed
-        return Vocabulary.from_blob(blob[: offsets[size]], offsets[: size + 1])
+        return Vocabulary.from_blob(
+            blob[offsets[start] : offsets[stop]], offsets[start : stop + 1] - offsets[start]
+        )
 
     def repeats(self) -> Ints:
         """The rows whose word is also in an earlier row, in order. Readers drop them."""
-        tied = np.flatnonzero((self.table[1:] ^ self.table[:-1]) <= _ROW_MASK)
-        suspects = np.zeros(len(self), np.bool_)
-        suspects[self.table[tied] & _ROW_MASK] = suspects[self.table[tied + 1] & _ROW_MASK] = True
-        rows = np.flatnonzero(suspects)
+        cuts = self.table.searchsorted(self.table[_BLOCK::_BLOCK] >> 32 << 32)  # Equal hashes stay together.
+        return np.sort(np.concatenate([self._repeats(part) for part in np.split(self.table, cuts)]))
+
+    def _repeats(self, table: Table) -> Ints:
+        is_tied = np.zeros(len(table) + 1, np.bool_)
+        is_tied[1:-1] = (table[1:] ^ table[:-1]) <= _ROW_MASK
+        rows = (table[is_tied[1:] | is_tied[:-1]] & _ROW_MASK).astype(np.int64)
         lines = Ragged(self.offsets, self.blob).take(rows).values.tobytes().split(b"\n")[:-1]  # type: ignore[arg-type]
         words: Sequence[bytes | str] = lines if len(lines) == len(rows) else self.take(rows)
         seen: dict[bytes | str, int] = {}

@@ -13,9 +13,13 @@ import numpy as np
 
 from vecsearch.errors import InputError, MissingPackageError
 from vecsearch.formats import npy, token_tables
+from vecsearch.formats.assembly import block_rows
 from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile
 from vecsearch.formats.matrix_files.kinds import VECS_NAME
+from vecsearch.runtime.parallel import spans
+from vecsearch.store.ids import IdSpool, in_runs
 from vecsearch.store.segment import MAX_DIMENSIONS
+from vecsearch.store.spools import Spool
 from vecsearch.text.streams import Stream, open_stream
 
 _PIECE_BYTES = 2**20
@@ -30,11 +34,11 @@ def _rest(stream: Stream, most: int = sys.maxsize) -> Array:
     if stream.size:
         whole = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(whole, np.uint8)[stream.position :][:most]
-    data = bytearray()
-    while len(data) <= most and (piece := stream.read(_PIECE_BYTES)):
-        data += piece
+    data = Spool()
+    while data.size <= most and (piece := stream.read(_PIECE_BYTES)):
+        data.add(piece)
     stream.check()
-    return np.frombuffer(data, np.uint8)[:most]
+    return data.array()[:most]
 
 
 def npy_array(stream: Stream) -> Array:
@@ -55,7 +59,7 @@ def npy_array(stream: Stream) -> Array:
 
 def _as_matrix(array: Array, name: str, choice: Choice) -> Array:
     """A query may be a single vector."""
-    matrix = array[None] if array.ndim == 1 and choice.query_width is not None else array
+    matrix = array[:][None] if array.ndim == 1 and choice.query_width is not None else array
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
         raise InputError(
             f"{name} must be a matrix of real numbers, but is {array.dtype} of shape {array.shape}"
@@ -63,15 +67,20 @@ def _as_matrix(array: Array, name: str, choice: Choice) -> Array:
     return matrix
 
 
-def as_ids(array: Array, name: str) -> Array:
+def as_ids(array: Array, name: str) -> Array | IdSpool:
     if array.dtype.kind not in "iuUSO" or array.shape[1:] not in ((), (1,)):
         raise InputError(
             f"{name} must be a list of integers or strings, but is {array.dtype} of shape {array.shape}"
         )
-    if array.dtype.kind in "iuU":
+    if array.dtype.kind in "iuU" and isinstance(array, np.ndarray):
         return array.reshape(-1)
+    ids = IdSpool()
     try:
-        return np.array([one.decode() for one in array.reshape(-1).tolist()], object)
+        for run in map(np.ravel, in_runs(array)):
+            ids.add(
+                run if run.dtype.kind in "iu" else np.array([one.decode() for one in run.tolist()], object)
+            )
+        return ids
     except UnicodeError as error:
         raise InputError(f"{name} is not UTF-8 text ({error})") from None
 
@@ -83,9 +92,16 @@ def read_npy(choice: Choice) -> MatrixFile:
 
 
 def _read_named(
-    choice: Choice, shapes: Mapping[str, tuple[int, ...]], load: Callable[[str], Array]
+    choice: Choice,
+    shapes: Mapping[str, tuple[int, ...]],
+    load: Callable[[str], Array],
+    metric: str | None = None,
+    widened: Callable[[Array], Array] = np.asarray,
 ) -> MatrixFile:
-    """One of several arrays. ann-benchmarks calls its items "train", and its queries "test"."""
+    """One of several arrays. ann-benchmarks calls its items "train", and its queries "test".
+
+    `load` may give an HDF5 dataset, which is read as it is sliced. `widened` turns stored rows into numbers.
+    """
     usual = "train" if choice.query_width is None else "test"
     matrices = [
         name
@@ -97,9 +113,17 @@ def _read_named(
     beside = (group + one for group in (name[: name.rfind("/") + 1], "") for one in _USUAL_IDS)
     fitting = (one for one in beside if shapes.get(one) == (len(vectors),) and name != "test")
     ids = next(fitting, None) if choice.ids is None else choice.ids
-    if ids is None or ids not in shapes:
-        return MatrixFile(vectors)
-    return MatrixFile(vectors, as_ids(load(ids), f"{choice.name}/{ids}"))
+    own_ids = as_ids(load(ids), f"{choice.name}/{ids}") if ids is not None and ids in shapes else None
+    if own_ids is None:
+        choice.need_file_of_ids()
+    if vectors.size and not (isinstance(vectors, np.ndarray) and widened(vectors[:0]).dtype == vectors.dtype):
+        chunk = (getattr(vectors, "chunks", None) or (1,))[0]  # Each is decompressed once.
+        blocks = (
+            vectors[start:stop]
+            for start, stop in spans(len(vectors), -(-block_rows(vectors.shape[1]) // chunk) * chunk)
+        )
+        vectors = choice.gather(map(widened, blocks), len(vectors), metric)
+    return MatrixFile(vectors[:], own_ids, metric)
 
 
 def read_npz(choice: Choice) -> MatrixFile:
@@ -132,7 +156,7 @@ def read_hdf5(choice: Choice) -> MatrixFile:
             and data.id.get_storage_size()
         ):
             return np.asarray(np.memmap(choice.path, data.dtype, "r", offset, data.shape))
-        return np.asarray(data[()])
+        return data  # type: ignore[no-any-return]
 
     with h5py.File(choice.path, "r", locking=False) as file:
         names: list[str] = []
@@ -141,16 +165,16 @@ def read_hdf5(choice: Choice) -> MatrixFile:
         distance = file.attrs.get("distance")
         distance = distance.decode() if isinstance(distance, bytes) else distance
         metric = _HDF5_METRICS.get(distance, distance) if isinstance(distance, str) else None
-        return _read_named(choice, shapes, load)._replace(metric=metric)
+        return _read_named(choice, shapes, load, metric)
 
 
 def read_safetensors(choice: Choice) -> MatrixFile:
     def load(name: str) -> Array:
-        return token_tables.widened(token_tables.map_tensor(choice.name, name, tensors, data, _TENSOR_TYPES))
+        return token_tables.map_tensor(choice.name, name, tensors, data, _TENSOR_TYPES)
 
     tensors, data = token_tables.open_tensors(Path(choice.path))
     shapes = {name: tuple(one["shape"]) for name, one in tensors.items() if name != "__metadata__"}
-    return _read_named(choice, shapes, load)
+    return _read_named(choice, shapes, load, widened=token_tables.widened)
 
 
 def read_vecs(choice: Choice) -> MatrixFile:
@@ -165,8 +189,11 @@ def read_vecs(choice: Choice) -> MatrixFile:
         )
     count, over = divmod(len(data), 4 + width * dtype.itemsize)
     rows = data[: len(data) - over].view([("width", "<i4"), ("vector", dtype, (width,))])
-    for row in np.flatnonzero(rows["width"] != width)[:1]:
-        raise InputError(f"{choice.name}, row {row}: {rows['width'][row]:,} numbers, but row 0 has {width:,}")
+    for start, stop in spans(count, block_rows(1)):
+        for row in start + np.flatnonzero(rows["width"][start:stop] != width)[:1]:
+            raise InputError(
+                f"{choice.name}, row {row}: {rows['width'][row]:,} numbers, but row 0 has {width:,}"
+            )
     if over:
         raise choice.damaged(f"it ends inside row {count}")
     return MatrixFile(rows["vector"])

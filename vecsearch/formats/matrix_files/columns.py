@@ -3,16 +3,18 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from vecsearch.errors import InputError, MissingFileError
 from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile, listing
+from vecsearch.store.ids import IdSpool, in_runs
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +35,17 @@ class Column(NamedTuple):
         return self.holds in ("decimals", "integers")
 
 
-def ids_of_text(cells: list[str]) -> Array:
+def ids_of_text(cells: IdSpool) -> IdSpool:
     """Integers if every one is written as an int64 prints, so that "007" stays as it is. Otherwise strings."""
+    ids = IdSpool()
     with suppress(ValueError, OverflowError):
-        numbers = list(map(int, cells))
-        if list(map(str, numbers)) == cells:
-            return np.array(numbers, np.int64)
-    return np.array(cells, object)
+        for run in in_runs(cells):
+            numbers = list(map(int, texts := run.tolist()))
+            if list(map(str, numbers)) != texts:
+                return cells
+            ids.add(np.array(numbers, np.int64))
+        return ids
+    return cells
 
 
 @dataclass
@@ -53,29 +59,49 @@ class Roles:
     """If not, they are used only if they tell all rows apart."""
     doubtful: list[int]
     """The places in `vectors` of columns that only their values can show to be dimensions."""
+    seen_ids: IdSpool = field(default_factory=IdSpool)
+    has_gaps: bool = False
 
     @property
     def is_packed(self) -> bool:
         return self.columns[self.vectors[0]].holds == "vectors"
 
-    def finish(self, matrix: Array, ids: Array | None) -> MatrixFile:
+    def gather(self, blocks: Iterable[Array], rows: int = 0) -> Array:
+        return self.choice.gather(self._watched(blocks), rows, None)
+
+    def _watched(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        """The same blocks. After the last, a doubtful column that had only whole numbers may be an error."""
+        whole, varied, first, leading = self.doubtful, set[int](), None, IdSpool()
+        for block in blocks:
+            if whole:
+                first, values = block[0] if first is None else first, block[:, whole]
+                varied.update(compress(whole, (values != first[whole]).any(axis=0)))
+                whole = list(compress(whole, (values == np.floor(values)).all(axis=0)))
+                leading.add(block[:, 0])
+            yield block
         has_decimals = any(self.columns[at].holds == "decimals" for at in self.vectors)
-        for place in self.doubtful:
-            column, values = self.columns[self.vectors[place]], matrix[:, place]
-            if len(values) and values[0] == np.floor(values[0]) and (values == np.floor(values)).all():
-                distinct = len(np.unique(values))
-                stands_out = has_decimals and column.holds == "integers" and distinct >= min(2, len(values))
-                may_be_ids = self.ids is None and not place and distinct == len(values) >= _FEWEST_FOR_IDS
-                if stands_out or may_be_ids:
-                    raise _ambiguous(self.choice, column.name, "has only whole numbers")
-        if ids is not None and self.ids is not None and not self.ids_are_sure:
-            distinct_ids = set(ids.tolist())
-            if len(distinct_ids) < len(ids) or distinct_ids & {"", None}:
-                log.warning(
-                    "%s: the column %r has repeats or gaps, so the ids count from 0.",
-                    *(self.choice.name, self.columns[self.ids].name),
-                )
-                ids = None
+        for place in whole if len(leading) else ():
+            column = self.columns[self.vectors[place]]
+            stands_out = (
+                has_decimals and column.holds == "integers" and (place in varied or len(leading) == 1)
+            )
+            may_be_ids = self.ids is None and not place and len(leading) >= _FEWEST_FOR_IDS
+            if stands_out or (may_be_ids and leading.repeated() is None):
+                raise _ambiguous(self.choice, column.name, "has only whole numbers")
+
+    def note_texts(self, cells: list[str]) -> None:
+        self.has_gaps |= "" in cells
+        self.seen_ids.add(np.array(cells, object))
+
+    def finish(self, matrix: Array, ids: IdSpool) -> MatrixFile:
+        if self.ids is None:
+            return MatrixFile(matrix)
+        if not self.ids_are_sure and (self.has_gaps or ids.repeated() is not None):
+            log.warning(
+                "%s: the column %r has repeats or gaps, so the ids count from 0.",
+                *(self.choice.name, self.columns[self.ids].name),
+            )
+            return MatrixFile(matrix)
         return MatrixFile(matrix, ids)
 
 
@@ -95,6 +121,8 @@ def assign(choice: Choice, columns: list[Column], has_names: bool = True, index:
         numeric = [at for at, column in enumerate(columns) if column.is_numeric and at not in aside]
         vectors, doubtful = _dimensions(choice, names, numeric, has_names)
     if choice.ids is not None:
+        if given is None:
+            choice.need_file_of_ids()
         return Roles(choice, columns, vectors, given, True, doubtful)
     taken = set(vectors)
     usable = {at for at, one in enumerate(columns) if one.holds in ("integers", "text") and at not in taken}

@@ -98,7 +98,7 @@ def _records(name: str, lines: Iterable[str], dialect: Dialect, is_whole: bool =
         raise InputError(f"{name}, line {number - len(started) + 1}: a quotation mark is never closed")
 
 
-def _lines(name: str, pieces: Iterable[str]) -> Iterator[str]:
+def lines_of(name: str, pieces: Iterable[str]) -> Iterator[str]:
     rest = ""
     for piece in pieces:
         *lines, rest = (rest + piece).split("\n")
@@ -112,7 +112,7 @@ def read(choice: Choice) -> MatrixFile:
     with open_stream(choice.path) as stream:
         dialect = dialect_of(stream.peek(HEAD_BYTES)) or _SPACED
     with closing(text_pieces(choice.path, progress=choice.progress, remedy=SAVE_AS_UTF8)) as pieces:
-        records = _records(choice.name, _lines(choice.name, pieces), dialect)
+        records = _records(choice.name, lines_of(choice.name, pieces), dialect)
         head = list(islice(records, _SAMPLE_ROWS))
         rows = [dialect.cells(row) for _, row in head]
         _refuse_split_vectors(choice.name, rows[-1], head[-1][0])
@@ -128,13 +128,10 @@ def read(choice: Choice) -> MatrixFile:
             dimensions = len(_SPACED.cells(_unbracketed(rows[0][roles.vectors[0]])))
         else:
             dimensions = len(roles.vectors)
-        records, numbers, ids = chain(head, records), bytearray(), []
-        while batch := list(islice(records, _BATCH_NUMBERS // max(dimensions, width) + 1)):
-            block, some = table.parse(batch, roles, dimensions)
-            numbers += block.tobytes()
-            ids += some
-    matrix = np.frombuffer(numbers, np.float32).reshape(-1, dimensions)
-    return roles.finish(matrix, None if roles.ids is None else ids_of_text(ids))
+        records, size = chain(head, records), _BATCH_NUMBERS // max(dimensions, width) + 1
+        batches = iter(lambda: list(islice(records, size)), [])
+        matrix = roles.gather(table.parse(batch, roles, dimensions) for batch in batches)
+    return roles.finish(matrix, ids_of_text(roles.seen_ids))
 
 
 def _refuse_split_vectors(name: str, cells: list[str], line: int) -> None:
@@ -199,8 +196,8 @@ class _Table(NamedTuple):
     dialect: Dialect
     width: int
 
-    def parse(self, batch: list[Record], roles: Roles, dimensions: int) -> tuple[Array, list[str]]:
-        """The vectors and the ids of some rows."""
+    def parse(self, batch: list[Record], roles: Roles, dimensions: int) -> Array:
+        """The vectors of some rows. Their ids go to `roles`."""
         numeric = set() if roles.is_packed else set(roles.vectors)
         runs = [list(run) for _, run in groupby(range(self.width), lambda at: -1 if at in numeric else at)]
         fields = [
@@ -216,7 +213,8 @@ class _Table(NamedTuple):
             ids = [] if roles.ids is None else [cell.strip() for cell in cells[str(roles.ids)]]
             is_whole = block.shape == (len(batch), dimensions) and not (roles.ids_are_sure and "" in ids)
             if is_whole and np.isfinite(block).all():
-                return block, ids
+                roles.note_texts(ids)
+                return block
         self._blame(batch, roles, dimensions)
 
     def refuse_ragged(self, batch: list[Record]) -> None:

@@ -1,5 +1,6 @@
 """Parquet, with a column of lists or a column for each dimension."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from vecsearch.errors import InputError, MissingPackageError
 from vecsearch.formats.assembly import check_shape
 from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile
-from vecsearch.formats.matrix_files.columns import Column, assign
+from vecsearch.formats.matrix_files.columns import Column, Roles, assign
+from vecsearch.store.ids import IDS_AT_ONCE, in_runs
 
 _BATCH_ROWS = 2048
 _BUFFER_BYTES = 2**20
@@ -25,45 +27,56 @@ def read(choice: Choice) -> MatrixFile:
         if index is not None and index not in schema.names:
             columns.append(Column(index, "integers"))
         roles = assign(choice, columns, index=index)
-        names = [schema.names[at] for at in roles.vectors]
-        matrix, done = np.empty((0, 0), np.float32), 0
-        for batch in file.iter_batches(_BATCH_ROWS, columns=names):
-            for name, column in zip(names, batch.columns, strict=True):
-                _refuse_nulls(choice, name, column, done)
-            if roles.is_packed:
-                block = _unpacked(choice, names[0], batch[0], done, matrix.shape[1])
-            else:
-                block = np.array([_numbers(column) for column in batch.columns]).T
-            if not done:
-                check_shape(choice.name, rows, block.shape[1])
-                matrix = np.empty((rows, block.shape[1]), np.float32)
-            with np.errstate(over="ignore"):
-                matrix[done : done + len(block)] = block
-            done += len(block)
-            if choice.progress is not None:
-                choice.progress(done, rows)
-        if done != rows:
-            raise choice.damaged(f"it has {done:,} rows of the {rows:,} expected")
-        if roles.ids is None or roles.ids == len(schema):
-            return roles.finish(matrix, None if roles.ids is None else counted)
-        name = schema.names[roles.ids]
-        ids = file.read([name])[0]
+        matrix = roles.gather(_blocks(file, roles), rows)
+        if roles.ids == len(schema):
+            for run in in_runs(counted):
+                roles.seen_ids.add(np.arange(run.start, run.stop, run.step))
+        elif roles.ids is not None:
+            _note_ids(file, roles, roles.columns[roles.ids])
+        return roles.finish(matrix, roles.seen_ids)
+
+
+def _blocks(file: Any, roles: Roles) -> Iterator[Array]:
+    choice, rows, done, width = roles.choice, file.metadata.num_rows, 0, 0
+    names = [roles.columns[at].name for at in roles.vectors]
+    for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+        for name, column in zip(names, batch.columns, strict=True):
+            _refuse_nulls(choice, name, column, done)
+        if roles.is_packed:
+            block = _unpacked(choice, names[0], batch[0], done, width)
+        else:
+            block = np.array([_numbers(column) for column in batch.columns]).T
+        check_shape(choice.name, rows, width := block.shape[1])
+        yield block
+        done += len(block)
+        if choice.progress is not None:
+            choice.progress(done, rows)
+    if done != rows:
+        raise choice.damaged(f"it has {done:,} rows of the {rows:,} expected")
+
+
+def _note_ids(file: Any, roles: Roles, column: Column) -> None:
+    for batch in file.iter_batches(IDS_AT_ONCE, columns=[column.name]):
         if roles.ids_are_sure:
-            _refuse_nulls(choice, name, ids, 0)
-        is_plain = roles.columns[roles.ids].holds == "integers" and not ids.null_count
-        return roles.finish(
-            matrix, _numbers(ids.combine_chunks()) if is_plain else np.array(ids.to_pylist(), object)
-        )
+            _refuse_nulls(roles.choice, column.name, batch[0], len(roles.seen_ids))
+        if batch[0].null_count:
+            roles.has_gaps = True
+        elif column.is_numeric:
+            roles.seen_ids.add(_numbers(batch[0]))
+        elif column.holds == "text":
+            roles.note_texts(batch[0].to_pylist())
+        else:
+            raise InputError(f"{roles.choice.name}: ids must be integers or strings, not {batch[0].type}")
 
 
-def _pandas_index(schema: Any, rows: int) -> tuple[str | None, Array | None]:
+def _pandas_index(schema: Any, rows: int) -> tuple[str | None, range | None]:
     """Its name. Evenly spaced integers get no column, but a note of their range, so those are returned too."""
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, str):
             if index in schema.names:
                 return index, None
         elif len(range(*(bounds := (index["start"], index["stop"], index["step"])))) == rows:
-            return str(index["name"] or "__index_level_0__"), np.arange(*bounds)
+            return str(index["name"] or "__index_level_0__"), range(*bounds)
     return None, None
 
 

@@ -5,21 +5,25 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vecsearch.errors import InputError, MissingFileError, VecsearchError, file_error
-from vecsearch.formats import npy, sources
+from vecsearch.formats import npy, saved_items, sources
+from vecsearch.formats.assembly import block_slices
 from vecsearch.formats.matrix_files import arrays, delimited, kinds, parquet
-from vecsearch.formats.matrix_files.choice import Choice, MatrixFile
+from vecsearch.formats.matrix_files.choice import Array, Choice, Gather, MatrixFile, joined
 from vecsearch.formats.matrix_files.columns import ids_of_text
 from vecsearch.formats.request import Request
-from vecsearch.runtime.checking import ALL
 from vecsearch.runtime.parallel import Progress, thread_count
+from vecsearch.store import spools
+from vecsearch.store.ids import IDS_AT_ONCE, IdSpool, Numbers
+from vecsearch.store.snapshot import Store
 from vecsearch.text.lines import SAVE_AS_UTF8, text_pieces
-from vecsearch.text.streams import locate, open_stream
+from vecsearch.text.streams import open_stream
 
 _WITH_MEMBERS = {
     kinds.NPZ: arrays.read_npz,
@@ -39,7 +43,11 @@ _PIECE_BYTES = 2**20
 
 
 def read(
-    path: str, ids: str | None = None, progress: Progress | None = None, query_width: int | None = None
+    path: str,
+    ids: str | None = None,
+    progress: Progress | None = None,
+    query_width: int | None = None,
+    gather: Gather = joined,
 ) -> MatrixFile:
     """`ids` names a column or an array of the file, or a file of ids. With `query_width`, the rows are queries.
 
@@ -54,14 +62,15 @@ def read(
         if kind in _NEED_A_PLAIN_FILE:
             with open_stream(file) as stream:
                 file = file if stream.size is not None else stack.enter_context(_plain_copy(file))
-        choice = Choice(name, file, member, ids, progress, query_width)
+        choice = Choice(name, file, member, ids, progress, query_width, gather)
         try:
-            found = _READERS.get(kind, _read_words)(choice)
+            found = _READERS.get(kind, _read_saved if kind == kinds.SAVED else _read_words)(choice)
         except (VecsearchError, MemoryError):
             raise
         except Exception as error:  # Each library has errors of its own.
             raise choice.damaged(error) from None
     if found.ids is None and ids:
+        choice.need_file_of_ids()
         found = found._replace(ids=_listed_ids(ids, name, len(found.vectors)))
     elif (
         found.ids is ids is None
@@ -69,7 +78,8 @@ def read(
         and (words := npy.word_list_of(name)).is_file()
     ):
         found = found._replace(ids=npy.listed_words(words, len(found.vectors), Request(name)).words)
-    return found
+    is_whole = not isinstance(found.ids, IdSpool) or spools.folder.get() is not None
+    return found if is_whole else found._replace(ids=found.ids[:])
 
 
 @contextmanager
@@ -78,7 +88,10 @@ def _plain_copy(path: str) -> Iterator[str]:
     import tempfile
 
     try:
-        with tempfile.TemporaryDirectory() as folder, open(f"{folder}/vectors", "wb") as file:  # noqa: PTH123
+        with (
+            tempfile.TemporaryDirectory(dir=spools.folder.get()) as folder,
+            Path(folder, "vectors").open("wb") as file,
+        ):
             if path == "-":
                 shutil.copyfileobj(sys.stdin.buffer, file)
             else:
@@ -101,15 +114,23 @@ def _read_words(choice: Choice) -> MatrixFile:
         )
     request = Request(choice.name, None, thread_count(None), choice.progress, allow_pickle=None)
     words = sources.read(choice.path, request)
-    return MatrixFile(words.store.originals(ALL), None if choice.ids else words.names.words)
+    return MatrixFile(_originals(choice, words.store), None if choice.ids else words.names.words)
+
+
+def _read_saved(choice: Choice) -> MatrixFile:
+    if choice.ids is not None:
+        raise InputError(f"{choice.name} is a saved index, which has its own ids")
+    items, metric, _, _ = saved_items.read(choice.path)
+    ids = keys.values if isinstance(keys := items.keys[0], Numbers) else keys.words
+    return MatrixFile(_originals(choice, items.store, metric), ids, metric)
+
+
+def _originals(choice: Choice, store: Store, metric: str | None = None) -> Array:
+    return choice.gather(map(store.originals, block_slices(len(store), store.dimensions)), len(store), metric)
 
 
 def _listed_ids(path: str, name: str, rows: int) -> Any:
     """The ids in a .npy file, or in text with one a line."""
-    if not os.path.exists(locate(path)[0]):  # noqa: PTH110 (Path.exists can raise)
-        raise MissingFileError(
-            f"{name} has no column or array {path!r} for the ids, and there is no such file"
-        )
     ids: Any
     kind = kinds.WORDS if kinds.is_piped(path) else kinds.kind_of(path)[0]
     if kind in _NEED_A_PLAIN_FILE:
@@ -120,9 +141,12 @@ def _listed_ids(path: str, name: str, rows: int) -> Any:
         with open_stream(path) as stream:
             ids = arrays.as_ids(arrays.npy_array(stream), path)
     else:
-        lines = (line.strip(" \t") for line in "".join(text_pieces(path, remedy=SAVE_AS_UTF8)).split("\n"))
-        ids = ids_of_text(list(filter(None, lines)))
+        lines = delimited.lines_of(path, text_pieces(path, remedy=SAVE_AS_UTF8))
+        cells, ids = filter(None, (line.strip(" \t") for line in lines)), IdSpool()
+        while run := list(islice(cells, IDS_AT_ONCE)):
+            ids.add(np.array(run, object))
+        ids = ids_of_text(ids)
     if len(ids) != rows:
         hint = ". If its first line is a header, remove that." * (len(ids) == rows + 1)
         raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors{hint}")
-    return np.asarray(ids)
+    return ids
