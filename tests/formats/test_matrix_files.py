@@ -60,6 +60,11 @@ def table(**columns):
     pq.write_table(pa.table(columns), "m", row_group_size=4)
 
 
+def json_lines(**columns):
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    text("\ufeff" + "".join(json.dumps(row, ensure_ascii=False) + "\r\n\r\n" for row in rows))
+
+
 def vecs(matrix):
     return b"".join(np.int32(len(row)).tobytes() + row.tobytes() for row in matrix)
 
@@ -100,6 +105,9 @@ TEXT = {
         None,
     ),
     "list cells": (lambda: pd.DataFrame({"text": NAMES, "v": X.tolist()}).to_csv("m"), NAMES, None),
+    "JSON lines": (lambda: json_lines(id=NUMBERS, title=NAMES, v=X.tolist()), NUMBERS, None),
+    "JSON lines with names": (lambda: json_lines(v=X.tolist(), title=NAMES, tags=[["a"]] * 6), NAMES, None),
+    "JSON lines with gaps": (lambda: json_lines(v=X.tolist(), key=[*NUMBERS[1:], None]), None, None),
     "only list cells": (lambda: pd.DataFrame({"v": X.tolist()}).to_csv("m", index=False), None, None),
 }
 
@@ -284,6 +292,12 @@ GOOD = "0.5,1.5,2.5\n"
         (lambda: faiss.write_index_binary(faiss.IndexBinaryFlat(8), "m"), "FAISS IndexBinaryFlat"),
         (lambda: text("Report,,\n" + GOOD * 2), "line 1: .* title"),
         (lambda: text(""), "is empty"),
+        (lambda: json_lines(v=[[1, 2], [3]]), "line 3: 'v' must be 2 numbers"),
+        (lambda: json_lines(v=[[1, 2], [3, "4"]]), "line 3: 'v' must be 2 numbers"),
+        (lambda: json_lines(v=[[1, 2], [3, 1e39]]), "line 3: .* infinity"),
+        (lambda: json_lines(v=[[1], [2]], id=[1, "2"]), "line 3: ids must be all"),
+        (lambda: json_lines(v=[[1], [2]], id=[1, 2**63]), "line 3: ids must be all"),
+        (lambda: text('{"v": [1]}\n{"v": [2'), "line 2: not JSON"),
     ],
 )
 def test_faults_are_named(write, message, monkeypatch):
@@ -364,8 +378,8 @@ def test_a_range_that_pandas_noted_can_be_asked_for_by_name(tmp_path):
 @pytest.mark.parametrize(
     "line",
     [
-        '{"id":"a","embedding":[0.1,0.2,0.3,0.4]}',
-        '{"embedding": [-0.1, 0.2, 0.3, 4e-1], "id": 1}',
+        '{"id":"a","embedding":[0.1,0.2,0.3,0.4]},',
+        '{"data": {"embedding": [-0.1, 0.2, 0.3, 4e-1]}, "id": 1}',
         "a,[0.1, 0.2, 0.3, 0.4]",
         "7,{0.1,0.2,0.3,0.4}",
         "(0.1, 0.2, 0.3, 0.4)",

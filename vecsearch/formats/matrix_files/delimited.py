@@ -139,7 +139,7 @@ def _refuse_split_vectors(name: str, cells: list[str], line: int) -> None:
     if any(map(_OPENS.search, cells)) and any(map(_CLOSES.match, cells)):
         raise InputError(
             f"{name}, line {line}: a vector in brackets needs quotation marks around it. "
-            "If this is JSON, convert it: pandas.read_json(path, lines=True).to_parquet(new_path)."
+            "If this is JSON, write one object a line, with the vector as one of its values."
         )
 
 

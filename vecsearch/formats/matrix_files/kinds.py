@@ -8,12 +8,13 @@ from pathlib import Path
 
 from vecsearch.errors import VecsearchError
 from vecsearch.formats import container, npy, saved
-from vecsearch.formats.matrix_files import delimited
+from vecsearch.formats.matrix_files import delimited, json_lines
 from vecsearch.text.signatures import HEAD_BYTES, is_encoder
 from vecsearch.text.streams import locate, open_stream
 
 NPY, NPZ, PARQUET, HDF5, SAFETENSORS = "NumPy matrix", "NumPy archive", "Parquet", "HDF5", "safetensors"
 FAISS, VECS, TABLE, SAVED, WORDS = "FAISS index", "fvecs", "table", "saved index", "word vectors"
+JSON = "JSON lines"
 VECS_NAME = re.compile(r"(?i)\.([fib])vecs(\.gz|\.bz2|\.xz|\.zip)?$")
 
 _MAGIC = {
@@ -50,7 +51,7 @@ def kind_of(path: str) -> tuple[str, str, str | None]:
     with open_stream(path) as stream:
         head = stream.peek(delimited.HEAD_BYTES)
     marked = (kind for kind, magic in _MAGIC.items() if re.match(magic, head, re.DOTALL))
-    unmarked = VECS if VECS_NAME.search(path) else None
+    unmarked = VECS if VECS_NAME.search(path) else JSON if json_lines.starts_so(head) else None
     return next(marked, unmarked) or (TABLE if delimited.dialect_of(head) else WORDS), path, member
 
 
@@ -60,7 +61,7 @@ def lacks_words(path: str) -> str | None:
         if not os.path.isfile(locate(path)[0]):  # noqa: PTH113
             return None
         kind, file, member = kind_of(path)
-        if kind in (NPZ, PARQUET, HDF5, SAFETENSORS, FAISS, VECS):
+        if kind in (NPZ, PARQUET, HDF5, SAFETENSORS, FAISS, VECS, JSON):
             return kind
         with open_stream(file) as stream:
             if kind == SAVED and "metric" in saved.mapped(stream, file).fields:

@@ -14,7 +14,7 @@ import numpy as np
 from vecsearch.errors import InputError, MissingFileError, VecsearchError, file_error
 from vecsearch.formats import npy, saved_items, sources
 from vecsearch.formats.assembly import block_slices
-from vecsearch.formats.matrix_files import arrays, delimited, kinds, parquet
+from vecsearch.formats.matrix_files import arrays, delimited, json_lines, kinds, parquet
 from vecsearch.formats.matrix_files.choice import Array, Choice, Gather, MatrixFile, joined
 from vecsearch.formats.matrix_files.columns import ids_of_text
 from vecsearch.formats.request import Request
@@ -31,6 +31,7 @@ _WITH_MEMBERS = {
     kinds.SAFETENSORS: arrays.read_safetensors,
     kinds.PARQUET: parquet.read,
     kinds.TABLE: delimited.read,
+    kinds.JSON: json_lines.read,
 }
 _READERS = {
     **_WITH_MEMBERS,
