@@ -28,7 +28,7 @@ _TEXT = {
     rb"version https://git-lfs": "is a Git LFS pointer. Fetch the file itself with: git lfs pull",
     rb"(\.\./)*(\.git)?/annex/objects/": "is a git-annex pointer. Fetch the file itself with: git annex get",
     rb"\xff\xfe|\xfe\xff|\0?([ -~]\0){6}": "seems to be UTF-16 text. Save it as UTF-8",
-    rb"\s*[\[{]": "seems to be JSON, which is not a format for vectors here",
+    rb"\s*[\[{]": "seems to be JSON, which is read only as one object a line, with a list of numbers in each",
 }
 HEAD_BYTES = 512
 

@@ -1,6 +1,7 @@
 """JSON lines: an object a line, with the vector as a list. The first object's keys are the columns."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from vecsearch.text.lines import SAVE_AS_UTF8, text_pieces
 Record: TypeAlias = tuple[str, dict[str, Any]]
 """A line's place for messages, and its object."""
 
+_FIRST_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{[^\r\n]*")
 _HOLDS: dict[type, Any] = {int: "integers", float: "decimals", str: "text"}
 
 
@@ -33,8 +35,8 @@ def _holds(value: object) -> Any:
 
 def starts_so(head: bytes) -> bool:
     with suppress(ValueError, RecursionError):
-        first = json.loads(head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0])
-        return isinstance(first, dict) and any(map(_is_vector, first.values()))
+        line = _FIRST_OBJECT.match(head)
+        return line is not None and any(map(_is_vector, json.loads(line[0]).values()))
     return False
 
 
