@@ -74,7 +74,7 @@ def test_searching_knows_nothing_of_words():
     imported = {
         name for source in sources for name in re.findall(r"vecsearch\.((?:store|text)\.\w+)", source)
     }
-    assert imported == {"store.segment", "store.snapshot"}
+    assert imported == {"store.segment", "store.snapshot", "store.spools"}
 
 
 def test_an_index_shows_only_what_the_docs_describe():

@@ -293,25 +293,19 @@ def test_a_search_holds_no_copy_of_the_vectors_or_the_codes(large, monkeypatch):
 
 @needs_codes
 @pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="Linux counts the bytes that are read")
-def test_one_query_reads_the_codes_and_few_rows(large, tmp_path):
+def test_once_it_has_the_codes_a_query_reads_few_rows(large, tmp_path):
     def bytes_read():
         return int(Path("/proc/self/io").read_text().split("read_bytes:")[1].split()[0])
 
-    def read_by(work):
-        """Of a copy that nobody has mapped, from a cold cache."""
-        with (path := tmp_path / work.__name__).open("wb") as file:
-            file.write(large[0].read_bytes())
-            file.flush()
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        index = VectorIndex.load(path)
-        index.search(large[2][1], 1, engine="screen")
-        before = bytes_read()
-        work(index)
-        return bytes_read() - before
-
-    def queries(index):
-        for one in large[2][2:7]:
+    with (tmp_path / "copy").open("wb") as file:  # Pages that somebody has mapped would stay in the cache.
+        file.write(large[0].read_bytes())
+        file.flush()
+        os.fsync(file.fileno())
+        index, queries = VectorIndex.load(file.name), large[2]
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    index.search(queries[0], 1, engine="screen")
+    for is_checked in False, True:  # As when rows have left the cache again.
+        index._ledger.now().store.first.guard.checked_all, before = is_checked, bytes_read()
+        for one in queries[1 + is_checked : 11 : 2]:
             index.search(one, engine="screen")
-
-    assert read_by(queries) < large[1].nbytes / 20
+        assert bytes_read() - before < large[1].nbytes / 20

@@ -135,10 +135,8 @@ class Container:
             self._descriptor = os.dup(descriptor)
             weakref.finalize(self, os.close, self._descriptor)
             self._stamp, self._changed = self._stamp_now(), False
-            self.data = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
-            self._scattered = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
-            if _CAN_ADVISE:
-                self._scattered.madvise(mmap.MADV_RANDOM)
+            self._map = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            self.data = np.frombuffer(self._map, np.uint8)
         except OSError as error:
             raise file_error(error, name, "map") from None
         if len(self.data) < _PRELUDE.size:
@@ -190,8 +188,15 @@ class Container:
 
     def scattered(self, key: str) -> Bytes:
         """A section in a second map, for rows here and there. The first would read up to megabytes around each."""
+        if not _CAN_ADVISE:
+            return self._bytes(self.sections[key])
+        try:
+            second = mmap.mmap(self._descriptor, len(self.data), access=mmap.ACCESS_READ)
+            second.madvise(mmap.MADV_RANDOM)
+        except OSError as error:
+            raise file_error(error, self.name, "map") from None
         offset, size, _ = self.sections[key]
-        return np.frombuffer(self._scattered, np.uint8)[self._body + offset :][:size]
+        return np.frombuffer(second, np.uint8)[self._body + offset :][:size]
 
     def fetch(self, key: str, starts: Ints, stops: Ints) -> None:
         """Have the disk start on all these runs of a section's bytes, so that it is not asked for one after another."""
@@ -199,7 +204,7 @@ class Container:
             first = self._body + self.sections[key].offset
             pages = (first + starts) // mmap.PAGESIZE * mmap.PAGESIZE
             for page, size in zip(pages.tolist(), (first + stops - pages).tolist(), strict=True):
-                self._scattered.madvise(mmap.MADV_WILLNEED, page, size)
+                self._map.madvise(mmap.MADV_WILLNEED, page, size)
 
     def number(self, key: str, least: int, most: int, default: int | None = None) -> int:
         value = default if self.fields.get(key) is None else self.fields[key]
@@ -261,13 +266,22 @@ class Container:
 class SectionGuard(Guard):
     """Checks a section's rows a part at a time, each part once. Without running checksums, it is all one part."""
 
-    def __init__(self, file: Container, key: str, rows: int, row_bytes: int, lead: int = 0) -> None:
+    def __init__(
+        self,
+        file: Container,
+        key: str,
+        rows: int,
+        row_bytes: int,
+        lead: int = 0,
+        scattered: Bytes | None = None,
+    ) -> None:
+        """`scattered` is the section in the map through which single rows are read, if that is another."""
         self._file, self._key, self._rows, self.checked_all = file, key, rows, False
         section = file.section(key, lead + rows * row_bytes, lead)
         self._part_rows = _part_rows(row_bytes) if CHECKS + key in file.sections else max(rows, 1)
         self._unchecked = np.ones(-(-rows // self._part_rows), np.bool_)
         self._data, self._part_bytes = section[lead:].data, self._part_rows * row_bytes
-        self._scattered, self._lead = file.scattered(key)[lead:].data, lead
+        self._scattered, self._lead = self._data if scattered is None else scattered[lead:].data, lead
         if CHECKS + key in file.sections:  # Damage to these can only raise an alarm, so they need no check.
             self._sums = file.section(CHECKS + key, 4 * len(self._unchecked) + 4).view(np.uint32).data
         else:

@@ -101,14 +101,16 @@ def mapped(stream: Stream, name: str) -> Container:
         return Container(file.fileno(), name)
 
 
-def read_segment(file: Container, is_unit: bool = True) -> Segment:
+def read_segment(file: Container, is_unit: bool = True, is_scattered: bool = False) -> Segment:
+    """Words are not `is_scattered`: the frequent ones lie together, and analogies gain by reading ahead there."""
     rows, dimensions = file.number("rows", 0, MAX_ROWS), file.number("dimensions", 1, MAX_DIMENSIONS)
     image = file.section("vectors", HEADER_SIZE + rows * dimensions * 4, HEADER_SIZE)
     if image[:HEADER_SIZE].tobytes() != faiss_header(rows, dimensions):
         raise file.damaged("its FAISS header does not match its directory")
     segment = Segment(image, dimensions, file.deferred("norms", np.float32, rows), is_unit)
-    segment.floats = file.scattered("vectors")[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
-    segment.guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE)
+    scattered = file.scattered("vectors") if is_scattered else image
+    segment.floats = scattered[HEADER_SIZE:].view(np.float32).reshape(rows, dimensions)
+    segment.guard = SectionGuard(file, "vectors", rows, 4 * dimensions, HEADER_SIZE, scattered)
     segment.cache, segment.attachments = _Named(file, _CACHE), _Named(file, _ATTACHMENT)
     return segment
 

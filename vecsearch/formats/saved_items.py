@@ -74,7 +74,7 @@ def read(path: str) -> Saved:
     metric, next_id = file.fields.get("metric", "cosine"), file.number("next_id", 0, 2**63, default=0)
     if metric not in METRIC_NAMES:
         raise file.damaged("its directory has no valid 'metric'")
-    segment = saved.read_segment(file, is_unit=metric == "cosine")
+    segment = saved.read_segment(file, is_unit=metric == "cosine", is_scattered=True)
     has_numbers = "ids" in file.sections
     keys = (
         Numbers(file.deferred("ids", np.int64, len(segment)))

@@ -85,7 +85,7 @@ class Segment:
         """By row, and unchecked: see `check`. Read-only, so that kernels compile once for memory and files."""
         self.floats.flags.writeable = False
         self._runs = self.floats
-        """The same for reading rows in order. In a file, the system reads ahead of these, but not of `floats`."""
+        """The same for reading rows in order. In a file, `floats` may be a map that does not read ahead."""
         self.guard = Guard()
         self.order: Ints | None = None
         self.is_ascending = True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.runtime.arrays import Bytes, Floats
+from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import run_tasks, spans
@@ -26,15 +26,15 @@ from vecsearch.search.screen.axes import (
 )
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.order import clustered
+from vecsearch.store import spools
 from vecsearch.store.segment import Segment
-from vecsearch.store.spools import room
 
 PLAIN, BEST = "codes8.1/plain", "codes8.1/best"
 """Codes that were quick to build, and those for which the principal axes were tried."""
 READERS = "readers"
 """With a metric's tag, the key in `Segment.notes` of whatever refers to its codes."""
 _HEADER_NUMBERS = 64
-_FLOATS_A_TASK, _PLACES_AT_ONCE = 2**17, 2**20
+_FLOATS_A_TASK, _PLACES_AT_ONCE = 2**17, 2**16
 
 _building = new_lock()
 
@@ -74,7 +74,7 @@ def row_codes(segment: Segment, metric: Metric, best: bool, threads: int) -> Row
 
 
 @single_threaded_blas
-def _turned(segment: Segment, metric: Metric, threads: int) -> tuple[Axes, npt.NDArray[np.int32]] | None:
+def _turned(segment: Segment, metric: Metric, threads: int) -> tuple[Axes, Ints] | None:
     """The principal axes in stages, and an order for the rows, unless they would not pay."""
     frame = metric.frame(segment, threads)
     sample = frame.directions(segment, np.arange(SAMPLE_ROWS) * len(segment) // SAMPLE_ROWS)
@@ -102,14 +102,12 @@ def _parts(buffer: Bytes, segment: Segment) -> RowCodes | None:
 
 
 @single_threaded_blas
-def encoded(
-    segment: Segment, metric: Metric, axes: Axes, order: npt.NDArray[np.integer] | None, threads: int
-) -> Bytes:
+def encoded(segment: Segment, metric: Metric, axes: Axes, order: Ints | None, threads: int) -> Bytes:
     """The mixer's size, the number of stages and the cuts as int32, then the mixer, the places and the codes."""
     from vecsearch.search.screen.quantizing import encode_rows
 
     places, start, end = _starts(segment, len(axes.mixer), len(axes.cuts) - 1)
-    buffer, frame = room(4 * end), metric.frame(segment, threads)
+    buffer, frame = spools.room(4 * end), metric.frame(segment, threads)
     words = buffer.view(np.uint32)
     words[:places] = 0
     for first, last in spans(start - places, _PLACES_AT_ONCE):
@@ -120,9 +118,9 @@ def encoded(
         words[places:][: len(order)] = order
 
     def fill(span: tuple[int, int]) -> None:
-        some = slice(*span) if order is None else order[slice(*span)].astype(np.int64)
-        turned, spare = axes.turned(frame.directions(segment, some)), np.empty(axes.width, np.uint32)
-        encode_rows(turned, axes.cuts, axes.rounding, words[start:], span[0], spare)
+        some = slice(*span) if order is None else order[slice(*span)]
+        turned, room = axes.turned(frame.directions(segment, some)), np.empty(axes.width, np.uint32)
+        encode_rows(turned, axes.cuts, axes.rounding, words[start:], span[0], room)
 
     run_tasks(fill, spans(len(segment), -(-_FLOATS_A_TASK // segment.dimensions // BLOCK) * BLOCK), threads)
     segment.check()

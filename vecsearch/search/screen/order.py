@@ -6,9 +6,8 @@ Rows move only within their *tier*, so a search of the first rows still reads on
 from itertools import pairwise
 
 import numpy as np
-import numpy.typing as npt
 
-from vecsearch.runtime.arrays import Floats, gram
+from vecsearch.runtime.arrays import Floats, Ints, gram
 from vecsearch.runtime.parallel import spans
 from vecsearch.search.metrics import Frame
 from vecsearch.store.segment import Segment, by_blocks, normalize
@@ -26,9 +25,7 @@ def tier_end(stop: int) -> int:
     return int(_TIER_ENDS[_TIER_ENDS.searchsorted(stop)])
 
 
-def clustered(
-    segment: Segment, frame: Frame, sample: Floats, axes: Floats, threads: int
-) -> npt.NDArray[np.int32]:
+def clustered(segment: Segment, frame: Frame, sample: Floats, axes: Floats, threads: int) -> Ints:
     """The places by tier, window and cluster. `sample` has some rows' directions, and `axes` the strongest first."""
     leading = np.ascontiguousarray(axes[:_LEADING_AXES, : segment.dimensions].T, np.float32)
     centres, keys = _centres(sample @ leading).T.copy(), empty(len(segment), np.uint8)
@@ -37,7 +34,7 @@ def clustered(
         keys[some] = (frame.rows(segment, some) @ leading @ centres).argmax(axis=1)
 
     by_blocks(assign, len(segment), max(segment.dimensions, _CLUSTERS), threads)
-    order = empty(len(segment), np.int32)
+    order = empty(len(segment), np.int64)
     for first, last in pairwise([0, *np.minimum(_TIER_ENDS, len(segment)).tolist()]):
         for start, stop in spans(last, _FLOATS_A_WINDOW // max(segment.dimensions, _CLUSTERS), first):
             order[start:stop] = start + keys[start:stop].argsort(kind="stable")
