@@ -16,14 +16,13 @@ from vecsearch.runtime.parallel import spans
 MATRIX_BYTES, LIMIT_BYTES, QUERIES = 8 * 10**9, 10**9, 1024
 
 _START = """
-import json, os, resource, sys, time, zlib
-folder, limit = sys.argv[1], int(sys.argv[2])
-os.chdir(folder)
-if limit:
-    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+import json, os, resource, sys, time
+os.chdir(sys.argv[1])
+limits = resource.getrlimit(resource.RLIMIT_DATA)
+resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]), limits[1]))
 import numpy as np
 from vecsearch import VectorIndex
-from vecsearch.benchmark.timing import measure
+from vecsearch.benchmark.timing import once
 
 def counter(file, name):
     return next(int(line.split()[1]) for line in open(f"/proc/self/{file}") if line.startswith(name))
@@ -39,13 +38,14 @@ VectorIndex.load("saved").search(queries[0])
 print(json.dumps([time.perf_counter() - started, counter("io", "read_bytes") - read]))
 """
 _WARM = """
-index = VectorIndex.load("saved" if limit else "matrix.npy")
+saved = VectorIndex.load("saved")
+expected = saved.search(queries).to_dict()
+resource.setrlimit(resource.RLIMIT_DATA, limits)
+both = saved, VectorIndex.load("matrix.npy")
 for _ in range(2):  # In memory, this is when the best codes are made.
-    found = index.search(queries)
-batch = measure(lambda: index.search(queries)).seconds
-turns = iter(np.tile(queries, (9, 1)))
-one = measure(lambda: index.search(next(turns))).seconds
-print(json.dumps([batch, one, zlib.crc32(found.ids.tobytes() + found.scores.tobytes())]))
+    assert both[1].search(queries).to_dict() == expected
+turns = ([[once(index.search, some)[0] for index in both] for some in job] for job in (queries[:51], [queries] * 5))
+print(json.dumps([np.median(seconds, axis=0).tolist() for seconds in turns]))
 """
 
 
@@ -71,8 +71,8 @@ def drop_from_cache(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def run(code: str, folder: Path, limit: int = LIMIT_BYTES) -> Any:
-    return json.loads(measure_process(python(_START + code, folder, str(limit)), 1, 0).answer)
+def run(code: str, folder: Path) -> Any:
+    return json.loads(measure_process(python(_START + code, folder, str(LIMIT_BYTES)), 1, 0).answer)
 
 
 def figures(folder: Path, rows: int, width: int) -> list[tuple[str, str]]:
@@ -81,9 +81,7 @@ def figures(folder: Path, rows: int, width: int) -> list[tuple[str, str]]:
     run(_ONE, folder)  # Kernels are compiled once.
     drop_from_cache(folder / "saved")
     cold, read = run(_ONE, folder)
-    batch, one, answer = run(_WARM, folder)
-    memory_batch, memory_one, memory_answer = run(_WARM, folder, limit=0)
-    assert answer == memory_answer
+    (one, memory_one), (batch, memory_batch) = run(_WARM, folder)
     return [
         (f"Build {rows:,} × {width}", f"{duration(building)}, {megabytes(size)}"),
         ("First query, cold", f"{duration(cold)}, reading {percent(read / size)} of the file"),
@@ -94,7 +92,8 @@ def figures(folder: Path, rows: int, width: int) -> list[tuple[str, str]]:
 
 @part("An 8 GB matrix in 1 GB")
 def past_memory():
-    """minilm.npy plus noise, with held-out queries, under an `RLIMIT_DATA` of 1 GB on Linux."""
+    """minilm.npy plus noise, with held-out queries, under an `RLIMIT_DATA` of 1 GB. That is lifted for the warm
+    times, which alternate with those of an index in memory."""
     with TemporaryDirectory() as folder:
         for job, result in figures(Path(folder), *write_matrix(Path(folder))):
             yield {"Job": job, "Result": result}
