@@ -61,6 +61,12 @@ def test_output_files(cli):
         np.testing.assert_allclose(arrays["scores"], scores, rtol=1e-5)
 
 
+def test_no_results_are_still_of_the_ids_type(cli):
+    cli("search", "q.npy", "-v", "x.npy", "--ids", "ids.txt", "--threshold", 2, "-o", "out.npz")
+    with np.load("out.npz") as arrays:
+        assert (arrays["ids"].dtype.kind, arrays["offsets"].tolist()) == ("U", [0] * 8)
+
+
 def test_a_radius(cli):
     cli("search", "q.npy", "-v", "x.npy", "--metric", "l2", "--threshold", 1.5, "-o", "out.npz")
     with np.load("out.npz") as arrays:

@@ -169,7 +169,7 @@ def _write_npz(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
     def whole(ids: IdSpool) -> Any:
         if ids.dtype != object:
             return ids[:]
-        texts = empty(len(ids), f"U{max(max(map(len, run)) for run in in_runs(ids)) or 1}")
+        texts = empty(len(ids), f"U{max((max(map(len, run)) for run in in_runs(ids)), default=0) or 1}")
         for room, run in zip(in_runs(texts), in_runs(ids), strict=True):
             room[:] = run
         return texts

@@ -86,7 +86,7 @@ class IdSpool:
         return self._count
 
     def add(self, ids: Ids) -> None:
-        if not len(ids):
+        if self._count and not len(ids):  # Whatever its type.
             return
         self._count, self.dtype = self._count + len(ids), ids.dtype
         if isinstance(keys := keys_of(ids), Vocabulary):
