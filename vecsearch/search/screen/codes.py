@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.runtime.arrays import Bytes, Floats, Ints, aligned_empty
+from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import run_tasks, spans
@@ -28,6 +28,7 @@ from vecsearch.search.screen.axes import (
 )
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.order import clustered
+from vecsearch.store import spools
 from vecsearch.store.segment import Segment
 
 PLAIN, BEST = "codes8.1/plain", "codes8.1/best"
@@ -35,7 +36,7 @@ PLAIN, BEST = "codes8.1/plain", "codes8.1/best"
 READERS = "readers"
 """With a metric's tag, the key in `Segment.notes` of whatever refers to its codes."""
 _HEADER_NUMBERS = 64
-_FLOATS_A_TASK = 2**17
+_FLOATS_A_TASK, _PLACES_AT_ONCE = 2**17, 2**16
 
 _building = new_lock()
 
@@ -109,9 +110,11 @@ def _parts(buffer: Bytes, segment: Segment) -> RowCodes | None:
 def encoded(segment: Segment, metric: Metric, axes: Axes, order: Ints | None, threads: int) -> Bytes:
     """The mixer's size, the number of stages and the cuts as int32, then the mixer, the places and the codes."""
     places, start, end = _starts(segment, len(axes.mixer), len(axes.cuts) - 1)
-    buffer, frame = aligned_empty(4 * end), metric.frame(segment, threads)
+    buffer, frame = spools.room(4 * end), metric.frame(segment, threads)
     words = buffer.view(np.uint32)
-    words[:places], words[places:start] = 0, np.arange(start - places)
+    words[:places] = 0
+    for first, last in spans(start - places, _PLACES_AT_ONCE):
+        words[places + first : places + last] = np.arange(first, last)
     words[: len(axes.cuts) + 2] = len(axes.mixer), len(axes.cuts) - 1, *axes.cuts
     words[_HEADER_NUMBERS:][: axes.mixer.size] = axes.mixer.ravel().view(np.uint32)
     if order is not None:
