@@ -3,6 +3,18 @@
 python3 tools/run.py python tools/arm.py quick     the tests that CI runs
 python3 tools/run.py python tools/arm.py tests     the contract, the bounds, the text parser and the encoder
 python3 tools/run.py python tools/arm.py cycles    llvm-mca's estimates for the loops of the compiled scans
+
+Everything is unpacked into .venv/arm. `quick` has the bounds, samples of the text parser and the splitter, and saved
+indexes that go to x86 and back. It skips only where apt cannot fetch QEMU. `cycles` fails if a product spills registers
+or is under 80% of sdot's peak. llvm-mca 19 gives these cycles for eight dimensions of sixteen rows, all in cache:
+
+                  four queries, sdot   four queries, smmla   one query, four bits   unpacking
+Neoverse N1       16.0                                       8.0                    20
+Neoverse N2       16.0                 9.0                   8.0                    16 to 18
+Neoverse V1, V2   8.0                  4.7                   4.0                    8 to 12
+Apple M1          10.7                                       5.3                    9
+
+The first column is each model's peak for sdot. LLVM's Apple model is a rough one, so macOS does not use smmla.
 """
 
 import argparse

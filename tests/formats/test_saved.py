@@ -28,7 +28,7 @@ def saved(tmp_path):
 
 
 def split(file):
-    """The directory and the body, read as docs/saved-index.md says."""
+    """The directory and the body, read as the docstring of formats/container.py says."""
     length = struct.unpack_from("<I", file, 12)[0]
     return json.loads(file[24 : 24 + length]), file[-(-(28 + length) // 64) * 64 :]
 

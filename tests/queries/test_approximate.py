@@ -1,14 +1,18 @@
 import gc
 import json
 import pickle
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import vecsearch
-from vecsearch import Index, VecsearchError
+from vecsearch import Index, VecsearchError, VectorIndex
 from vecsearch.runtime.arrays import Ragged
-from vecsearch.search.approximate import proposals as approximate
+from vecsearch.search.approximate import answering, attachments, clusters
 from vecsearch.search.approximate.tuning import Setting
 from vecsearch.search.request import Filter, How, Queries, Request
 
@@ -43,7 +47,8 @@ def test_other_vectors_reach_the_recall(tuned):
     index, kind, _ = tuned
     random = np.random.default_rng(5)
     means = index._embeddings.store.unit[random.integers(1000, size=(1000, 12))].mean(axis=1)
-    for vectors in means, random.standard_normal((1000, 300)):
+    wide = index._embeddings.store.unit[random.integers(len(index), size=(1000, 5))].mean(axis=1)
+    for vectors in means, wide, random.standard_normal((1000, 300)):
         assert recall(index.search(vectors, engine=kind), index.search(vectors)) >= 0.9
 
 
@@ -117,11 +122,18 @@ def test_the_other_calls_take_the_engine(tuned):
     assert len(index.nearest("king", 10**6, engine=kind)[0]) == len(index) - 1
 
 
+@pytest.mark.parametrize("threshold", [0.25, 0.5, 0.7])
+def test_a_threshold_alone_finds_most_pairs_however_many(tuned, threshold):
+    index, kind, _ = tuned
+    words = some_words(index, 200)
+    found, exact = (index.nearest(words, threshold=threshold, engine=engine) for engine in (kind, "auto"))
+    assert all(set(own) <= set(true) for own, true in zip(found, exact, strict=True))
+    assert sum(map(len, found)) >= 0.9 * sum(map(len, exact)) > 0
+
+
 def test_what_it_cannot_do_is_refused(tuned):
     index, kind, _ = tuned
-    with pytest.raises(VecsearchError, match="threshold"):
-        index.nearest("king", threshold=0.5, engine=kind)
-    with pytest.raises(VecsearchError, match="dot product"):
+    with pytest.raises(VecsearchError, match="built for the metric cosine, not dot"):
         index.nearest("king", metric="dot", engine=kind)
     with pytest.raises(VecsearchError, match="3CosMul"):
         index.analogy([("man", "king", "woman")], method="3cosmul", engine=kind)
@@ -132,9 +144,9 @@ def test_it_is_saved_and_pickled_with_the_index(tuned, tmp_path, cli):
     words = some_words(index, 200)
     expected = index.nearest(words, engine=kind)
     index.save(tmp_path / "a.vecsearch")
-    for copy in vecsearch.load(tmp_path / "a.vecsearch"), pickle.loads(pickle.dumps(index)):
+    for twin in vecsearch.load(tmp_path / "a.vecsearch"), pickle.loads(pickle.dumps(index)):
         gc.collect()
-        np.testing.assert_array_equal(copy.nearest(words, engine=kind).ids, expected.ids)
+        np.testing.assert_array_equal(twin.nearest(words, engine=kind).ids, expected.ids)
     printed = cli("nearest", words[0], "-v", tmp_path / "a.vecsearch", "--engine", kind, "--json").stdout
     assert json.loads(printed)["words"] == index.nearest(words[0], engine=kind).words[0]
     with pytest.raises(VecsearchError, match="build_approximate"):
@@ -171,25 +183,27 @@ def test_recall_and_k_steer_the_tuning(kind):
 
 
 @pytest.mark.parametrize("k", [3, 10, 20])
-def test_doubtful_queries_get_the_exact_answer(tuned, k):
+def test_doubtful_queries_get_the_exact_answer(tuned, k, monkeypatch):
     index, kind, _ = tuned
     store, rows = index._embeddings.store, np.arange(0, 6000, 20)
-    proposer = approximate.built(store.first, kind).proposer
+    built = attachments.built(store.first, kind, 1)
     queries, own = Queries(store.unit[rows]), Ragged.from_matrix(rows[:, None])
 
     def found(cut, k, part=(0, 300)):
         request = Request(queries, k, Filter(excluded=own)).take(slice(*part))
-        hits = approximate._search(store.first, proposer, 10, Setting(1, cut), request, How(threads=2))
+        tuning = replace(built.tuning, settings={"words": Setting(1, cut)})
+        monkeypatch.setitem(store.first.notes, kind, built._replace(tuning=tuning))
+        hits = answering.search(store.first, store.first, request, How(kind, 2))
         return hits.scores.reshape(-1, k)
 
     alone, exact = found(-2, max(k, 10)), index.nearest(index._embeddings.names.take(rows), k).scores
-    doubtful = alone[:, 9] <= 0.5
+    doubtful, clear = alone[:, 9] <= 0.4, abs(alone[:, 9] - 0.4) > 0.01  # Lists judge by an estimate.
     assert (alone[doubtful, :k] != exact[doubtful]).any()
     assert (alone[~doubtful, :k] != exact[~doubtful]).any()
     expected = np.where(doubtful[:, None], exact, alone[:, :k])
-    np.testing.assert_array_equal(found(0.5, k), expected)
-    singly = np.concatenate([found(0.5, k, (place, place + 1)) for place in range(len(rows))])
-    assert (singly == expected).mean() > 0.98
+    np.testing.assert_array_equal(found(0.4, k)[clear], expected[clear])
+    singly = np.concatenate([found(0.4, k, (place, place + 1)) for place in range(len(rows))])
+    assert (singly == expected).mean() > 0.95
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -214,8 +228,134 @@ def test_tiny_indexes_with_zero_and_repeated_rows(kind, rows, dimensions):
 
 
 @pytest.mark.parametrize(
-    "keywords", [{"recall": 0}, {"recall": 1}, {"recall": 95}, {"recall": "high"}, {"k": 0}, {"k": 10**5}]
+    "keywords",
+    [{"recall": 0}, {"recall": 1}, {"recall": 95}, {"recall": "high"}, {"k": 0}, {"k": 10**5}]
+    + [{"queries": np.ones(shape)} for shape in ((3, 300), (500, 7))],
 )
 def test_bad_settings(sample, keywords):
     with pytest.raises(VecsearchError, match=next(iter(keywords))):
         sample.build_approximate("ivf", **keywords)
+
+
+def clustered(rows, seed=0, width=24):
+    centres, random = np.random.default_rng(99).standard_normal((150, width)), np.random.default_rng(seed)
+    lengths = random.uniform(0.7, 1.4, (rows, 1))
+    return (centres[random.integers(150, size=rows)] + 0.8 * random.standard_normal((rows, width))) * lengths
+
+
+def share_found(index, queries, **options):
+    found, exact = (index.search(queries, engine=engine, **options).ids for engine in ("ivf", "auto"))
+    return np.mean([np.isin(own, true).mean() for own, true in zip(found, exact, strict=True)])
+
+
+@pytest.mark.parametrize(("metric", "offset"), [("cosine", 0), ("dot", 0), ("l2", 0), ("l2", 1000)])
+def test_lists_reach_the_recall_under_every_metric_and_do_not_overshoot(metric, offset):
+    index, queries = VectorIndex(clustered(12000) + offset, metric), clustered(1500, 1) + offset
+    tuning = index.build_approximate("ivf", 0.9)
+    assert 0.9 <= share_found(index, queries) < 0.97
+    assert tuning.exact_shares["words"] < 0.05
+    together = index.search(queries[:100], engine="ivf")
+    alone = [index.search(query, engine="ivf") for query in queries[:100]]
+    assert (np.vstack([one.scores for one in alone]) == together.scores).mean() > 0.9
+    for scale in 0.1, 1, 30:
+        assert share_found(index, np.random.default_rng(2).standard_normal((400, 24)) * scale + offset) >= 0.9
+
+
+def test_tuning_on_given_queries_serves_those_that_are_harder_than_they_look():
+    random = np.random.default_rng(0)
+    faint = np.hstack((np.zeros((15000, 24)), random.standard_normal((15000, 24))))
+    index = VectorIndex(np.pad(clustered(12000), ((0, 0), (0, 24))) + 0.2 * faint[:12000], "dot")
+    queries = 0.25 * np.pad(clustered(3000, 1), ((0, 0), (0, 24))) + faint[12000:]
+    usual = index.build_approximate("ivf", 0.8)
+    own = index.build_approximate("ivf", 0.8, queries=queries[:2000])
+    assert own.recalls.keys() == {"words", "frequent words", "queries"}
+    assert (
+        own.settings["words"]
+        == usual.settings["words"]
+        != own.settings["vectors"]
+        != usual.settings["vectors"]
+    )
+    assert 0.8 <= (reached := share_found(index, queries[2000:])) < 0.9
+    assert own.recalls["queries"] == pytest.approx(reached, abs=0.03)
+
+
+def test_changes_take_effect_at_once_and_survive_a_save_without_training(tmp_path, monkeypatch):
+    vectors, queries = clustered(12000), clustered(500, 1)
+    index = VectorIndex(vectors[:7000])
+    index.build_approximate("ivf", 0.9)
+    monkeypatch.delattr(clusters, "trained")
+    index.search(queries[0], engine="ivf")
+    index.add(vectors[7000:11990])
+    index.search(queries[0], engine="ivf")
+    index.add(vectors[11990:])
+    index.remove(range(0, 12000, 3))
+    assert [len(one) for one in index._ledger.now().store.segments] == [7000, 3327 + 6]
+    index.save(tmp_path / "changed")
+    for one in index, VectorIndex.load(tmp_path / "changed"):
+        assert (one.search(vectors[11001:], 1, engine="ivf").ids[1::3, 0] == np.arange(11002, 12000, 3)).all()
+        assert (one.search(queries, engine="ivf").ids % 3).all()
+        assert (one.search(vectors[3], engine="ivf").ids % 3).all()
+        assert 0.9 <= share_found(one, queries) < 1
+
+
+def test_removing_and_adding_words_keeps_the_lists(tmp_path, monkeypatch):
+    index = vecsearch.load(limit=4000)
+    index.build_approximate("ivf", 0.9)
+    monkeypatch.delattr(clusters, "trained")
+    best = index.nearest("king").words[0]
+    index.remove([best[0], "the"])
+    index.add(["monarch2"], [index.vector("king")])
+    index.save(tmp_path / "words")
+    for one in index, vecsearch.load(tmp_path / "words"):
+        assert one.nearest("king", 2, engine="ivf").words == [["monarch2", best[1]]]
+        words = some_words(one, 500)
+        assert 0.9 <= recall(one.nearest(words, engine="ivf"), one.nearest(words)) < 1
+
+
+def test_single_queries_follow_a_new_tuning_also_in_a_copy():
+    index, queries = VectorIndex(clustered(6000)), clustered(150, 1)
+    with pytest.raises(VecsearchError, match="build_approximate"):
+        index.search(queries[0], engine="ivf")
+    index.build_approximate("ivf", 0.5)
+    twin, exact = copy(index), index.search(queries).scores
+    twin.remove(0)
+    for target in 0.5, 0.9999:
+        index.build_approximate("ivf", target)
+        for one in index, twin:
+            found = np.vstack([one.search(query, engine="ivf").scores for query in queries])
+            assert ((found == exact).mean() > 0.98) == (target > 0.5)
+    for k in True, 10.0, 0:
+        index.search(queries[0], 10), index.search(queries[0], 1)
+        with nullcontext() if k is True else pytest.raises(VecsearchError, match="whole number"):
+            index.search(queries[0], k)
+
+
+def test_graphs_and_duplicates_use_the_lists():
+    vectors = clustered(9000)
+    vectors[6000:] = vectors[:3000] + 0.25 * np.random.default_rng(1).standard_normal((3000, 24))
+    vectors[100:400] = vectors[100]
+    index = VectorIndex(vectors)
+    index.build_approximate("ivf", 0.9)
+    graph, exact = (index.knn_graph(engine=engine) for engine in ("ivf", "auto"))
+    assert graph.nnz == exact.nnz and not graph.diagonal().any()
+    assert 0.9 * exact.nnz <= graph.multiply(exact != 0).nnz < exact.nnz
+    for options in {"threshold": 0.95}, {"threshold": 0.8}, {"threshold": 0.9, "k": 1}:
+        found, true = (index.duplicates(engine=engine, **options) for engine in ("ivf", "auto"))
+        pairs, wanted = (set(zip(one.first, one.second, one.scores, strict=True)) for one in (found, true))
+        assert len(pairs) == len(found) and len(pairs & wanted) >= 0.9 * len(wanted)
+        assert "k" in options or pairs <= wanted
+
+
+def test_the_indexes_of_the_first_release_answer_at_their_recall(tmp_path, caplog):
+    index = vecsearch.load(Path(__file__).with_name("approximate-0.1.0.vecsearch.gz"))
+    noise = np.random.default_rng(0).standard_normal((1000, 12))
+    for kind, k in ("ivf", 5), ("hnsw", 10):
+        assert 0.9 <= recall(index.nearest(index.words, k, engine=kind), index.nearest(index.words, k)) < 1
+        assert recall(index.search(noise, k, engine=kind), index.search(noise, k)) >= 0.9
+    assert caplog.text.count("Converting") == 1
+    tuning = attachments.built(index._embeddings.store.first, "ivf", 1).tuning
+    assert (tuning.target, tuning.k) == (0.9, 5)
+    index.save(tmp_path / "again")
+    again = vecsearch.load(tmp_path / "again")
+    assert again.search(noise, engine="ivf").words == index.search(noise, engine="ivf").words
+    assert caplog.text.count("Converting") == 1

@@ -22,7 +22,7 @@ TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2},
     "blas": {"NUMBA_CPU_NAME": "generic"},
 }
-IN_FULL = "search/test_engines.py", "search/test_bounds.py", "vectors/test_model.py"
+IN_FULL = "search/test_engines.py", "search/test_bounds.py", "search/test_lists.py", "vectors/test_model.py"
 IN_BRIEF = (
     "search/test_engines.py::test_upper_bounds_lie_just_above_the_scores",
     "search/test_bounds.py::test_tails_that_point_the_same_way",

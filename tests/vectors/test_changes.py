@@ -152,10 +152,10 @@ def test_an_approximate_index_stays_right_or_is_refused(kind, tmp_path, caplog):
         assert (found.scores >= exact.scores[:, -1:]).mean() > 0.9
         assert (found.ids[101::2, 0] == np.arange(3001, 3100, 2)).all()
     index.save(tmp_path / "changed")
-    assert f"The {kind} index is not saved" in caplog.text
+    assert ("The hnsw index is dropped" in caplog.text) == (kind == "hnsw")
     index.remove(index.ids)
     index.add(vectors)
-    for one in index, VectorIndex.load(tmp_path / "changed"), VectorIndex.load(path, "dot"):
+    for one in index, VectorIndex.load(path, "dot"):
         with pytest.raises(InputError, match=kind):
             one.search(vectors[0], engine=kind)
 

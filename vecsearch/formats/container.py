@@ -1,4 +1,26 @@
-"""The file under a saved index: a directory, and aligned sections with checksums. See docs/saved-index.md."""
+"""The file under a saved index: a directory, and aligned sections with checksums.
+
+Numbers are little-endian. Every checksum is the CRC-32 of zlib.
+
+    offset   bytes
+    0        8       MAGIC
+    8        4       the format version
+    12       4       the directory's size, D
+    16       8       the file's size
+    24       D       the directory, as JSON
+    24 + D   4       the checksum of all the bytes before it
+
+The body starts at the next multiple of 64, and holds the sections in the directory's order. All padding is zero. The
+directory's `sections` maps each name to its `offset` from the start of the body, its `size` and its `crc32`. A section
+starts at a multiple of 64, except `vectors`, which starts 19 bytes past one so that its floats do.
+
+An optional section `checks/vectors` or `checks/subwords` holds uint32s: the checksum of that section up to its first
+float, then up to the end of each part. A part is as many rows as fit 4,096 bytes, and at least one, and is checked
+when it is first read. Without this, a section is checked whole.
+
+Readers ignore keys and sections that they do not know. The version rises only for a change that older readers would
+misread. saved.py and saved_items.py list the keys and sections of versions 1 and 2.
+"""
 
 import json
 import mmap

@@ -1,4 +1,32 @@
-"""The saved index: embeddings as the sections of one mapped file."""
+"""The saved index: embeddings as the sections of one mapped file.
+
+An `Index` is saved in version 1. Every release must open tests/formats/version-1.vecsearch. The directory's keys:
+
+    rows, dimensions            the shape of the matrix
+    unicode                     the version of Unicode that folded the words for `table`
+    integer_keys                present and true if the words were integers in a gensim model
+    sample                      present and true for the bundled sample
+    buckets, shortest, longest  with subwords: their number, and the n-gram lengths in characters
+    encoding                    with subwords that are not hashed in UTF-8: Python's name for their encoding
+
+The sections:
+
+    words            each word's UTF-8, followed by a newline. A word may itself hold one
+    offsets          rows + 1 int64: where each word starts, and the end
+    table            rows sorted uint64: the checksum of the folded word's UTF-8 times 2**32, plus its row.
+                     Folding is NFD, case folding, then NFC
+    norms            rows float32: the original lengths
+    vectors          a serialized FAISS `IndexFlatIP` of the unit vectors: a 45-byte header and the floats
+
+And optionally:
+
+    counts           rows int64: corpus counts
+    tokenizer        a tokenizer.json
+    subwords         buckets x dimensions float32: fastText's n-gram vectors
+    attachment/NAME  an approximate index
+    cache/TAG        data derived from the vectors, such as the scan's codes. A reader that does not know the tag
+                     ignores it, and builds its own
+"""
 
 from collections import UserDict
 from dataclasses import dataclass

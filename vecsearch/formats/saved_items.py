@@ -1,4 +1,18 @@
-"""A saved `VectorIndex`: the sections of a saved index, with ids for words."""
+"""A saved `VectorIndex`: the sections of a saved index, with ids for words.
+
+This is version 2, and every release must open tests/vectors/version-2.vecsearch. Rows are in the order in which they
+were added, and there may be none. It differs from version 1 in these keys of the directory:
+
+    metric   cosine, dot or l2
+    next_id  the next default id, from 0 to 2**63. It lies above every integer id that the index ever held
+    width    the same as `dimensions`, or null if the index has never had a matrix. `dimensions` is then 1
+
+And in these sections:
+
+    ids      rows int64, if the ids are integers. String ids are in `words`, `offsets` and `table` instead
+    vectors  unit vectors under the cosine, and otherwise the vectors as they were given. It is an `IndexFlatIP`
+             for every metric
+"""
 
 import mmap
 from typing import BinaryIO, NamedTuple

@@ -40,10 +40,11 @@ class Held:
             self._ledger = Ledger(Items(embeddings.store, *embeddings.segment_words))
         return self._ledger
 
-    def whole(self) -> Embeddings:
+    def whole(self, is_rebuilding_hnsw: bool) -> Embeddings:
         """Hold the vectors in one segment from now on."""
         with self.lock:
-            self._embeddings = self.now().whole()
+            self._embeddings = (before := self.now()).whole()
+            RowIndex(self._embeddings.store).inherit(before.store, is_rebuilding_hnsw)
             return self._embeddings
 
     def now(self) -> Embeddings:

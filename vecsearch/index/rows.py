@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _BATCH_FLOATS, _LEAST_BATCH = 2**23, 1024
 _PAIRS_BATCH = 2048
-_RESCALING_ERROR = 2.0**-21
+RESCALING_ERROR = 2.0**-21
 
 Batch: TypeAlias = Callable[[Ints], tuple[Queries, Ragged | None]]
 """The queries for the usable questions at some places, which are in order, and the rows that each leaves out."""
@@ -96,16 +96,16 @@ class RowIndex(NamedTuple):
         questions = Questions(np.ones(len(asked), np.bool_), batch)
         # Unit vectors and their lengths hold a vector only to rounding, which must not cost it its neighbours.
         if metric is COSINE and threshold is not None and threshold < 1:
-            hits = self.answer(questions, wanted._replace(threshold=threshold - _RESCALING_ERROR), allowed)
+            hits = self.answer(questions, wanted._replace(threshold=threshold - RESCALING_ERROR), allowed)
             return _rounded(hits, hits.scores < threshold, threshold, metric)
         if metric is L2 and is_unit:
             radius = (
                 threshold
                 if threshold is None
-                else threshold + _RESCALING_ERROR * float(self.store.norms.max())
+                else threshold + RESCALING_ERROR * float(self.store.norms.max())
             )
             hits = self.answer(questions, wanted._replace(threshold=radius), allowed)
-            hits = _rounded(hits, hits.scores <= _RESCALING_ERROR * self.store.norms[hits.rows.values], 0, L2)
+            hits = _rounded(hits, hits.scores <= RESCALING_ERROR * self.store.norms[hits.rows.values], 0, L2)
             return hits if threshold is None else hits.only(hits.scores <= threshold)
         return self.answer(questions, wanted, allowed)
 
@@ -182,13 +182,14 @@ class RowIndex(NamedTuple):
             queries = checked_queries(matrix, None, metric.takes_directions, not self.store.is_unit)
         return attachments.build(self.store.first, kind, metric, recall, k, queries, threads, progress)
 
-    def inherit(self, before: Store) -> None:
+    def inherit(self, before: Store, is_rebuilding_hnsw: bool = False) -> None:
         """These vectors are those of `before`, brought into one segment. Carry over what was built on them."""
         attachments.carry(before, self.store.first, self.how().threads)
-        for kind in before.first.attachments.keys() - self.store.first.attachments.keys():
-            log.warning(
-                "The %s index does not come along, as the vectors have changed. Build it again.", kind
-            )
+        if (
+            not is_rebuilding_hnsw
+            and "hnsw" in before.first.attachments.keys() - self.store.first.attachments.keys()
+        ):
+            log.warning("The hnsw index is dropped, as the vectors have changed. Build it again.")
 
     def ready_to_save(self, metric: Metric, before: Store) -> None:
         """`inherit`, and build what a saved index should carry so that its first large search starts at once."""

@@ -70,7 +70,7 @@ def rows_outside(items: Items, chosen: Any, name: str, may_be_unknown: bool = Fa
     """The rows that are not among some ids, a mask over the items, or a subset."""
     if isinstance(chosen, Subset):
         return chosen._rows_outside(items)
-    if not _is_mask(chosen):
+    if not is_mask(chosen):
         return _all_but(_rows(items, as_ids(name, chosen), may_be_unknown), len(items.store))
     if (shape := np.shape(chosen)) != (len(items),):
         raise InputError(
@@ -83,12 +83,12 @@ def rows_outside(items: Items, chosen: Any, name: str, may_be_unknown: bool = Fa
 
 def filters(items: Items, count: int, candidates: Any, exclude: Any) -> Iterator[tuple[Ints | None, Filter]]:
     """The filter of each group of the `count` queries. None stands for all of them."""
-    candidates, exclude, allowed = _reusable(candidates), _reusable(exclude), Filter()
-    if _is_one_a_query(exclude, count, "exclude"):
+    candidates, exclude, allowed = reusable(candidates), reusable(exclude), Filter()
+    if is_one_a_query(exclude, count, "exclude"):
         allowed = Filter(excluded=_row_lists(items, exclude, "exclude", may_be_unknown=True))
     elif exclude is not None:
         allowed = Filter(banned=~rows_outside(items, exclude, "exclude", may_be_unknown=True))
-    if not _is_one_a_query(candidates, count, "candidates"):
+    if not is_one_a_query(candidates, count, "candidates"):
         yield (
             None,
             allowed if candidates is None else allowed.banning(rows_outside(items, candidates, "candidates")),
@@ -125,7 +125,7 @@ def _row_lists(items: Items, lists: Any, name: str, may_be_unknown: bool) -> Rag
     return found.only(found.values >= 0)
 
 
-def _reusable(chosen: Any) -> Any:
+def reusable(chosen: Any) -> Any:
     """An array or a list, unless it is a single thing."""
     if isinstance(chosen, Mapping):
         raise InputError(
@@ -141,7 +141,7 @@ def _is_several(value: Any) -> bool:
     return isinstance(value, Subset | Iterable) and not is_single
 
 
-def _is_mask(chosen: Any) -> bool:
+def is_mask(chosen: Any) -> bool:
     if hasattr(chosen, "__array__"):
         return bool(np.asarray(chosen).dtype == np.bool_)
     return (
@@ -152,10 +152,10 @@ def _is_mask(chosen: Any) -> bool:
 
 
 def _has_sets(lists: Iterable[Any]) -> bool:
-    return any(isinstance(one, Subset) or _is_mask(one) for one in lists)
+    return any(isinstance(one, Subset) or is_mask(one) for one in lists)
 
 
-def _is_one_a_query(chosen: Any, count: int, name: str) -> bool:
+def is_one_a_query(chosen: Any, count: int, name: str) -> bool:
     if not (isinstance(chosen, list | np.ndarray) and len(chosen) and _is_several(chosen[0])):
         return False
     for query, one in enumerate(chosen):

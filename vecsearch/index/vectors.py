@@ -233,7 +233,12 @@ class VectorIndex:
 
         It is tuned on `queries`, if given. Vectors that are added later are found at once, and removed ones never.
         """
-        items = self._ledger.replace(Items.whole)
+
+        def whole(before: Items) -> Items:
+            RowIndex((items := before.whole()).store, self._threads).inherit(before.store, kind == "hnsw")
+            return items
+
+        items = self._ledger.replace(whole)
         rows = RowIndex(items.store, self._threads)
         tuning = rows.build_approximate(kind, self._metric, recall, k, queries, threads, progress)
         items.routines.clear()

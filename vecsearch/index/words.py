@@ -165,7 +165,7 @@ class Index(GensimCalls):
         progress: Progress | None = None,
     ) -> Tuning:
         """Build an "ivf" or "hnsw" index that reaches `recall` at `k`, for searches that name it as `engine`."""
-        return RowIndex(self._held.whole().store, self._threads).build_approximate(
+        return RowIndex(self._held.whole(kind == "hnsw").store, self._threads).build_approximate(
             kind, COSINE, recall, k, queries, threads, progress
         )
 

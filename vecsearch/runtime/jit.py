@@ -1,4 +1,20 @@
-"""The decorators for Numba kernels, and their disk cache. Importing this imports Numba, so do it only where needed."""
+"""The decorators for Numba kernels, and their disk cache. Importing this imports Numba, so do it only where needed.
+
+- Decorate with `kernel`, and helpers with `inlined`. A cached kernel is named by the package's whole
+  source, the libraries' versions and the processor, so any edit compiles anew. The cache builds on Numba's private
+  classes, hence its upper bound.
+- State that outlives a call is guarded by `runtime.locks.new_lock`, for which a fork waits. A plain lock may only
+  live within one call.
+- Numba cannot type `:=` inside a kernel.
+- Read-only and writable arrays compile separately, so hand a kernel the same kind every time.
+- `direct_kernel` skips Numba's check of the arguments, for calls where a microsecond counts. Wrong types are
+  then read as garbage, so give it only arrays that the package made.
+- An instruction that the processor lacks aborts the process. Name it in its kernel's `needs`, and add the kernel to
+  `tests/search/test_instruction_paths.py` or `tools/arm.py`.
+- Arm orders memory weakly, and QEMU on x86 does not show that. Hand data to another thread only through
+  `runtime.atomics`.
+- Small jobs and `--help` must not load Numba, so import kernel modules only where they are used.
+"""
 
 import logging
 import os

@@ -10,6 +10,7 @@ from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.openmp import on_this_thread
 from vecsearch.search.rounding import close_by, nearly_one
+from vecsearch.store import spools
 from vecsearch.store.segment import Segment, by_blocks, normalize
 
 _LARGEST_SCORE = 1e37
@@ -210,17 +211,17 @@ class SquaredL2(Metric):
         tag, width = f"{self.codes_tag}frame", segment.dimensions
         if tag not in segment.cache:
             sample = segment.rows(np.arange(0, len(segment), -(-len(segment) // _ROWS_FOR_A_CENTRE)))
-            centre, lengths = (
-                sample.mean(axis=0, dtype=np.float64).astype(np.float32),
-                np.empty(len(segment), np.float32),
-            )
+            made = spools.empty(width + 2 * len(segment), np.float32)
+            centre, lengths, biases = np.split(made, (width, width + len(segment)))
+            centre[:] = sample.mean(axis=0, dtype=np.float64)
             by_blocks(
                 lambda some: np.copyto(lengths[some], normalize(segment.rows(some) - centre, None)),
                 len(segment),
                 width,
                 threads,
             )
-            segment.cache.setdefault(tag, np.concatenate((centre, lengths, -(lengths**2))).view(np.uint8))
+            np.negative(np.square(lengths, out=biases), out=biases)
+            segment.cache.setdefault(tag, made.view(np.uint8))
         kept = segment.cache[tag].view(np.float32)
         lengths, biases = kept[width:].reshape(2, len(segment))
         return Frame(lengths, None, kept[:width], biases)

@@ -99,7 +99,7 @@ class Items:
         return _of_parts(parts[:kept] + ([_merged(rest or parts[-1:])] if rest or not kept else []))
 
     def whole(self) -> "Items":
-        """The same items in one segment, with no removed row. An approximate index does not come along."""
+        """The same items in one segment, with no removed row. Attachments do not come along."""
         if len(self.keys) == 1 and self.store.removed is None:
             return self
         return Items(self.store.take(self.live), keys_of(self.live_ids))

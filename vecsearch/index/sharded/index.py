@@ -17,11 +17,11 @@ from vecsearch.errors import InputError, one_of
 from vecsearch.index.found import Found
 from vecsearch.index.inputs import as_ids, as_matrix, as_path
 from vecsearch.index.keywords import RunOptions, Wanted
-from vecsearch.index.rows import _RESCALING_ERROR
+from vecsearch.index.rows import RESCALING_ERROR
 from vecsearch.index.sharded import shard
 from vecsearch.index.sharded.cluster import Cluster, Task, array_of, arrays, at_home, task
 from vecsearch.index.sharded.shard import Matches, Shard, Summary
-from vecsearch.index.subsets import Subset, _is_mask, _is_one_a_query, _reusable
+from vecsearch.index.subsets import Subset, is_mask, is_one_a_query, reusable
 from vecsearch.runtime.parallel import spans, thread_count
 from vecsearch.search.engines import ENGINES
 from vecsearch.search.metrics import COSINE, METRICS
@@ -243,7 +243,7 @@ class ShardedIndex:
         wanted, least = wanted._replace(progress=None), None
         if self._metric is COSINE and not is_stored and wanted.threshold is not None and wanted.threshold < 1:
             # As in `RowIndex.search`, a cosine may fall short of the threshold by its rounding.
-            wanted, least = wanted._replace(threshold=wanted.threshold - _RESCALING_ERROR), wanted.threshold
+            wanted, least = wanted._replace(threshold=wanted.threshold - RESCALING_ERROR), wanted.threshold
         search = partial(Shard.search, is_counted=self._is_counted, wanted=wanted, abreast=abreast)
         so_far: dict[str | None, Task] = {}
         for home, span, one in zip(homes, self._spans, self._shards, strict=True):
@@ -260,8 +260,8 @@ class _Exclusions:
     """A caller's `exclude` as arrays, which are quick to send: ids or a mask, for all queries or for each."""
 
     def __init__(self, exclude: Any, queries: int, rows: int) -> None:
-        exclude, self._rows = _reusable(exclude), rows
-        self._is_each = _is_one_a_query(exclude, queries, "exclude")
+        exclude, self._rows = reusable(exclude), rows
+        self._is_each = is_one_a_query(exclude, queries, "exclude")
         listed = list(exclude) if self._is_each else [] if exclude is None else [exclude]
         distinct = {key: self._array(one) for key, one in {id(one): one for one in listed}.items()}
         self._arrays = [distinct[id(one)] for one in listed]
@@ -270,7 +270,7 @@ class _Exclusions:
         """The rows that a query can lose."""
 
     def _array(self, chosen: Any) -> Any:
-        if not _is_mask(chosen):
+        if not is_mask(chosen):
             return chosen.ids if isinstance(chosen, Subset) else as_ids("exclude", chosen)
         if (shape := np.shape(chosen)) != (self._rows,):
             raise InputError(

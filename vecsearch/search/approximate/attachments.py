@@ -5,7 +5,6 @@ An attachment is a 4-byte length, that many bytes of JSON, and the index's image
 
 import json
 import logging
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -152,7 +151,7 @@ def build(
             settings[group] = setting
     if len(settings) < 2:
         log.warning(
-            "Too few queries to assure a recall of %s, so the %s engine will search exactly.", recall, kind
+            "A recall of %s cannot be assured here, so the %s engine will search exactly.", recall, kind
         )
     recalls, shares = {}, {}
     for name, sample in checks.items():

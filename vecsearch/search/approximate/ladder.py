@@ -33,9 +33,11 @@ class Look(NamedTuple):
 def setting_for(looks: list[Look], target: float, first: int, most: int) -> Setting | None:
     """The steps at which each sample is assured of `target`. It is mostly the first whose cost counts."""
 
+    def usual(steps: _Steps, look: Look) -> float:
+        return float(np.minimum(_breadths(steps, look.signs, first), most).mean())
+
     def cost(steps: _Steps) -> float:
-        means = [np.minimum(_breadths(steps, look.signs, first), most).mean() for look in looks]
-        return float(means[0] + _WEIGHT_OF_OTHERS * sum(means[1:]))
+        return usual(steps, looks[0]) + _WEIGHT_OF_OTHERS * sum(usual(steps, look) for look in looks[1:])
 
     steps: _Steps = []
     for look in reversed(looks):  # The first adds only what it still lacks.
@@ -44,7 +46,9 @@ def setting_for(looks: list[Look], target: float, first: int, most: int) -> Sett
     if not np.isfinite(scores).any():
         return None
     by_score, by_lead = (tuple(sorted(step[1:] for step in steps if step[0] == sign)) for sign in (0, 1))
-    return Setting(first, float(scores[np.isfinite(scores)].min()), by_score, by_lead)
+    return Setting(
+        first, float(scores[np.isfinite(scores)].min()), by_score, by_lead, round(usual(steps, looks[0]))
+    )
 
 
 def ladders(setting: Setting, first: int, most: int) -> tuple[Floats, Floats]:

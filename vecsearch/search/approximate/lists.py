@@ -4,25 +4,21 @@ The image is the number of lists and a checksum that names them, their means, an
 codes follow from those, so they are in the segment's cache.
 """
 
-from functools import cache, lru_cache, partial
-from importlib import import_module
-from math import ceil, inf
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from math import ceil
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
 
 from vecsearch.runtime.arrays import Bytes, Floats, Ints, aligned_empty
-from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.locks import new_lock
-from vecsearch.runtime.parallel import Progress, processors, run_tasks, spans
+from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate import clusters
-from vecsearch.search.approximate.ladder import Look, ladders, setting_for
-from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
+from vecsearch.search.approximate.ladder import ladders, setting_for
+from vecsearch.search.approximate.proposer import Proposer, Route
 from vecsearch.search.approximate.tuning import Sample, Setting, shuffled_rows
-from vecsearch.search.job import Job, given_floor
 from vecsearch.search.metrics import Metric
-from vecsearch.search.ranking import rank
 from vecsearch.search.request import How, Request
 from vecsearch.search.screen.arguments import LARGEST_K, SmallInts
 from vecsearch.search.screen.axes import plain_axes
@@ -35,7 +31,8 @@ if TYPE_CHECKING:
     from vecsearch.search.approximate.visits import Layout
 
 _TAG = "lists/"
-_FIRST_LISTS, _FIRST_ROWS_A_NEIGHBOUR = 4, 6
+_MOST_FIRST_LISTS, _FIRST_ROWS_A_NEIGHBOUR = 4, 4
+"""A first look takes half the lists that would suffice for all queries, within these bounds."""
 _LISTS_FOR_EXACT = 3
 """A query that needs more than one in so many lists is answered sooner by the exact engine."""
 _LEAST_ALLOWED_SHARE = 1 / 16
@@ -43,20 +40,10 @@ _ROWS_A_NEIGHBOUR = 16
 """And half as many more as there are neighbours, since the work on each grows with their number."""
 _FEWEST_ROWS_A_LIST = 8
 """A segment with fewer is searched exactly, as its tiles would be mostly padding."""
-_DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
-_ASKERS_A_LIST = 1.5
-"""With fewer, queries go one by one and start with the first four bits."""
-_BYTES_A_THREAD, _FEWEST_ABREAST = 2**19, 512
-"""With fewer queries, threads share the lists: as many threads as get so many bytes each."""
 _MOST_LADDERS = 64
 
 _building = new_lock()
 _ladders = lru_cache(_MOST_LADDERS)(ladders)
-
-
-@cache
-def _visits() -> Any:
-    return import_module("vecsearch.search.approximate.visits")
 
 
 def _image(means: Floats, homes: SmallInts) -> Bytes:
@@ -128,6 +115,7 @@ class Lists(Proposer):
 
     def layout(self, segment: Segment, threads: int) -> "Layout":
         if self._layout is None:
+            from vecsearch.search.approximate.visits import Layout
             from vecsearch.search.screen.passes import Coded, frozen, rows_of
 
             buffer, axes = self.encoded(segment, threads), plain_axes(segment.dimensions)
@@ -149,77 +137,37 @@ class Lists(Proposer):
             )
             words = aligned_empty(4 * code_words(self.count, segment.dimensions)).view(np.uint32)
             fill_codes(words, centres.__getitem__, self.count, axes, threads)
-            self._layout = _visits().Layout(coded, starts, frozen(words.view(np.float32)), sides)
+            self._layout = Layout(coded, starts, frozen(words.view(np.float32)), sides)
         return self._layout
 
-    @single_threaded_blas
     def tuned(self, segment: Segment, samples: list[Sample], target: float, threads: int) -> Setting | None:
         if not active_kernel().multiplies:
             return None
-        first = self._first_breadth(segment, samples[0].request.k or 0)
-        looks = [self._look(segment, sample, first, threads) for sample in samples]
+        from vecsearch.search.approximate.visits import first_look
+
+        layout, fewest = self.layout(segment, threads), self._fewest_lists(segment, samples[0].request.k or 0)
+        needs = first_look(segment, layout, self.homes, samples[0], fewest, threads).needs
+        first = (
+            max(min(int(np.quantile(needs, target)) // 2, _MOST_FIRST_LISTS), fewest)
+            if len(needs)
+            else fewest
+        )
+        looks = [first_look(segment, layout, self.homes, sample, first, threads) for sample in samples]
         return setting_for(looks, target, first, self.count // _LISTS_FOR_EXACT)
 
-    def _first_breadth(self, segment: Segment, k: int) -> int:
-        return max(_FIRST_LISTS, ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / len(segment)))
-
-    def _look(self, segment: Segment, sample: Sample, first: int, threads: int) -> Look:
-        layout, only_first = self.layout(segment, threads), ladders(Setting(first), first, first)[:1]
-
-        def look(span: tuple[int, int]) -> tuple[Floats, Ints]:
-            job = Job(segment, sample.request.take(slice(*span)).for_segment(segment))
-            visitor = _visits().Visitor(job, layout, False, only_first)
-            is_whole = visitor.survivors(job, 1) is not None
-            true, distances = sample.exact.rows.take(slice(*span)), visitor.rating.distances
-            homes = self.homes[true.values]
-            nearest = distances[true.owners[:, None], np.where(homes < 0, homes[:, :1], homes)].min(axis=1)
-            counts = np.array([np.bincount(own, minlength=256) for own in distances])
-            scores, lengths = visitor.scan.tally.best[:, visitor.scan.tally.k - 1], job.probes.lengths
-            with np.errstate(all="ignore"):
-                signs = np.stack((scores, scores - visitor.rating.around)) / (
-                    1 if lengths is None else lengths
-                )
-            signs[:, ~(np.isfinite(signs).all(axis=0) & is_whole)] = -inf
-            return signs.T, 1 + (counts.cumsum(axis=1) - counts)[true.owners, nearest]
-
-        parts = spans(len(sample), min(self._chunk(sample.request.k or 0), -(-len(sample) // threads)))
-        return Look(sample, *map(np.concatenate, zip(*run_tasks(look, parts, threads), strict=True)))
-
-    def _chunk(self, k: int) -> int:
-        return max(min(_DISTANCES_A_CHUNK // self.count, _RESULTS_A_CHUNK // k, _MOST_A_CHUNK), 1)
+    def _fewest_lists(self, segment: Segment, k: int) -> int:
+        return ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / len(segment))
 
     def route(
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
     ) -> Route | None:
-        count, k, allowed = len(request.queries), max(request.k or 0, tuned_k), request.filter.allowed_rows()
+        k, allowed = max(request.k or 0, tuned_k), request.filter.allowed_rows()
         is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), k * (_ROWS_A_NEIGHBOUR + k // 2))
         if is_few or k > LARGEST_K or not active_kernel().multiplies:
             return None
-        layout, visits = self.layout(segment, how.threads), _visits()
-        steps = _ladders(setting, first := self._first_breadth(segment, k), self.count // _LISTS_FOR_EXACT)
-        usual = max(setting.by_score[len(setting.by_score) * 2 // 3][1] if setting.by_score else 0, first)
-        worth = 1 + count * usual * layout.coded.rows.codes.nbytes // (2 * self.count * _BYTES_A_THREAD)
-        threads = min(how.threads, processors(), worth)
-
-        def one(own: Request) -> Proposed:
-            job = Job(segment, own if own.k == k else own._replace(k=k), threads)
-            make = partial(visits.Visitor, job, layout, True, steps)
-            return _ranked(job, own, visits.by_kept_pass(job, layout.coded, make, id(steps)))
-
-        def many(own: Request) -> Proposed:
-            job = Job(segment, own._replace(k=k), threads if count < _FEWEST_ABREAST else 1)
-            visitor = visits.Visitor(job, layout, len(job) * usual < _ASKERS_A_LIST * self.count, steps)
-            return _ranked(job, own, visitor.survivors(job, job.threads))
-
-        if count == 1 and how.progress is None:
-            return one
-        abreast = how._replace(threads=1) if count < _FEWEST_ABREAST else how
-        return partial(single_threaded_blas(in_chunks), many, most=self._chunk(k), how=abreast)
-
-
-def _ranked(job: Job, request: Request, pairs: tuple[Ints, Ints] | None) -> Proposed:
-    if pairs is None:
-        return Proposed.nothing(len(job.floor))
-    hits, floor = rank([(*pairs, job.score(*pairs))], count := len(job.floor), request.k), job.floor
-    doubtful = NONE_DOUBTFUL if count == 1 and floor.item() < inf else (floor == inf).nonzero()[0]
-    return Proposed(hits if request.floor is None else hits.reaching(request.floor), doubtful)
+        first = max(setting.breadth, self._fewest_lists(segment, k))
+        steps, layout = (
+            _ladders(setting, first, self.count // _LISTS_FOR_EXACT),
+            self.layout(segment, how.threads),
+        )
+        return layout.route(segment, len(request.queries), k, steps, max(setting.usual, first), how)

@@ -207,7 +207,7 @@ def with_room(own: Probes, pairs: int) -> Probes:
 
 @partial(direct_kernel, allocates=False)
 def widen(probes: Probes, numbers: Floats, ladder: Floats, is_first: bool) -> int:
-    """Plan the visits that take each query as far as its floor calls for. Returns the room that it needs, if it lacks it.
+    """Plan the visits that take each query as far as its floor calls for. Returns 0, or the room that it lacks.
 
     A line of `ladder` has a score, a lead, and the breadth for the queries whose floor is no higher by either, at unit
     length. A breadth of infinity gives the query up, whose floor then becomes that.

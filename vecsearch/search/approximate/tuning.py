@@ -1,7 +1,7 @@
 """The queries that an approximate index is tuned on, and what comes of that.
 
-An index misses most when a query has no close neighbours, and that shows in the scores that it finds. So both kinds take
-a first look, and go on as the k-th score then calls for.
+An index misses most when a query has no close neighbours, and that shows in the scores that it finds. So both kinds
+take a first look, and go on as the k-th score then calls for.
 """
 
 from dataclasses import asdict, dataclass
@@ -44,6 +44,8 @@ class Setting:
     """Scores and breadths. A query whose k-th score is no higher than one goes on to scan so many lists."""
     by_lead: tuple[tuple[float, int], ...] = ()
     """The same for the lead of that score over the centres around."""
+    usual: int = 0
+    """The mean breadth, from which a search plans its threads."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Tuning:
                     tuple((float(at), int(to)) for at, to in one.get(key, ()))
                     for key in ("by_score", "by_lead")
                 ),
+                usual=int(one.get("usual", 0)),
             )
             for group, one in saved["settings"].items()
         }

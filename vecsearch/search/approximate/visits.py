@@ -1,17 +1,27 @@
 """A search of the inverted lists: the exact engine's scan, taken to the lists that each query calls for."""
 
+from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.crew import lead
+from vecsearch.runtime.parallel import processors, run_tasks, spans
+from vecsearch.search.approximate.ladder import Look, ladders
 from vecsearch.search.approximate.probing import distinct, probes, rate, rating, widen, with_room
+from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Route, in_chunks
+from vecsearch.search.approximate.tuning import Sample, Setting
 from vecsearch.search.job import Job
-from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, PAIRS_A_RUN
+from vecsearch.search.ranking import rank
+from vecsearch.search.request import How, Request
+from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, PAIRS_A_RUN, SmallInts
 from vecsearch.search.screen.direct import scan_direct
 from vecsearch.search.screen.direct_passes import DirectScreen, Kept, Pairs, by_kept_pass
 from vecsearch.search.screen.passes import Coded, new_survivors
+from vecsearch.store.segment import Segment
 
 _DEVIATIONS = 3
 """An estimate's usual error is about its margin over the root of the dimensions. Rows within so many of those of the
@@ -19,6 +29,11 @@ floor get their final score."""
 _LISTS_FOR_ONE_AROUND = 48
 _CREDIT_A_NEIGHBOUR, _CREDIT_A_QUERY, _MORE_ROOM = 48, 2048, 4
 """With more survivors than this, rows tie in crowds, which the exact engine copes with."""
+_DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
+_ASKERS_A_LIST = 1.5
+"""With fewer, queries go one by one and start with the first four bits."""
+_FEWEST_ABREAST, _BYTES_A_THREAD = 512, 2**19
+"""With fewer queries, threads share the lists: as many threads as get so many bytes each."""
 
 
 class Layout(NamedTuple):
@@ -31,24 +46,50 @@ class Layout(NamedTuple):
     frame: Floats
     """Their lengths and their biases."""
 
+    def chunk(self, k: int) -> int:
+        return max(min(_DISTANCES_A_CHUNK // len(self.starts), _RESULTS_A_CHUNK // k, _MOST_A_CHUNK), 1)
+
+    def route(
+        self, segment: Segment, count: int, k: int, steps: tuple[Floats, ...], usual: int, how: How
+    ) -> Route:
+        """For so many queries at a time, each of which is expected to visit `usual` lists."""
+        share, are_abreast = usual / len(self.starts), count >= _FEWEST_ABREAST
+        worth = 1 + int(count * share * self.coded.rows.codes.nbytes / 2 / _BYTES_A_THREAD)
+        crew = 1 if are_abreast else min(how.threads, processors(), worth)
+
+        def one(request: Request) -> Proposed:
+            job = Job(segment, request if request.k == k else request._replace(k=k), crew)
+            return _ranked(
+                job,
+                request,
+                by_kept_pass(job, self.coded, partial(Visitor, job, self, True, steps), id(steps)),
+            )
+
+        def many(request: Request) -> Proposed:
+            job = Job(segment, request._replace(k=k), crew)
+            return _ranked(
+                job,
+                request,
+                Visitor(job, self, len(job) * share < _ASKERS_A_LIST, steps).survivors(job, crew),
+            )
+
+        if count == 1 and how.progress is None:
+            return one
+        how = how if are_abreast else how._replace(threads=1)
+        return partial(single_threaded_blas(in_chunks), many, most=self.chunk(k), how=how)
+
 
 class Visitor(Kept):
     """It takes a round for each of its `ladders`. The floors of the queries that those give up become infinite."""
 
-    def __init__(self, job: Job, layout: Layout, coarse: bool, ladders: tuple[Floats, ...]) -> None:
-        scan, axes, self.ladders = (
-            DirectScreen(job, coarse, layout.coded).arguments(job),
-            layout.coded.axes,
-            ladders,
-        )
+    def __init__(self, job: Job, layout: Layout, coarse: bool, steps: tuple[Floats, ...]) -> None:
+        scan, axes = DirectScreen(job, coarse, layout.coded).arguments(job), layout.coded.axes
         most = _MORE_ROOM * scan.most
         found = new_survivors(job, True, most + 2 * PAIRS_A_RUN, job.threads)._replace(earning=0)
         found.counts[CREDIT] = len(job) * (_CREDIT_A_NEIGHBOUR * (job.k or 0) + _CREDIT_A_QUERY)
         super().__init__(job, scan._replace(found=found, caution=0.0, most=most))
-        far, narrowing = (
-            len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2,
-            min(_DEVIATIONS / axes.width**0.5, 1.0),
-        )
+        far, self.ladders = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, steps
+        narrowing = min(_DEVIATIONS / axes.width**0.5, 1.0)
         self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, far, narrowing)
         self.probes = probes(self.rating, scan.tally.floor, layout.starts, coarse, found.counts)
         self._make_room(0)
@@ -71,3 +112,37 @@ class Visitor(Kept):
                     return None
         job.floor[:], held = tally.floor, distinct(found, rows.places)
         return found.queries[:held].copy(), found.positions[:held].copy()
+
+
+def _ranked(job: Job, request: Request, pairs: Pairs | None) -> Proposed:
+    count, floor = len(job.floor), job.floor
+    if pairs is None:
+        return Proposed.nothing(count)
+    hits = rank([(*pairs, job.score(*pairs))], count, request.k)
+    doubtful = NONE_DOUBTFUL if count == 1 and floor.item() < inf else (floor == inf).nonzero()[0]
+    return Proposed(hits if request.floor is None else hits.reaching(request.floor), doubtful)
+
+
+@single_threaded_blas
+def first_look(
+    segment: Segment, layout: Layout, homes: SmallInts, sample: Sample, lists: int, threads: int
+) -> Look:
+    """What so many lists show of each query, and how many it would need."""
+    request, steps = sample.request.for_segment(segment), ladders(Setting(lists), lists, lists)[:1]
+
+    def look(span: tuple[int, int]) -> tuple[Floats, Ints]:
+        visitor = Visitor(job := Job(segment, request.take(slice(*span))), layout, False, steps)
+        is_whole = visitor.survivors(job, 1) is not None
+        tally, lengths, distances = visitor.scan.tally, job.probes.lengths, visitor.rating.distances
+        with np.errstate(all="ignore"):
+            scores = tally.best[:, tally.k - 1]
+            signs = np.stack((scores, scores - visitor.rating.around)) / (1 if lengths is None else lengths)
+        signs[:, ~(np.isfinite(signs).all(axis=0) & is_whole)] = -inf
+        true = sample.exact.rows.take(slice(*span))
+        own = np.where(homes[true.values] < 0, homes[true.values, :1], homes[true.values])
+        counts = np.array([np.bincount(line, minlength=256) for line in distances])
+        nearer = counts.cumsum(axis=1) - counts
+        return signs.T, 1 + nearer[true.owners, distances[true.owners[:, None], own].min(axis=1)]
+
+    parts = spans(len(sample), min(layout.chunk(request.k or 0), -(-len(sample) // threads)))
+    return Look(sample, *map(np.concatenate, zip(*run_tasks(look, parts, threads), strict=True)))

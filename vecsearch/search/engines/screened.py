@@ -20,6 +20,8 @@ from vecsearch.search.screen.kernels import active_kernel, all_kernels
 from vecsearch.search.screen.kernels.kernel import Kernel
 
 _NS_TO_LOAD_NUMBA = 250e6
+_FLOATS_WORTH_NUMBA = 2**28
+"""So many, still unread in a file, take longer to fetch and check than Numba takes to load."""
 NS_TO_START_ONE, _NS_TO_START = 15e3, 60e3
 _NS_TO_ENCODE_A_FLOAT, _NS_TO_FIND_AN_AXIS = 1, 500
 _SAVED_BY_AXES, _LATER_FOR_AN_EARLIER = 1 / 3, 4
@@ -71,6 +73,8 @@ def _plan(task: Task, kernel: Kernel) -> Plan:
     setup = 0 if "vecsearch.search.screen.passes" in sys.modules else _NS_TO_LOAD_NUMBA * task.threads
     if kernel.multiplies and not has_codes(segment, metric):
         setup += floats * _NS_TO_ENCODE_A_FLOAT
+    elif task.rows * task.width > _FLOATS_WORTH_NUMBA and not segment.guard.checked_all:
+        setup = 0
     start = NS_TO_START_ONE if task.count == 1 else _NS_TO_START
     # A thread that waits for a processor would hold up the others.
     plan = Plan(prepare, cost, chunk, setup, start, most_threads=processors())

@@ -1,10 +1,26 @@
-"""Rows and queries in float16, laid out so that their product bounds the score. docs/gpu.md has the proof.
+"""Rows and queries in float16, laid out so that their product bounds the score.
 
     row     x   |x|     bias        1 if banned
     query   q   e |q|   c (1 - e)   BANNED
 
 A bias is never positive, so this is the score plus `e` times the most that its terms' sizes can add up to.
-Both sides are scaled to lengths far from float16's limits, whatever the data's own.
+Both sides are scaled to lengths far from float16's limits, whatever the data's own: rows to at most 1,024 and
+queries to 4, so nothing overflows. A further term covers flushing every number below 2^-14 to zero.
+
+The proof. Up to a query's constant, a score is `q.x + b`, with `b = -|x|^2` under L2 and 0 otherwise. By
+Cauchy-Schwarz, no partial sum exceeds `T = |q||x| + |b|`. So rounding all the terms, or one partial sum, to float16
+costs at most `uT`, with `u = 2^-11`. The inputs take two roundings, and the sum takes `r`. A float32 sum of `w` terms
+errs by at most `gT`, with `g = (1.01w + 8) 2^-24`. We allow two on the processor, and four for the card, which may
+truncate. So the error is below `eT`:
+
+    e = 1.2 ((2 + r) u + 6g)      1.2 covers second-order terms while e <= 1/16
+
+Sums that are made again in float32 round only the row, so there `2 + r` becomes 1. PyTorch's settings give `r`:
+
+    w / 16   with `allow_fp16_reduced_precision_reduction`, the default. This assumes that cuBLAS splits sums no
+             finer than one tensor-core instruction
+    1        without that setting
+    0        with `allow_fp16_accumulation`, on MPS, or if e is above 1/16: the rounded inputs are multiplied as float32
 """
 
 import numpy as np

@@ -1,4 +1,11 @@
-"""The pass on the card: a tile's products, the peaks of its groups, and a second look where a peak is high enough."""
+"""The pass on the card: a tile's products, the peaks of its groups, and a second look where a peak is high enough.
+
+1. Multiply in float16, which gives an upper bound for each score.
+2. Take the maximum of each group of up to 256 rows.
+3. Sum the 2k highest again in float32, for lower bounds. The k-th is a floor.
+4. Search only the groups that reach it, and bound their survivors again in float32.
+5. Give the rest to the last step, which all engines share.
+"""
 
 import logging
 from typing import NamedTuple
