@@ -1,171 +1,187 @@
 """Approximate nearest neighbours.
 
-VECSEARCH_BENCH_ROWS=N uses only the first N words, for a quick look.
+VECSEARCH_BENCH_ROWS=N uses only the first N rows of each file, for a quick look.
 """
 
 import os
-import statistics
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
 
-import faiss
 import numpy as np
+from exact import unit_rows
 from parts import Race, main, part
 from stand_ins import real
 
-import vecsearch
-from vecsearch.benchmark import answers, peers
-from vecsearch.benchmark.arena import Arena, random_rows
-from vecsearch.benchmark.timing import Timing, measure_peer, once, settle
-from vecsearch.benchmark.units import duration, megabytes, number, percent
+from vecsearch import VectorIndex
+from vecsearch.benchmark import answers
+from vecsearch.benchmark.approximate_peers import FaissFastScan, Scann, SymphonyQg, least_reaching
+from vecsearch.benchmark.contests import OURS, Entry
+from vecsearch.benchmark.peers import analogy_vectors, without_own
+from vecsearch.benchmark.searchers import Exact, Ivf
+from vecsearch.benchmark.timing import measure, once
+from vecsearch.benchmark.trials import Trials
+from vecsearch.benchmark.units import duration, number, percent
+from vecsearch.benchmark.workload import Workload
 from vecsearch.evaluation.readers.analogy_sets import read_analogies
 from vecsearch.index.lookup import find_rows
-from vecsearch.runtime.arrays import Ints
-from vecsearch.runtime.openmp import openmp_team
 from vecsearch.runtime.parallel import thread_count
-from vecsearch.search.approximate.proposals import built
 
-UNSEEN = 2000
-
-
-def faiss_own(index: vecsearch.Index, kind: str) -> Callable[[np.ndarray], Any]:
-    """FAISS's search alone, on the same index with the same settings. For ivf, `IndexRefine` rescores."""
-    opened = built(index._embeddings.store.first, kind)
-    count, parameters, _ = opened.proposer.probing(opened.tuning.settings["words"].breadth, 11)
-    if kind == "hnsw":
-        return partial(opened.proposer.index.search, k=11, params=parameters)
-    refining = faiss.IndexRefine(
-        index._embeddings.store.first.faiss_index, index._embeddings.store.first.faiss_index
-    )
-    refining.base_index = opened.proposer.index  # The constructor refuses lists that hold each row twice.
-    both = faiss.IndexRefineSearchParameters(k_factor=count / 11, base_index_params=parameters)
-    return partial(refining.search, k=11, params=both)
+FILES = {"lg.bin": "Word vectors", "minilm.npy": "Sentence embeddings"}
+RECALLS, K, BUDGET, SINGLES = (0.95, 0.99), 10, 1.0, 2000
+PEERS = SymphonyQg, Scann, FaissFastScan
+AGAINST_SYMPHONY = {"lg.bin": {0.95: 4, 0.99: 10}, "minilm.npy": {0.95: 1.5, 0.99: 2}}
+AGAINST_LISTS, AGAINST_SCANN_SINGLE, AGAINST_BUILD, AGAINST_DESCENT = 4, 1.5, 3, 3
+MOST_MEMORY = 0.6
+"""As a share of the matrix."""
+GRAPH_RECALL, GRAPH_SAMPLE = 0.95, 4096
 
 
-def unseen_recalls(index: vecsearch.Index, kind: str) -> dict[str, str]:
-    unit, google = index._embeddings.store.unit, read_analogies("google")
-    questions = find_rows(index._embeddings.names, google.words)[google.inputs]
-    questions = np.random.default_rng(7).permutation(questions[(questions >= 0).all(axis=1)])[:UNSEEN]
-    rows = random_rows(index, 4 * UNSEEN, seed=7).reshape(-1, 4)
-
-    def words(rows: Ints) -> str:
-        ask = partial(index.nearest, index._embeddings.names.take(rows), 10)
-        return percent(answers.recall(unit, unit[rows], ask(engine=kind).ids, ask().ids))
-
-    def analogies(triples: Ints) -> str:
-        ask = partial(index.analogy, [index._embeddings.names.take(triple) for triple in triples], 10)
-        return percent(
-            answers.recall(unit, peers.analogy_vectors(unit, triples), ask(engine=kind).ids, ask().ids)
-        )
-
-    return {
-        "Recall: words": words(rows[:, 0]),
-        "Google analogies": analogies(questions),
-        "Random analogies": analogies(rows[:, 1:]),
-    }
+def rows_of(name: str) -> np.ndarray:
+    return unit_rows(name)[: int(os.environ.get("VECSEARCH_BENCH_ROWS", 0)) or None]
 
 
-def by_recall(kind: str) -> Iterator[dict[str, str]]:
-    index = real(limit=int(os.environ.get("VECSEARCH_BENCH_ROWS", 0)) or None)
-    arena = Arena(index, 1.0)
-    for recall in 0.95, 0.9, 0.99:
-        started = time.perf_counter()
-        tuning = index.build_approximate(kind, recall)
-        seconds = time.perf_counter() - started
-        contests = [arena.exact(batch) for batch in (1, 4096)]
-        for contest in contests:
-            arena.add_engine(contest, kind, kind)
-        single, batch = (Race(one.job, one.entries[kind].timing, {"exact": one.ours}) for one in contests)
-        ours, theirs = against_faiss(index, kind)
-        batch_by_faiss = measure_peer(partial(faiss_own(index, kind), arena.unit[arena.rows(4096)]), budget=1)
-        added = ours.seconds / theirs.seconds - 1
-        is_target = recall == 0.95
-        size = f"{len(index):,} words, {megabytes(len(index._embeddings.store.first.attachments[kind]))}"
-        yield {
-            "Recall asked for": str(recall),
-            **unseen_recalls(index, kind),
-            "Words passed to exact": f"{tuning.exact_shares['words']:.1%}",
-            "1 query": duration(single.ours.seconds),
-            "Mean": duration(statistics.fmean(single.ours.runs)),
-            "Against exact": f"**{number(single.ratio)}×**"
-            + f" (target 5×{missed(single.ratio < 5)})" * is_target,
-            "Added to FAISS's own": f"{duration(ours.seconds - theirs.seconds)}, {added:.0%}"
-            + f" (target 15%{missed(added >= 0.15)})" * is_target,
-            "4,096 queries, against exact": f"{number(batch.ratio)}×",
-            "and against FAISS's own": f"{number(batch_by_faiss.seconds / batch.ours.seconds)}×",
-            "Build": f"{duration(seconds)}, " + (size if is_target else "tuning only"),
-        }
+@cache
+def workloads(name: str) -> tuple[Workload, Workload]:
+    """To score, and to tune the peers on."""
+    return Workload.of(rows_of(name), "cosine", K).split()
 
 
 def missed(is_missed: bool) -> str:
-    return ", missed" * is_missed
+    return ", missed" * bool(is_missed)
 
 
-def measure_in_turns(*sides: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[Timing]:
-    """The latencies of calls on their own inputs, 20 each in turn, so that a drift in speed falls on all."""
-    settle()
-    runs: list[list[float]] = [[] for _ in sides]
-    for start in range(0, len(sides[0][1]), 20):
-        for (call, inputs), times in zip(sides, runs, strict=True):
-            times += [once(call, one)[0] for one in inputs[start : start + 20]]
-    return [Timing(tuple(times)) for times in runs]
+def race(job: str, ours: Entry, name: str, theirs: Entry, target: float | None) -> Race:
+    more = {
+        "Our recall": percent(ours.recall),
+        "Theirs": percent(theirs.recall),
+        "Their setting": theirs.setting,
+        "Machine": "busy" * (ours.is_disturbed or theirs.is_disturbed),
+    }
+    return Race(job, ours.timing, {name: theirs.timing}, target, more=more)
 
 
-def against_faiss(index: vecsearch.Index, kind: str) -> list[Timing]:
-    """Single queries through `index.nearest` and through FAISS alone, in turns, each for different words."""
-    rows = random_rows(index, 2000, seed=3)
-    search, vectors = faiss_own(index, kind), list(index._embeddings.store.unit[rows[1000:], None])
-    with openmp_team(1) as on_one_thread:
-        ours = partial(index.nearest, engine=kind), index._embeddings.names.take(rows[:1000])
-        return on_one_thread(measure_in_turns, ours, (search, vectors))
-
-
-@part("Inverted lists")
-def ivf() -> Iterator[dict[str, str]]:
-    """`engine="ivf"` on `lg.bin`, k = 10, for random words. Each recall is over 2,000 queries that tuning
-    did not see. FAISS's own time is `IndexRefine` over the same lists with the same settings, given a ready
-    vector and not asked for words.
+@part("Beside the fastest peers")
+def peers() -> Iterator[Race]:
+    """`engine="ivf"` by the cosine, k = 10, for 4,096 rows held out of the index. Each peer has the fastest
+    of its builds and settings that reaches the recall on 1,000 other held-out rows. Single queries are 2,000 of the
+    4,096. Our build includes tuning for recall 0.95, and the peers' sweeps are not counted.
     """
-    return by_recall("ivf")
+    for file, label in FILES.items():
+        (work, tuning), left_out = workloads(file), {}
+        trials = Trials(work, tuning, (len(work.queries), 1), RECALLS, BUDGET, thread_count(None), SINGLES)
+        contests = trials.run((Exact, Ivf, *PEERS), left_out)
+        if left_out:
+            raise RuntimeError(f"Some contestants are missing: {left_out}")
+        for contest in contests:
+            for recall in RECALLS:
+                job, ours = (
+                    f"`{file}`, {contest.job}, recall {recall}",
+                    contest.entries[f"{Ivf.name} {recall}"],
+                )
+                targets = {Scann: AGAINST_SCANN_SINGLE}
+                if contest.items > 1:
+                    targets = dict.fromkeys(PEERS, AGAINST_LISTS) | {
+                        SymphonyQg: AGAINST_SYMPHONY[file][recall]
+                    }
+                races = [
+                    race(job, ours, peer.name, contest.entries[f"{peer.name} {recall}"], targets.get(peer))
+                    for peer in PEERS
+                ]
+                closest = min(races, key=lambda one: one.ratio)
+                headline = (
+                    f"{label}, {contest.items:,} queries at recall {recall}" if contest.items > 1 else None
+                )
+                yield from (replace(one, headline=headline) if one is closest else one for one in races)
+                yield race(job, ours, "Our exact engine", contest.entries[OURS], None)
+        ours, *theirs = (contests[0].entries[f"{kind.name} {RECALLS[0]}"] for kind in (Ivf, *PEERS))
+        for peer, entry in zip(PEERS, theirs, strict=True):
+            target = AGAINST_BUILD if peer is SymphonyQg else None
+            yield Race(f"`{file}`, building", ours.build_seconds, {peer.name: entry.build_seconds}, target)
 
 
-@part("HNSW")
-def hnsw() -> Iterator[dict[str, str]]:
-    """The same for `engine="hnsw"`. FAISS's own time is its search of the same graph."""
-    return by_recall("hnsw")
+def google_triples(work: Workload) -> np.ndarray:
+    """The rows of a, b and c for questions of the Google set whose words are in the index of `lg.bin`."""
+    google, words = read_analogies("google"), real()._embeddings
+    in_file = np.flatnonzero(words.store.norms)[work.places]
+    triples = find_rows(words.names, google.words)[google.inputs]
+    return in_file.searchsorted(triples[np.isin(triples, in_file).all(axis=1)])
 
 
-@part("Beside USearch")
-def usearch() -> Iterator[Race]:
-    """Single queries on the first 50,000 words of `lg.bin`, k = 10. USearch has its default graph over
-    float32 vectors, and the least expansion at which it matches our recall on the timed words.
+def recall_of(index: VectorIndex, rows: np.ndarray, queries: np.ndarray, **options: object) -> float:
+    ask = partial(index.search, queries, K, **options)
+    return answers.recall(rows, queries, ask(engine="ivf").ids, ask().ids)
+
+
+@part("The recall reached, and memory")
+def recalls() -> Iterator[dict[str, str]]:
+    """Recall at 10 for 4,096 queries of each kind, none of which tuning saw. Analogies are b - a + c without those
+    three rows: Google questions on `lg.bin`, and random rows on `minilm.npy`. Held-out rows should overshoot by at
+    most half the remaining error. Memory is what the lists add, as a share of the float32 matrix.
     """
-    from usearch.index import Index
+    for file in FILES:
+        work, random = workloads(file)[0], np.random.default_rng(7)
+        rows, count, index = work.rows, len(work.queries), VectorIndex(work.rows)
+        triples = google_triples(work) if file == "lg.bin" else random.integers(len(rows), size=(count, 3))
+        triples = random.permutation(triples)[:count]
+        directions = random.standard_normal(work.queries.shape, np.float32)
+        for recall in RECALLS:
+            seconds, tuning = once(partial(index.build_approximate, "ivf", recall=recall, k=K))
+            reached = {
+                "Held-out rows": recall_of(index, rows, work.queries),
+                "Analogies": recall_of(index, rows, analogy_vectors(rows, triples), exclude=triples),
+                "Random directions": recall_of(index, rows, directions),
+            }
+            overshoot, added = (reached["Held-out rows"] - recall) / (1 - recall), tuning.nbytes / rows.nbytes
+            yield {
+                "File": f"`{file}`",
+                "Recall asked for": str(recall),
+                **{kind: percent(share) + missed(share < recall) for kind, share in reached.items()},
+                "Overshoot": f"{overshoot:.0%}" + missed(overshoot > 0.5),
+                "Build": duration(seconds) + ", tuning only" * (recall != RECALLS[0]),
+                "Memory": number(added) + missed(added > MOST_MEMORY),
+            }
 
-    index = real(limit=50_000)
-    arena, rows = Arena(index), Arena(index).rows(1)
-    graph = Index(ndim=index.dimensions, metric="ip", dtype="f32")
-    graph.add(np.arange(len(index)), arena.unit.copy(), threads=thread_count(None))
-    vectors, contest = arena.unit[rows], arena.exact(1)
 
-    def ask(some: slice) -> Ints:
-        found = graph.search(vectors[some], 11, threads=1).keys.astype(np.int64)
-        return peers.without_own(found.reshape(-1, 11), rows[some, None], 10)
+@part("The approximate graph")
+def graph() -> Iterator[Race]:
+    """`knn_graph(10, engine="ivf")` on `minilm.npy`, with both sides' code compiled. pynndescent has the fewest
+    neighbours a row at which its first 10 reach recall 0.95, on 4,096 of the rows.
+    """
+    from pynndescent import NNDescent
 
-    for kind in "ivf", "hnsw":
-        index.build_approximate(kind, 0.95)
-        arena.add_engine(contest, kind, kind)
-        ours = contest.entries[kind]
-        for expansion in np.geomspace(11, 2000, 30):
-            graph.expansion_search = int(expansion)
-            recall = answers.recall(arena.unit, vectors, ask(slice(None)), contest.ours.answer)
-            if recall >= ours.recall:
-                break
-        contest.add_peer("USearch", ask)
-        recalls = {"Our recall": percent(ours.recall), "USearch's": percent(recall)}
-        yield Race(kind, ours.timing, {"USearch": contest.entries["USearch"].timing}, more=recalls)
+    rows = rows_of("minilm.npy")
+    some = np.linspace(0, len(rows) - 1, min(GRAPH_SAMPLE, len(rows))).astype(int)
+    recall = partial(answers.recall, rows, rows[some], exact=VectorIndex(rows).nearest(some, K).ids)
+
+    def descend(rows: np.ndarray, width: int) -> np.ndarray:
+        built = NNDescent(rows, metric="dot", n_neighbors=width, n_jobs=thread_count(None), random_state=0)
+        return built.neighbor_graph[0]
+
+    def build_and_graph() -> VectorIndex:
+        index = VectorIndex(rows)
+        index.build_approximate("ivf", recall=GRAPH_RECALL, k=K)
+        index.knn_graph(k=K, engine="ivf")
+        return index
+
+    whole = measure(build_and_graph, 1, 1)
+    ours = measure(partial(whole.answer.knn_graph, k=K, engine="ivf"), 3, 0, 10)
+    descend(rows[:5000], K + 1)
+
+    @cache
+    def trial(width: int) -> tuple[float, float]:
+        seconds, found = once(descend, rows, width)
+        return recall(without_own(found[some], some[:, None], K)), seconds
+
+    width = least_reaching(lambda width: trial(width)[0] >= GRAPH_RECALL, K + 1, 8 * K, 1.05)
+    more = {
+        "Our recall": percent(recall(ours.answer.indices.reshape(-1, K)[some])),
+        "Theirs": percent(trial(width)[0]),
+        "Their setting": f"{width} neighbours",
+    }
+    theirs = {"pynndescent": trial(width)[1]}
+    yield Race("The graph, with the lists built", ours, theirs, AGAINST_DESCENT, more=more)
+    yield Race("Indexing, building, tuning and the graph", whole, theirs, more=more)
 
 
 if __name__ == "__main__":

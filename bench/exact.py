@@ -10,9 +10,12 @@ from stand_ins import real
 
 from vecsearch import VectorIndex
 from vecsearch.benchmark import answers, peers
+from vecsearch.benchmark.searchers import Searcher
 from vecsearch.benchmark.timing import MemoryGrowth, Timing, measure, measure_each, measure_peer
 from vecsearch.benchmark.units import duration, megabytes, number
+from vecsearch.benchmark.workload import Workload
 from vecsearch.index.gensim_calls import flat_index
+from vecsearch.runtime.parallel import thread_count
 
 QUERIES, K = 4096, 10
 BATCHES = (4096, 256, 64, 16, 4, 1)
@@ -43,32 +46,24 @@ def in_batches(search: Callable[[np.ndarray], np.ndarray], queries: np.ndarray, 
     return Timing(timing.runs, np.vstack(timing.answer))
 
 
-def best_peers(rows: np.ndarray, flat: object, queries: np.ndarray, batch: int) -> dict[str, Timing]:
-    """FAISS at its best setting, and NumPy, which is timed on as many queries a call as suit it."""
-    nobody = np.empty((len(queries), 0), np.int64)
+def best_peers(others: list[Searcher], queries: np.ndarray, batch: int) -> dict[str, Timing]:
+    """Each at its best setting. NumPy is timed on as many queries a call as suit it."""
 
-    def by_faiss(variant: int, some: np.ndarray) -> np.ndarray:
-        return peers.faiss_variants(flat, some, K, nobody)[variant](slice(len(some)))
+    def timings(peer: Searcher) -> Iterator[Timing]:
+        some, size = (queries[:1024], min(batch, 256)) if isinstance(peer, peers.Numpy) else (queries, batch)
+        return (in_batches(search, some, size).scaled(batch / size) for search in peer.ways(size).values())
 
-    def by_numpy(some: np.ndarray) -> np.ndarray:
-        return peers.numpy_search(rows, some, K, nobody[: len(some)])
-
-    variants = range(len(peers.faiss_variants(flat, queries[:batch], K, nobody)))
-    sizes = {1, batch} if batch <= 4 else {min(batch, 256)}
-    ways = {
-        "FAISS": [in_batches(partial(by_faiss, variant), queries, batch) for variant in variants],
-        "NumPy": [in_batches(by_numpy, queries[:1024], size).scaled(batch / size) for size in sizes],
-    }
-    return {name: min(timings, key=lambda one: one.seconds) for name, timings in ways.items()}
+    return {peer.name: min(timings(peer), key=lambda one: one.seconds) for peer in others}
 
 
 def races(label: str, rows: np.ndarray, queries: np.ndarray, targets: dict[int, float]) -> Iterator[Race]:
-    index, flat = VectorIndex(rows), flat_index(rows)
+    index = VectorIndex(rows)
+    others = [kind(Workload.over(rows, k=K), thread_count(None)) for kind in (peers.FaissFlat, peers.Numpy)]
     for _ in range(3):
         index.search(queries, K)
     for batch, target in targets.items():
         ours = in_batches(lambda some: index.search(some, K).ids, queries, batch)
-        theirs = best_peers(rows, flat, queries, batch)
+        theirs = best_peers(others, queries, batch)
         same = min(answers.agreement(rows, queries, ours.answer, one.answer) for one in theirs.values())
         job = f"{label}, {batch:,} {'query' if batch == 1 else 'queries'}"
         headline = (

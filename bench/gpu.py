@@ -6,6 +6,7 @@ NumPy queries to NumPy results, with both sides' rows on the card.
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import click
 import numpy as np
@@ -13,10 +14,12 @@ from parts import Race, markdown
 
 import vecsearch
 from vecsearch.benchmark.answers import agreement
+from vecsearch.benchmark.searchers import Search, Searcher
 from vecsearch.benchmark.timing import measure, measure_peer, once
 from vecsearch.benchmark.units import duration, percent
+from vecsearch.benchmark.workload import Workload
 from vecsearch.runtime.arrays import Floats, Ints
-from vecsearch.runtime.parallel import spans
+from vecsearch.runtime.parallel import spans, thread_count
 from vecsearch.search.engines import gpu
 
 K, TARGET = 10, 8
@@ -37,19 +40,31 @@ def mixtures(sample: vecsearch.Index, count: int, seed: int) -> Floats:
     return rows
 
 
-class Peer:
-    def __init__(self, rows: Floats) -> None:
+class Torch(Searcher):
+    """`topk` of a float32 product, on the device of the gpu engine unless another is named."""
+
+    name, package = "PyTorch", "torch"
+
+    def build(self, device: str | None = None) -> Any:
         import torch
 
         from vecsearch.search.engines.gpu.card import free_bytes
 
-        self.send = partial(torch.tensor, device=gpu.device())
-        self.rows = self.send(rows)
-        self.batch = min(max(free_bytes(gpu.device()) // (3 * 4 * len(rows)), 1), PEER_QUERIES)
+        torch.set_num_threads(self.threads)
+        self.send, self.batch = partial(torch.tensor, device=device or gpu.device()), PEER_QUERIES
+        rows = self.send(self.work.rows)
+        if device is None:
+            self.batch = min(max(free_bytes(gpu.device()) // (3 * 4 * len(rows)), 1), PEER_QUERIES)
+        return rows
 
-    def search(self, queries: Floats, k: int = K) -> Ints:
-        found = [(some @ self.rows.T).topk(k).indices for some in self.send(queries).split(self.batch)]
+    def search(self, queries: Floats) -> Ints:
+        found = [
+            (some @ self.index.T).topk(self.work.k).indices for some in self.send(queries).split(self.batch)
+        ]
         return np.vstack([some.cpu().numpy() for some in found])
+
+    def ways(self, batch: int, recall: float | None = None) -> dict[str, Search]:
+        return {"": self.search}
 
 
 def searches(rows: Floats, queries: Floats) -> Iterator[dict[str, str]]:
@@ -61,7 +76,7 @@ def searches(rows: Floats, queries: Floats) -> Iterator[dict[str, str]]:
     timings = [measure(partial(search, some), warm_ups=1) for some in batches]
     exact = index.search(queries[:COMPARED_QUERIES], K)
     del index, search  # The peer gets the whole card.
-    peer = Peer(rows)
+    peer = Torch(Workload.over(rows, k=K), thread_count(None))
     for some, ours in zip(batches, timings, strict=True):
         theirs, count = measure_peer(partial(peer.search, some)), min(len(some), COMPARED_QUERIES)
         equal = (ours.answer.ids[:count] == exact.ids[:count]) & (
@@ -79,7 +94,7 @@ def searches(rows: Floats, queries: Floats) -> Iterator[dict[str, str]]:
 
 def graph(rows: Floats) -> dict[str, str]:
     ours = measure(partial(vecsearch.VectorIndex(rows).knn_graph, K, engine="gpu"), warm_ups=1)
-    theirs = measure_peer(partial(Peer(rows).search, rows, K + 1))
+    theirs = measure_peer(partial(Torch(Workload.over(rows, k=K + 1), thread_count(None)).search, rows))
     same = agreement(rows, rows, ours.answer.indices.reshape(-1, K), theirs.answer[:, 1:])
     return Race(f"The k-NN graph of {len(rows):,} rows", ours, {PEER: theirs}, None, same).cells()
 

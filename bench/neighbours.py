@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from gpu import Torch
 from parts import Race, main, part, vectors_file
 from processes import VECSEARCH, measure_process, python
 from stand_ins import numbered, real, stand_in
+from word_contests import WordArena, random_rows
 
 import vecsearch
 from vecsearch.benchmark import answers, peers
-from vecsearch.benchmark.arena import Arena, random_rows
 from vecsearch.benchmark.timing import MemoryGrowth, measure, measure_each
 from vecsearch.benchmark.units import duration, megabytes, number
-from vecsearch.runtime.parallel import thread_count
+from vecsearch.benchmark.workload import Workload
 
 BUDGET = 1.5
 BATCHES = (1, 16, 256, 4096)
 
 
 def by_batch(index: vecsearch.Index, target: float, k: int = 10) -> Iterator[Race]:
-    arena = Arena(index, BUDGET)
+    arena = WordArena(index, BUDGET)
     for batch in BATCHES:
         yield Race.of(arena.nearest(batch, k), target=target)
 
@@ -32,7 +33,7 @@ def batches() -> Iterator[Race]:
     its fastest batch size and path. NumPy is timed on at most 195 of a call's queries and gensim on 10, and
     their times are scaled up.
     """
-    arena = Arena(real(), 2 * BUDGET)
+    arena = WordArena(real(), 2 * BUDGET)
     headlines = {
         1: "Nearest words, 1 query",
         16: "Nearest words, 16 queries",
@@ -113,7 +114,7 @@ def hostile() -> Iterator[Race]:
         "Identical rows (`lg-cased.bin`)": lambda: real("lg-cased.bin", 100_000),
     }
     for name, make in indexes.items():
-        arena = Arena(make(), BUDGET / 3)
+        arena = WordArena(make(), BUDGET / 3)
         for batch in 1, 16, 1024:
             contest = arena.nearest(batch)
             faiss = contest.entries["FAISS"]
@@ -147,28 +148,14 @@ def heavier_peers() -> Iterator[Race]:
     """`lg.bin`, k = 10. PyTorch is `topk` of a matrix product on the processor, and USearch is its exact
     search, timed on at most 64 queries.
     """
-    import torch
-    from usearch.index import MetricKind, search
-
-    index = real()
-    arena, threads = Arena(index, BUDGET), thread_count(None)
-    matrix = torch.from_numpy(arena.unit.copy())
-    torch.set_num_threads(threads)
+    arena = WordArena(real(), BUDGET)
+    work = Workload.over(arena.unit, k=11)
+    others = Torch(work, arena.threads, device="cpu"), peers.UsearchExact(work, arena.threads)
     for batch in BATCHES[:3]:
         contest, rows = arena.exact(batch), arena.rows(batch)
-
-        def by_torch(some: slice, rows: np.ndarray = rows) -> np.ndarray:
-            best = (matrix[torch.from_numpy(rows[some])] @ matrix.T).topk(11).indices
-            return peers.without_own(best.numpy(), rows[some, None], 10)
-
-        def by_usearch(some: slice, rows: np.ndarray = rows) -> np.ndarray:
-            found = search(
-                matrix.numpy(), arena.unit[rows[some]], 11, MetricKind.IP, exact=True, threads=threads
-            )
-            return peers.without_own(found.keys.astype(np.int64).reshape(-1, 11), rows[some, None], 10)
-
-        contest.add_peer("PyTorch", by_torch)
-        contest.add_peer("USearch", by_usearch, sample=64)
+        for peer in others:
+            variants = peers.leaving_out(peer.ways(batch), arena.unit[rows], 10, rows[:, None])
+            contest.add_peer(peer.name, *variants, sample=peer.sample())
         yield Race.of(contest)
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from parts import Race, kept_result, least_agreement, main, part
 from processes import VECSEARCH, measure_process, python
 from stand_ins import stand_in
+from word_contests import WordArena
 
 import vecsearch
-from vecsearch.benchmark.arena import Arena
 from vecsearch.benchmark.units import duration, number
 from vecsearch.runtime.parallel import thread_count
 from vecsearch.search.screen.kernels import all_kernels, target_features
@@ -26,7 +26,7 @@ def sweep(
     label: str, index: vecsearch.Index, batches: Iterable[int] = BATCHES, k: int = 10
 ) -> Iterator[Race]:
     vecsearch.load().nearest("king", engine="screen")
-    arena = Arena(index, BUDGET)
+    arena = WordArena(index, BUDGET)
     for batch in batches:
         contest = arena.nearest(batch, k)
         name, best = min(contest.peers.items(), key=lambda peer: peer[1].seconds)

@@ -4,18 +4,20 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-import faiss
 import numpy as np
 from parts import Race, main, part, vectors_file
 from processes import measure_process, python
-from sklearn import neighbors
 
 from vecsearch import VectorIndex, adapters
+from vecsearch.benchmark.answers import agreement
+from vecsearch.benchmark.peers import FaissFlat, ScikitLearn
+from vecsearch.benchmark.searchers import Searcher
 from vecsearch.benchmark.timing import Timing, measure, measure_each, measure_peer, once
 from vecsearch.benchmark.units import duration, number
+from vecsearch.benchmark.workload import Workload
+from vecsearch.runtime.parallel import thread_count
 
 QUERIES, K = 4096, 10
-FAISS_BATCHES = (1024, 4096)
 CHANGES = 5000
 
 
@@ -26,30 +28,11 @@ def held_out() -> tuple[np.ndarray, np.ndarray]:
     return matrix[:-QUERIES], matrix[-QUERIES:]
 
 
-def agreement(
-    metric: str, rows: np.ndarray, queries: np.ndarray, ours: np.ndarray, theirs: np.ndarray
-) -> float:
-    """The share of queries whose answers are equally good in float64, to float32's rounding."""
-    wide, scores = queries.astype(np.float64)[:, None], []
-    for found in rows[ours].astype(np.float64), rows[theirs].astype(np.float64):
-        if metric == "cosine":
-            found /= np.linalg.norm(found, axis=2, keepdims=True)
-        scores.append(
-            np.sort(np.linalg.norm(found - wide, axis=2) if metric == "l2" else np.vecdot(found, wide))
-        )
-    return float(np.isclose(*scores, rtol=1e-5, atol=0).all(axis=1).mean())
-
-
-def faiss_at_its_best(metric: str, rows: np.ndarray, queries: np.ndarray) -> Timing:
-    flat = (faiss.IndexFlatL2 if metric == "l2" else faiss.IndexFlatIP)(rows.shape[1])
-    flat.add(rows / np.linalg.norm(rows, axis=1, keepdims=True) if metric == "cosine" else rows)
-
-    def search(batch: int) -> np.ndarray:
-        return np.vstack([flat.search(some, K)[1] for some in np.split(queries, len(queries) // batch)])
-
-    return min(
-        (measure_peer(partial(search, batch), 3) for batch in FAISS_BATCHES), key=lambda one: one.seconds
-    )
+def at_its_best(kind: type[Searcher], metric: str, rows: np.ndarray, queries: np.ndarray) -> Timing:
+    work = Workload.of(rows, metric, K, queries[:1])
+    asked = queries / np.linalg.norm(queries, axis=1, keepdims=True) if metric == "cosine" else queries
+    ways = kind(work, thread_count(None)).ways(len(queries)).values()
+    return min((measure_peer(partial(search, asked), 3) for search in ways), key=lambda one: one.seconds)
 
 
 def through_index(metric: str, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -63,35 +46,33 @@ def through_flat(kind: type, rows: np.ndarray) -> Callable[[np.ndarray], np.ndar
     return lambda queries: flat.search(queries, K)[1]
 
 
-def through_estimator(module: object, metric: str, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def through_estimator(metric: str, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     name = "euclidean" if metric == "l2" else metric
-    estimator = module.NearestNeighbors(n_neighbors=K, algorithm="brute", metric=name, n_jobs=-1).fit(rows)
+    estimator = adapters.NearestNeighbors(n_neighbors=K, algorithm="brute", metric=name, n_jobs=-1).fit(rows)
     return lambda queries: estimator.kneighbors(queries)[1]
 
 
 @part("A batch under each metric")
 def metrics() -> Iterator[Race]:
     """The last 4,096 rows of `minilm.npy` ask for their 10 nearest among the other 112,601 (384 dimensions).
-    FAISS is a flat index at its best batch size, and scikit-learn is its brute force on all cores.
+    FAISS is a flat index at its best batch size, and scikit-learn is its brute force on all cores, which for the
+    cosine is faster by L2 on unit rows.
     """
     rows, queries = held_out()
     for metric, flat in ("cosine", None), ("dot", adapters.IndexFlatIP), ("l2", adapters.IndexFlatL2):
-        peers = {"FAISS": (faiss_at_its_best(metric, rows, queries), 5)}
+        peers = {"FAISS": (at_its_best(FaissFlat, metric, rows, queries), 5)}
         ways = {f"`VectorIndex`, {metric}": (through_index(metric, rows), ["FAISS"])}
         if flat is not None:
             ways[f"`{flat.__name__}`"] = through_flat(flat, rows), ["FAISS"]
         if metric != "dot":
-            peers["scikit-learn"] = (
-                measure_peer(partial(through_estimator(neighbors, metric, rows), queries), 3),
-                15,
-            )
+            peers["scikit-learn"] = at_its_best(ScikitLearn, metric, rows, queries), 15
             ways[f"`VectorIndex`, {metric}"][1].append("scikit-learn")
-            ways[f"`NearestNeighbors`, {metric}"] = through_estimator(adapters, metric, rows), list(peers)
+            ways[f"`NearestNeighbors`, {metric}"] = through_estimator(metric, rows), list(peers)
         for job, (search, names) in ways.items():
             ours = measure(partial(search, queries), 9)
             for name in names:
                 theirs, target = peers[name]
-                same = agreement(metric, rows, queries, ours.answer, theirs.answer)
+                same = agreement(rows, queries, ours.answer, theirs.answer, metric)
                 yield Race(job, ours, {name: theirs}, target, same)
 
 
@@ -103,10 +84,10 @@ def offset() -> Iterator[Race]:
     rows, queries = (one / held_out()[0].std() + np.float32(1000) for one in held_out())
     ours, theirs = (
         measure(partial(through_index("l2", rows), queries)),
-        faiss_at_its_best("l2", rows, queries),
+        at_its_best(FaissFlat, "l2", rows, queries),
     )
-    right = faiss_at_its_best("l2", rows - np.float32(1000), queries - np.float32(1000)).answer
-    same, their_own = (agreement("l2", rows, queries, one.answer, right) for one in (ours, theirs))
+    right = at_its_best(FaissFlat, "l2", rows - np.float32(1000), queries - np.float32(1000)).answer
+    same, their_own = (agreement(rows, queries, one.answer, right, "l2") for one in (ours, theirs))
     yield Race("4,096 queries", ours, {"FAISS": theirs}, 5, same, {"FAISS's": f"{their_own:.0%}"})
 
 

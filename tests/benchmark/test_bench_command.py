@@ -5,12 +5,19 @@ import pytest
 from click.testing import CliRunner
 
 from vecsearch import Index, read_analogies
-from vecsearch.benchmark import tasks
+from vecsearch.benchmark import tasks, timing
 from vecsearch.benchmark.report import advice
 from vecsearch.cli import bench
 from vecsearch.cli.main import main
 
 QUICK = "--budget", "0.001", "--limit", "1500"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_waiting():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timing, "settle", lambda: None)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -28,18 +35,21 @@ def test_every_task_is_timed_with_its_answers_compared(folder):
     report = json.loads(line)
     assert report == json.loads((folder / "a.json").read_text())
     assert (report["words"], len(report["advice"])) == (1500, 2)
-    assert tuple(dict.fromkeys(one["task"] for one in report["figures"])) == bench.TASKS == tuple(tasks.TASKS)
+    assert tuple(dict.fromkeys(one["task"] for one in report["figures"])) == bench.TASKS
+    assert {*bench.TASKS} == {*tasks.ON_WORDS, *tasks.ON_VECTORS}
     for figure in report["figures"]:
-        if not figure["engine"].startswith("vecsearch"):
-            assert figure["agreement"] == 1, figure
+        if figure["target"] is not None:
+            assert figure["engine"].endswith(f" {figure['target']}")
+            assert figure["job"] == "1 query a call" or figure["recall"] >= figure["target"] - 0.05, figure
         elif figure["engine"] != "vecsearch":
-            assert figure["recall"] >= float(figure["engine"].split()[-1]) - 0.1  # A few queries only.
+            assert figure["agreement"] == 1, figure
         assert (figure["p99_seconds"] is not None) == (figure["job"] == "1 query a call")
 
 
 def test_the_speed_up_is_against_the_fastest_peer(folder):
     figures = json.loads((folder / "a.json").read_text())["figures"]
-    ours, *peers = (one for one in figures if one["job"] == "16 queries a call")
+    ours, *others = (one for one in figures if one["job"] == "16 queries a call")
+    peers = [one for one in others if not one["engine"].startswith("vecsearch")]
     assert ours["speed_up"] == min(peer["seconds"] for peer in peers) / ours["seconds"]
     assert ours["throughput"] == 16 / ours["seconds"]
 
@@ -111,6 +121,10 @@ def test_bad_input_is_refused_before_any_timing(cli, tmp_path, monkeypatch, argu
 
 def test_the_advice_quotes_the_tables_speed_up():
     tuned = {"job": "1 query a call", "engine": "vecsearch ivf 0.95", "recall": 0.96, "speed_up": 3.15}
+    tuned["target"] = 0.95
     (line,) = advice([tuned | {"engine": "vecsearch hnsw 0.95", "speed_up": 2}, tuned])
     assert "the ivf engine is 3.15 times" in line
+    assert "the fastest" not in line
+    (line,) = advice([tuned, tuned | {"engine": "FAISS HNSW 0.95", "speed_up": 4}])
+    assert "the ivf engine is 3.15 times" in line and "FAISS HNSW is the fastest: 4.00 times" in line
     assert "keep the default" in next(advice([tuned | {"speed_up": 1.2}]))

@@ -61,15 +61,6 @@ def test_a_peer_enters_with_its_fastest_variant_scaled_to_the_job(taking):
     assert (contest.peers["peer"].seconds, contest.entries["peer"].agreement) == (12, 0.5)
 
 
-def test_sides_take_turns(taking, script):
-    in_turns = script("approximate").measure_in_turns
-    shared = taking(*[1] * 20, *[2] * 20, *[1] * 5, *[2] * 5)
-    assert [one.runs for one in in_turns((shared, range(25)), (shared, range(25)))] == [
-        (1,) * 25,
-        (2,) * 25,
-    ]
-
-
 def test_the_99th_percentile():
     assert timing.Timing(tuple(range(200, 0, -1))).p99 == 198
 

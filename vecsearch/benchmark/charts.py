@@ -19,7 +19,7 @@ _WIDTH, _BAR, _AROUND_BARS, _PANEL = 8.6, 0.36, 1.3, 3.4
 """In inches."""
 
 
-def draw(caption: str, bars: Sequence[Bar], panels: Mapping[str, Curves]) -> Figure:
+def draw(caption: str, bars: Sequence[Bar], panels: Mapping[str, Curves], k: int = 10) -> Figure:
     """Speed-ups as bars, and under them one panel of curves for each entry of `panels`."""
     heights = [_AROUND_BARS + _BAR * len(bars)] * bool(bars) + [_PANEL] * bool(panels)
     figure = Figure((_WIDTH, sum(heights)), layout="constrained")
@@ -29,7 +29,7 @@ def draw(caption: str, bars: Sequence[Bar], panels: Mapping[str, Curves]) -> Fig
     if panels:
         row = figure.add_subfigure(grid[-1]).subplots(1, len(panels), squeeze=False)[0]
         for axes, (title, curves) in zip(row, panels.items(), strict=True):
-            _draw_curves(axes, title, curves)
+            _draw_curves(axes, title, curves, k)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(caption, fontsize=8, color=_GREY, wrap=True)
@@ -54,12 +54,12 @@ def _draw_bars(axes: Axes, bars: Sequence[Bar]) -> None:
     axes.set_title("Times as fast as the peer named", loc="left", weight="bold")
 
 
-def _draw_curves(axes: Axes, title: str, curves: Curves) -> None:
+def _draw_curves(axes: Axes, title: str, curves: Curves, k: int) -> None:
     for engine, points in curves.items():
         axes.plot(*zip(*sorted(points), strict=True), marker="o", label=engine)
-    axes.set(xlabel="Recall at 10", ylabel="Queries a second", ylim=(0, None))
+    axes.set(xlabel=f"Recall at {k}", ylabel="Queries a second", ylim=(0, None))
     axes.xaxis.set_major_formatter("{x:.1%}")
     axes.locator_params(axis="x", nbins=4)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_title(title, loc="left", weight="bold")
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, fontsize=8)

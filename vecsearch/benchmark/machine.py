@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module, metadata
@@ -12,12 +13,26 @@ from typing import Any
 from threadpoolctl import threadpool_info
 
 from vecsearch.runtime.blas import fitting_blas_kernels, is_misjudged
-from vecsearch.runtime.parallel import thread_count
+from vecsearch.runtime.parallel import processors, thread_count
 from vecsearch.search.screen.kernels import active_kernel
 
-_PACKAGES = ("vecsearch", "numpy", "numba", "faiss-cpu", "gensim")
+_PACKAGES = (
+    "vecsearch",
+    "numpy",
+    "numba",
+    "faiss-cpu",
+    "gensim",
+    "scikit-learn",
+    "scann",
+    "rabitqlib",
+    "usearch",
+)
 _AVX2 = ("Haswell", "Zen")
 _PEERS = {"faiss": "the FAISS peer", "numpy": "the NumPy and gensim peers", "scipy": "SciPy"}
+_TOLERATED_SHARE = 0.2
+"""Of the time of a contestant's threads, which other programs may take."""
+_TICK_SECONDS = 0.01
+"""The unit of /proc/stat. Each processor's count may be off by one."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,31 @@ class Machine:
             f"BLAS: {'; '.join(self.blas) or 'not recognized'}",
             "Versions: " + ", ".join(f"{name} {version}" for name, version in self.versions.items()),
         ]
+
+
+class Bystanders:
+    """The time that other programs, and other guests of a hypervisor, take on our processors from now on."""
+
+    def __init__(self) -> None:
+        self._started, self._taken = time.perf_counter(), _seconds_of_others()
+
+    def crowd_out(self, threads: int) -> bool:
+        """Whether they left too little for this many threads. Only Linux tells."""
+        seconds, taken = time.perf_counter() - self._started, _seconds_of_others()
+        if taken is None or self._taken is None:
+            return False
+        spare = max(processors() - threads, 0) + _TOLERATED_SHARE * min(threads, processors())
+        return taken - self._taken > spare * seconds + 2 * _TICK_SECONDS * processors()
+
+
+def _seconds_of_others() -> float | None:
+    with suppress(OSError, AttributeError):
+        ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+        lines = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+        # User, nice, system, then after idle and waiting: interrupts of both kinds, and stolen time.
+        ticks = sum(int(count) for line in lines if line[0] in ours for count in line[1:4] + line[6:9])
+        return ticks * _TICK_SECONDS - time.process_time()
+    return None
 
 
 def _owner(library: dict[str, Any]) -> str:

@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 from vecsearch.benchmark.arena import Arena
 from vecsearch.benchmark.contests import OURS, Contest
 from vecsearch.benchmark.machine import Machine
-from vecsearch.benchmark.tasks import TASKS
+from vecsearch.benchmark.tasks import ON_VECTORS, ON_WORDS, Job
 from vecsearch.benchmark.units import number, percent
 from vecsearch.errors import InputError
-from vecsearch.index.words import Index
 from vecsearch.runtime.files import PathLike
 from vecsearch.text.lines import open_text
 
@@ -24,65 +23,93 @@ Figure: TypeAlias = dict[str, Any]
 
 _FORMAT = 1
 _LARGEST_FILE = 2**24
-_FEWEST_WORDS = 20
+_USUAL_RECALL = 0.95
 _WORTH_A_SWITCH = 1.5
 _name = itemgetter("task", "job", "engine")
 _SETTING = ("vectors", "words", "dimensions", "processor", "instructions", "threads", "blas")
+_WORKLOAD = {"metric": "cosine", "k": 10, "queries": "words of the index"}
+"""That of a result which states none."""
 
 
-def run(index: Index, tasks: Iterable[str], budget: float) -> Report:
-    """Time the named tasks on `index`, giving each contestant about `budget` seconds a job."""
-    arena = Arena(index, budget)
-    if (count := (arena.embeddings.store.norms > 0).sum()) < _FEWEST_WORDS:
-        raise InputError(f"A benchmark needs at least {_FEWEST_WORDS} words with a vector, not {count}")
-    figures = [one for task in tasks for contest in TASKS[task](arena) for one in _figures(task, contest)]
+def run(job: Job, tasks: Iterable[str]) -> Report:
+    """Time the named tasks."""
+    figures: list[Figure] = []
+    left_out: dict[str, str] = {}
+    for task in tasks:
+        if task in ON_VECTORS:
+            contests: Iterable[Contest] = ON_VECTORS[task](job, left_out)
+        else:
+            assert job.words is not None
+            contests = ON_WORDS[task](Arena(job.words, job.budget))
+        figures += [one for contest in contests for one in _figures(task, contest)]
     return {
         "format": _FORMAT,
-        "vectors": arena.embeddings.name,
-        "words": len(index),
-        "dimensions": index.dimensions,
-        "machine": asdict(Machine.here(arena.threads)),
+        "vectors": job.name,
+        "words": job.shape[0],
+        "dimensions": job.shape[1],
+        "metric": job.work.metric,
+        "k": job.work.k,
+        "queries": job.work.describe(),
+        "machine": asdict(Machine.here(job.threads)),
         "figures": figures,
+        "left_out": left_out,
         "advice": list(advice(figures)),
     }
 
 
 def _figures(task: str, contest: Contest) -> Iterator[Figure]:
-    """Our exact engine's speed-up is against the fastest peer, and an approximate one's against the exact."""
+    """Our exact engines' speed-up is against the fastest exact peer, and an approximate index's against our exact."""
     single = contest.items == 1
+    exact_peers = {name: one for name, one in contest.peers.items() if contest.entries[name].target is None}
     for name, entry in contest.entries.items():
         timing = entry.timing
-        rivals = contest.peers if name == OURS else {} if name in contest.peers else {OURS: contest.ours}
+        rivals = {OURS: contest.ours} if entry.target else {} if name in exact_peers else exact_peers
         against = min(rivals, key=lambda rival: rivals[rival].seconds, default=None)
         yield {
             "task": task,
             "job": contest.job,
             "engine": name,
+            "setting": entry.setting,
             "seconds": timing.seconds,
-            # Each run of a single query is for another word, and the slow ones count towards throughput.
+            # Each run of a single query is for another one, and the slow ones count towards throughput.
             "throughput": 1 / fmean(timing.runs) if single else contest.items / timing.seconds,
             "unit": contest.unit,
             "p99_seconds": timing.p99 if single else None,
             "peak_bytes": entry.memory,
+            "build_seconds": entry.build_seconds,
+            "index_bytes": entry.index_bytes,
             "agreement": entry.agreement,
             "recall": entry.recall,
+            "target": entry.target,
             "speed_up": None if against is None else rivals[against].seconds / timing.seconds,
             "against": against,
+            "disturbed": entry.is_disturbed,
         }
 
 
 def advice(figures: list[Figure]) -> Iterator[str]:
-    """Which engine to use, for single queries and for batches."""
-    tuned = [one for one in figures if one["engine"].endswith(" 0.95")]
-    for job in dict.fromkeys(one["job"] for one in tuned):
-        best = max((one for one in tuned if one["job"] == job), key=lambda one: one["speed_up"])
-        if best["speed_up"] < _WORTH_A_SWITCH:
-            yield f"At {job}, keep the default exact engine: the others gain little or nothing."
-        else:
-            yield (
-                f"At {job}, the {best['engine'].split()[1]} engine is {number(best['speed_up'])} times "
-                f"as fast as the default exact one, if a recall of {percent(best['recall'])} will do."
+    """Which index to use, for single queries and for batches, at the recall nearest to the usual one."""
+    target = min(
+        {one["target"] for one in figures} - {None}, key=lambda one: abs(one - _USUAL_RECALL), default=0
+    )
+    tuned = sorted(
+        (one for one in figures if one["target"] == target), key=itemgetter("speed_up"), reverse=True
+    )
+    for job in dict.fromkeys(one["job"] for one in figures if one["target"] == target):
+        ranked = [one for one in tuned if one["job"] == job and one["speed_up"] >= _WORTH_A_SWITCH]
+        ours = next((one for one in ranked if one["engine"].startswith(OURS)), None)
+        line = f"At {job}, keep the default exact engine: our others gain little or nothing."
+        if ours is not None:
+            line = (
+                f"At {job}, the {ours['engine'].split()[1]} engine is {number(ours['speed_up'])} times "
+                f"as fast as the default exact one, if a recall of {percent(ours['recall'])} will do."
             )
+        if ranked and (best := ranked[0]) is not ours:
+            line += (
+                f" {best['engine'].rpartition(' ')[0]} is the fastest: {number(best['speed_up'])} times "
+                f"the exact engine, at {percent(best['recall'])}."
+            )
+        yield line
 
 
 class Earlier:
@@ -115,5 +142,5 @@ class Earlier:
 
 
 def _setting(report: Report) -> dict[str, Any]:
-    facts = report | report["machine"]
-    return {**{name: facts[name] for name in _SETTING}, **facts["versions"]}
+    facts = _WORKLOAD | report | report["machine"]
+    return {**{name: facts[name] for name in (*_SETTING, *_WORKLOAD)}, **facts["versions"]}

@@ -1,8 +1,8 @@
-"""The tasks of `vecsearch bench`. Each runs on any index, and yields its contests."""
+"""The tasks of `vecsearch bench`. Each gives its contests."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from vecsearch.benchmark import answers, peers
+from vecsearch.benchmark.approximate_peers import FaissFastScan, FaissHnsw, Scann, SymphonyQg, UsearchHnsw
 from vecsearch.benchmark.arena import Arena
-from vecsearch.benchmark.contests import OURS, Contest
+from vecsearch.benchmark.contests import Contest
+from vecsearch.benchmark.peers import FaissFlat, Gensim, Numpy, ScikitLearn, UsearchExact
+from vecsearch.benchmark.searchers import Exact, Gpu, Hnsw, Ivf
+from vecsearch.benchmark.trials import Trials
+from vecsearch.benchmark.workload import Workload
 from vecsearch.evaluation.analogies.scoring import score_analogies
 from vecsearch.evaluation.matching import DEFAULT_VOCABULARY
 from vecsearch.evaluation.readers.analogy_sets import read_analogies
@@ -19,15 +24,14 @@ from vecsearch.formats.export import export
 from vecsearch.index.gensim_calls import flat_index, keyed_vectors
 from vecsearch.index.loading import load
 from vecsearch.index.lookup import find_rows
-from vecsearch.index.words import index_of
-from vecsearch.search.approximate.indexes import KINDS
+from vecsearch.index.words import Index, index_of
 from vecsearch.sentences.encoder import SentenceEncoder
 from vecsearch.store.embeddings import Embeddings
 from vecsearch.store.vocabulary import Vocabulary
 
 BATCHES = (1, 16, 256, 4096)
-RECALLS = (0.9, 0.95, 0.99)
 
+_APPROXIMATE_BATCH = 1024
 _MOST_LOADED = 100_000
 _FEWEST_QUESTIONS = 100
 _QUESTION_WORDS = 900
@@ -36,6 +40,19 @@ _SENTENCES = 20_000
 _PEER_SENTENCES = 2000
 _SENTENCE_WORDS = 12
 _SENTENCE_VOCABULARY = 50_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the command was asked. Each contestant gets about `budget` seconds for each figure."""
+
+    name: str
+    shape: tuple[int, ...]
+    words: Index | None
+    work: Workload
+    recalls: Sequence[float]
+    budget: float
+    threads: int
 
 
 def loading(arena: Arena) -> Iterator[Contest]:
@@ -104,22 +121,19 @@ def analogies(arena: Arena) -> Iterator[Contest]:
     yield contest
 
 
-def nearest(arena: Arena) -> Iterator[Contest]:
-    """The 10 nearest words to random words, by batch size."""
-    yield from map(arena.nearest, BATCHES)
+def nearest(job: Job, left_out: dict[str, str]) -> list[Contest]:
+    """Exact search, by batch size."""
+    work = job.work
+    trials = Trials(work, work, BATCHES, (), job.budget, job.threads)
+    return trials.run((Exact, Gpu, FaissFlat, Numpy, ScikitLearn, Gensim, UsearchExact), left_out)
 
 
-def approximate(arena: Arena) -> Iterator[Contest]:
-    """Each approximate engine, tuned to several recalls, beside the exact one."""
-    copy = replace(arena.embeddings, store=arena.embeddings.store.take(np.arange(len(arena.index))))
-    scratch = Arena(index_of(copy, arena.threads), arena.budget)
-    contests = [scratch.exact(batch) for batch in (1, 1024)]
-    for kind in KINDS:
-        for recall in RECALLS:
-            scratch.index.build_approximate(kind, recall)
-            for contest in contests:
-                scratch.add_engine(contest, f"{OURS} {kind} {recall}", kind)
-    yield from contests
+def approximate(job: Job, left_out: dict[str, str]) -> list[Contest]:
+    """Each approximate index at each recall, beside our exact engine."""
+    work, tuning = job.work.split()
+    batches = sorted({1, min(_APPROXIMATE_BATCH, len(work.queries))})
+    trials = Trials(work, tuning, batches, job.recalls, job.budget, job.threads)
+    return trials.run((Exact, Ivf, Hnsw, FaissFastScan, FaissHnsw, Scann, SymphonyQg, UsearchHnsw), left_out)
 
 
 def sentences(arena: Arena) -> Iterator[Contest]:
@@ -153,4 +167,5 @@ def sentences(arena: Arena) -> Iterator[Contest]:
     yield contest
 
 
-TASKS = {task.__name__: task for task in (loading, analogies, nearest, approximate, sentences)}
+ON_WORDS = {task.__name__: task for task in (loading, analogies, sentences)}
+ON_VECTORS = {task.__name__: task for task in (nearest, approximate)}

@@ -1,26 +1,45 @@
 """`vecsearch bench`."""
 
 import json
+import math
 import sys
 from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vecsearch.benchmark.units import duration, megabytes, number, percent
-from vecsearch.cli.options import Source, encoding_option, json_option, refuse_overwrite, vectors_option
+from vecsearch.cli import options
 from vecsearch.cli.output import check_writable, note, print_json, print_table, say
+from vecsearch.errors import VecsearchError
 from vecsearch.runtime.files import replacing
 from vecsearch.text.printable import printable
+
+if TYPE_CHECKING:
+    from vecsearch.benchmark.tasks import Job
+    from vecsearch.index.words import Index
 
 TASKS = ("loading", "analogies", "nearest", "approximate", "sentences")
 
 
 @click.command()
 @click.argument("tasks", nargs=-1, type=click.Choice(TASKS), metavar="[TASK]...")
+@click.option("--queries", metavar="FILE", help="Query vectors.  [default: the file's own, or rows held out]")
+@options.count_option("-k", "Neighbours for each query.", 10)
+@options.matrix_options
+@click.option(
+    "--recall",
+    "recalls",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    multiple=True,
+    default=(0.9, 0.95, 0.99),
+    show_default=True,
+    metavar="SHARE",
+    help="A recall to tune the approximate indexes for. Repeat it for more.",
+)
 @click.option("-o", "--output", metavar="FILE", help="Also save the result, as JSON.")
 @click.option("--compare", metavar="FILE", help="Set each time beside the one in this earlier result.")
 @click.option("--plot", metavar="FILE", help="Draw speed-ups, and recall against throughput (.png or .svg).")
@@ -32,28 +51,30 @@ TASKS = ("loading", "analogies", "nearest", "approximate", "sentences")
     metavar="SECONDS",
     help="Stop repeating a measurement after this long.",
 )
-@encoding_option
-@json_option
-@vectors_option
+@options.encoding_option
+@options.json_option
+@options.vectors_option
 def bench(
     tasks: tuple[str, ...],
     output: str | None,
     compare: str | None,
     plot: str | None,
-    budget: float,
     encoding: str,
     as_json: bool,
-    source: Source,
+    source: options.Source,
+    **asked: Any,
 ) -> None:
-    """Time vecsearch beside gensim, FAISS and NumPy.
+    """Time vecsearch beside FAISS, scikit-learn, gensim, ScaNN, SymphonyQG, USearch and NumPy.
 
-    The tasks are loading, analogies, nearest, approximate and sentences: by default, all.
+    The tasks are loading, analogies, nearest, approximate and sentences: by default, all that the vectors allow.
+    Nearest and approximate take any matrix, and an ann-benchmarks HDF5 file with its queries and true neighbours.
     """
     from vecsearch.benchmark.machine import Machine
     from vecsearch.benchmark.report import Earlier, run
+    from vecsearch.benchmark.tasks import ON_VECTORS
 
     for path in filter(None, (output, plot)):
-        refuse_overwrite(path, source.path, compare)
+        options.refuse_overwrite(path, source.path, compare, asked["queries"], asked["ids"])
         check_writable(path)
     if plot is not None:
         from vecsearch.explore.pictures import picture_kind
@@ -62,7 +83,8 @@ def bench(
         if output is not None and Path(output).resolve() == Path(plot).resolve():
             raise click.UsageError("--output and --plot name the same file.")
     earlier = None if compare is None else Earlier(compare, encoding)
-    report = run(source.load(), map(_announced, dict.fromkeys(tasks or TASKS)), budget)
+    job = _read_job(source, bool({*tasks} - {*ON_VECTORS}), **asked)
+    report = run(job, map(_announced, dict.fromkeys(tasks or (ON_VECTORS if job.words is None else TASKS))))
     if earlier is not None:
         earlier.compare(report)
     if output is not None:
@@ -70,21 +92,86 @@ def bench(
             file.write(json.dumps(report, indent=1).encode() + b"\n")
     machine = Machine(**report["machine"])
     if plot is not None:
-        _draw(report["figures"], f"{report['vectors']}. {machine.lines()[0]}", plot)
+        _draw(report["figures"], f"{report['vectors']}. {machine.lines()[0]}", report["k"], plot)
     for warning in machine.warnings:
         note(f"Warning: a peer is not at its best. {warning}")
+    if disturbed := sum(one["disturbed"] for one in report["figures"]):
+        note(
+            f"Warning: the machine is too busy for these figures to hold. Other programs took its processors during "
+            f"{disturbed} of {len(report['figures'])} timings, which are marked. Run again when it is idle."
+        )
     if as_json:
         print_json([report])
         return
-    say("Vectors: {vectors}, {words:,} words x {dimensions} dimensions".format(**report))
+    say("Vectors: {vectors}, {words:,} x {dimensions} dimensions".format(**report))
+    if any(one["task"] in ON_VECTORS for one in report["figures"]):
+        say("Searches: {metric}, k = {k}; queries: {queries}".format(**report))
     for line in machine.lines():
         say(line)
-    for task, figures in groupby(report["figures"], itemgetter("task")):
-        _print_task(task, figures)
+    for (task, name), figures in groupby(report["figures"], itemgetter("task", "job")):
+        _print_job(f"{task.capitalize()}: {name}", figures)
     changes = [f"Changed since the earlier result: {change}" for change in report.get("differences", ())]
-    if remarks := changes + report["advice"]:
+    missing = [f"Left out: {name}: {reason}." for name, reason in report["left_out"].items()]
+    if remarks := missing + changes + report["advice"]:
         for remark in ["", *remarks]:
             say(remark)
+
+
+def _read_job(
+    source: options.Source,
+    needs_words: bool,
+    queries: str | None,
+    k: int,
+    metric: str | None,
+    ids: str | None,
+    recalls: tuple[float, ...],
+    budget: float,
+) -> "Job":
+    from vecsearch.benchmark.tasks import Job
+    from vecsearch.benchmark.workload import Workload, own_queries
+    from vecsearch.index.words import contents
+    from vecsearch.runtime.checking import ALL
+    from vecsearch.runtime.parallel import thread_count
+
+    if queries == source.path == "-":
+        raise click.UsageError("Standard input can supply only one of the queries and the vectors.")
+    if any(map(math.isnan, recalls)):
+        raise click.UsageError("--recall must be a number.")
+    words, limit = _read_words(source, needs_words, ids), source.keywords["limit"]
+    asked = true = own_metric = None
+    if words is not None:
+        name, matrix = contents(words).name, contents(words).store.originals(ALL)
+    else:
+        name = str(source.path)
+        matrix, _, own_metric = options.read_matrix(name, ids)
+        if queries in (None, name):
+            asked, true = own_queries(name, matrix)
+        if len(matrix[:limit]) < len(matrix) or own_metric not in (None, metric or own_metric):
+            matrix, true = matrix[:limit], None
+    if asked is None and queries is not None:
+        asked = options.read_matrix(queries, query_width=matrix.shape[1]).vectors
+    work = Workload.of(matrix, metric or own_metric or "cosine", k, asked, true)
+    threads = thread_count(source.keywords["threads"])
+    return Job(name, matrix.shape, words, work, sorted(set(recalls)), budget, threads)
+
+
+def _read_words(source: options.Source, are_needed: bool, ids: str | None) -> "Index | None":
+    """The vectors with their words, or None if the file has none."""
+    from vecsearch.formats.matrix_files import kinds
+    from vecsearch.formats.npy import WordlessError
+
+    if source.path is None or are_needed or source.keywords["word_list"] is not None:
+        return source.load()
+    if source.path == "-" or ids is not None:
+        return None
+    try:
+        return source.load()
+    except VecsearchError as error:
+        if kinds.is_piped(source.path):
+            raise
+        if isinstance(error, WordlessError) or kinds.kind_of(source.path)[0] != kinds.WORDS:
+            return None
+        raise
 
 
 def _announced(task: str) -> str:
@@ -93,33 +180,35 @@ def _announced(task: str) -> str:
     return task
 
 
-def _print_task(task: str, figures: Iterable[dict[str, Any]]) -> None:
-    """A table with a group of rows for each job, and the columns that some row fills."""
-    jobs = [
-        [{task.capitalize(): "" if place else job, **_cells(one)} for place, one in enumerate(entries)]
-        for job, entries in groupby(figures, itemgetter("job"))
-    ]
-    columns = [name for name in jobs[0][0] if any(row[name] for rows in jobs for row in rows)]
-    groups = ([[row[name] for name in columns] for row in rows] for rows in jobs)
+def _print_job(title: str, figures: Iterable[dict[str, Any]]) -> None:
+    """A table with the columns that some row fills."""
+    rows = list(map(_cells, figures))
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
     say()
-    print_table(columns, *groups, text_columns=2)
+    say(title)
+    print_table(
+        columns, ([row[name] for name in columns] for row in rows), text_columns=columns.index("Median")
+    )
 
 
 def _cells(figure: dict[str, Any]) -> dict[str, str]:
     return {
         "Engine": figure["engine"],
-        "Median": duration(figure["seconds"]),
+        "Setting": figure["setting"],
+        "Median": "busy: " * figure["disturbed"] + duration(figure["seconds"]),
         "99th pct.": duration(figure["p99_seconds"]) if figure["p99_seconds"] else "",
         f"{figure['unit'].capitalize()}/s": number(figure["throughput"]),
         "Peak memory": megabytes(figure["peak_bytes"]),
         "Agreement": percent(figure["agreement"]),
         "Recall": percent(figure["recall"]),
+        "Build": "" if figure["build_seconds"] is None else duration(figure["build_seconds"]),
+        "Index size": megabytes(figure["index_bytes"]),
         "Speed-up": f"{number(figure['speed_up'])}x" if figure["speed_up"] else "",
         "Against earlier": f"{number(gain)}x" if (gain := figure.get("against_earlier")) else "",
     }
 
 
-def _draw(figures: list[dict[str, Any]], caption: str, path: str) -> None:
+def _draw(figures: list[dict[str, Any]], caption: str, k: int, path: str) -> None:
     from vecsearch.benchmark.charts import draw
     from vecsearch.explore.pictures import write_picture
 
@@ -127,11 +216,12 @@ def _draw(figures: list[dict[str, Any]], caption: str, path: str) -> None:
     panels: dict[str, dict[str, list[tuple[float, float]]]] = {}
     for one in figures:
         if one["task"] == "approximate":
-            points = panels.setdefault(one["job"], {}).setdefault([*one["engine"].split(), "exact"][1], [])
-            points.append((1 if one["recall"] is None else one["recall"], one["throughput"]))
+            name = one["engine"].rpartition(" ")[0] or f"{one['engine']} exact"
+            panels.setdefault(one["job"], {}).setdefault(name, []).append((one["recall"], one["throughput"]))
         elif one["against"]:
-            bars.append((f"{one['task'].capitalize()}: {one['job']}", one["speed_up"], one["against"]))
+            job = ", ".join([one["job"], *one["engine"].split()[1:]])
+            bars.append((f"{one['task'].capitalize()}: {job}", one["speed_up"], one["against"]))
     if bars or panels:
-        write_picture(path, lambda: draw(printable(caption), bars, panels))
+        write_picture(path, lambda: draw(printable(caption), bars, panels, k))
     else:
         note("Warning: with no peer installed for these tasks, there is nothing to draw.")
