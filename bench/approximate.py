@@ -64,7 +64,7 @@ def race(job: str, ours: Entry, name: str, theirs: Entry, target: float | None) 
 @part("Beside the fastest peers")
 def peers() -> Iterator[Race]:
     """`engine="ivf"` by the cosine, k = 10, for 4,096 rows held out of the index. Each peer has the fastest
-    of its builds and settings that reaches the recall on 1,000 other held-out rows. Single queries are 2,000 of the
+    of its builds and settings that reaches the recall on other held-out rows. Single queries are 2,000 of the
     4,096. Our build includes tuning for recall 0.95, and the peers' sweeps are not counted.
     """
     for file, label in FILES.items():

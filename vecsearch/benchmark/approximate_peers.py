@@ -26,7 +26,9 @@ _NO_LONGER_BEST = 2
 """And at one that takes this many times as long as another that reached the recall."""
 _RESCORED = (32, 20, 13, 9, 6, 4, 3, 2)
 """Candidates to rescore in float32, as multiples of k."""
-_GRAPH_BUILD_BREADTH = 200
+_QUERIES_WITH_DEPTHS = 1536
+"""For each of their many settings. A graph gets all, since the few queries that it fails make its recall noisy."""
+_DEGREE, _GRAPH_BUILD_BREADTH = 32, 200
 _TRAINING_ROWS_A_LIST = 40
 
 
@@ -57,6 +59,7 @@ class Swept(Searcher):
         self.breadths = work.k, len(work.rows)
         """The least and the most."""
         self._tried: dict[tuple[int, int], tuple[float, float]] = {}
+        self._asked = work.queries[: _QUERIES_WITH_DEPTHS if len(self.depths) > 1 else None]
         super().__init__(work, threads, **build)
 
     def at(self, breadth: int, depth: int) -> Search:
@@ -64,7 +67,7 @@ class Swept(Searcher):
 
     def ways(self, batch: int, recall: float | None = None) -> dict[str, Search]:
         seconds: dict[tuple[int, int], float] = {}
-        products = self.work.rows.size * len(self.work.queries)
+        products = self.work.rows.size * len(self._asked)
         limit, least = max(_HOPELESS_SECONDS, _HOPELESS_SECONDS_A_PRODUCT * products), self.breadths[0]
         for depth in self.depths:
             if (breadth := self._least_breadth(least, depth, recall or 1, limit)) is None:
@@ -87,7 +90,7 @@ class Swept(Searcher):
     def _try(self, breadth: int, depth: int) -> tuple[float, float]:
         """The recall and the seconds."""
         if (breadth, depth) not in self._tried:
-            seconds, found = once(self.at(breadth, depth), self.work.queries)
+            seconds, found = once(self.at(breadth, depth), self._asked)
             self._tried[breadth, depth] = self.work.recall(found), seconds
         return self._tried[breadth, depth]
 
@@ -112,8 +115,8 @@ class Swept(Searcher):
 class FaissHnsw(Swept):
     name, package, label = "FAISS HNSW", "faiss", "efSearch {}"
 
-    def build(self, degree: int = 32) -> Any:
-        index = faiss.IndexHNSWFlat(self.work.rows.shape[1], degree, faiss_metric(self.work.metric))
+    def build(self) -> Any:
+        index = faiss.IndexHNSWFlat(self.work.rows.shape[1], _DEGREE, faiss_metric(self.work.metric))
         index.hnsw.efConstruction = _GRAPH_BUILD_BREADTH // 2
         index.add(self.work.rows)
         return index
@@ -132,17 +135,15 @@ class FaissFastScan(Swept):
     name, package, label, depths = "FAISS fast-scan", "faiss", "nprobe {}, rescoring {}", _RESCORED
     builds = ({"lists": 1}, {"lists": 2, "residual": True})
 
-    def build(self, lists: float = 4, group: int = 2, residual: bool = False) -> Any:
-        """`group` dimensions share a code."""
+    def build(self, lists: float, residual: bool = False) -> Any:
         rows, metric = self.work.rows, faiss_metric(self.work.metric)
         if len(rows) < 16 * _TRAINING_ROWS_A_LIST:
             raise UnfitError(f"it needs {16 * _TRAINING_ROWS_A_LIST} rows to train its codes")
-        codes = -(-rows.shape[1] // group)
-        padding = f"Pad{codes * group}," * bool(rows.shape[1] % group)
+        codes = -(-rows.shape[1] // 2)
+        padding = f"Pad{2 * codes}," * (rows.shape[1] % 2)
         recipe = f"{padding}IVF{self.lists(lists)},PQ{codes}x4fs{'r' * residual},RFlat"
         index = faiss.index_factory(rows.shape[1], recipe, metric)
-        self.inverted = faiss.extract_index_ivf(index)
-        self.inverted.cp.max_points_per_centroid = 2 * _TRAINING_ROWS_A_LIST
+        faiss.extract_index_ivf(index).cp.max_points_per_centroid = 2 * _TRAINING_ROWS_A_LIST
         index.train(rows)
         index.add(rows)
         return index
@@ -159,7 +160,7 @@ class FaissFastScan(Swept):
 class Scann(Swept):
     name, package, is_apart, label, depths = "ScaNN", "scann", True, "{} leaves, rescoring {}", _RESCORED
 
-    def build(self, lists: float = 2) -> Any:
+    def build(self, lists: float = 1) -> Any:
         import scann
 
         rows, metric, leaves = self.work.rows, self.work.metric, self.lists(lists)
@@ -201,12 +202,11 @@ class Scann(Swept):
 class SymphonyQg(Swept):
     name, package, is_apart, label = "SymphonyQG", "rabitqlib", True, "ef {}"
 
-    def build(self, degree: int = 32, bits: int = 32) -> Any:
+    def build(self, degree: int = _DEGREE) -> Any:
         from rabitqlib import SymqgIndex
 
         index = SymqgIndex(
             self.work.rows.shape[1],
-            nbits=bits,
             max_degree=degree,
             ef_construction=_GRAPH_BUILD_BREADTH,
             metric="ip" if self.work.metric == "dot" else "l2",
@@ -233,7 +233,7 @@ class UsearchHnsw(Swept):
         # Half precision is faster, but only unit rows are sure to fit its range.
         kind = "f16" if self.work.metric == "cosine" else "f32"
         index = Index(
-            ndim=rows.shape[1], metric=usearch_metric(self.work.metric), dtype=kind, connectivity=32
+            ndim=rows.shape[1], metric=usearch_metric(self.work.metric), dtype=kind, connectivity=_DEGREE
         )
         index.add(np.arange(len(rows)), rows, threads=self.threads)
         return index

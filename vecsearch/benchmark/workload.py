@@ -18,7 +18,7 @@ from vecsearch.search.metrics import METRICS
 from vecsearch.store.segment import normalize
 
 FEWEST_ROWS = 20
-SCORED_QUERIES, TUNING_QUERIES = 4096, 1000
+SCORED_QUERIES, TUNING_QUERIES = 4096, 4096
 """The most of each."""
 _FEWEST_TUNING_QUERIES = 100
 _MOST_HELD_OUT = 0.2
