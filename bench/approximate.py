@@ -65,7 +65,7 @@ def race(job: str, ours: Entry, name: str, theirs: Entry, target: float | None) 
 def peers() -> Iterator[Race]:
     """`engine="ivf"` by the cosine, k = 10, for 4,096 rows held out of the index. Each peer has the fastest
     of its builds and settings that reaches the recall on other held-out rows. Single queries are 2,000 of the
-    4,096. Our build includes tuning for recall 0.95, and the peers' sweeps are not counted.
+    4,096. Our build includes tuning for recall 0.95, and is set against each peer's quickest build, without its sweep.
     """
     for file, label in FILES.items():
         (work, tuning), left_out = workloads(file), {}
@@ -97,7 +97,9 @@ def peers() -> Iterator[Race]:
         ours, *theirs = (contests[0].entries[f"{kind.name} {RECALLS[0]}"] for kind in (Ivf, *PEERS))
         for peer, entry in zip(PEERS, theirs, strict=True):
             target = AGAINST_BUILD if peer is SymphonyQg else None
-            yield Race(f"`{file}`, building", ours.build_seconds, {peer.name: entry.build_seconds}, target)
+            yield Race(
+                f"`{file}`, building", ours.build_seconds, {peer.name: entry.least_build_seconds}, target
+            )
 
 
 def google_triples(work: Workload) -> np.ndarray:
@@ -155,7 +157,13 @@ def graph() -> Iterator[Race]:
     recall = partial(answers.recall, rows, rows[some], exact=VectorIndex(rows).nearest(some, K).ids)
 
     def descend(rows: np.ndarray, width: int) -> np.ndarray:
-        built = NNDescent(rows, metric="dot", n_neighbors=width, n_jobs=thread_count(None), random_state=0)
+        settings = {
+            "n_neighbors": width,
+            "low_memory": False,
+            "n_jobs": thread_count(None),
+            "random_state": 0,
+        }
+        built = NNDescent(rows, "euclidean", **settings)  # On unit rows, its fastest metric.
         return built.neighbor_graph[0]
 
     def build_and_graph() -> VectorIndex:
@@ -166,20 +174,18 @@ def graph() -> Iterator[Race]:
 
     whole = measure(build_and_graph, 1, 1)
     ours = measure(partial(whole.answer.knn_graph, k=K, engine="ivf"), 3, 0, 10)
-    descend(rows[:5000], K + 1)
 
-    @cache
-    def trial(width: int) -> tuple[float, float]:
-        seconds, found = once(descend, rows, width)
-        return recall(without_own(found[some], some[:, None], K)), seconds
+    def their_recall(found: np.ndarray) -> float:
+        return recall(without_own(found[some], some[:, None], K))
 
-    width = least_reaching(lambda width: trial(width)[0] >= GRAPH_RECALL, K + 1, 8 * K, 1.05)
+    width = least_reaching(lambda width: their_recall(descend(rows, width)) >= GRAPH_RECALL, K + 1, 8 * K)
+    descent = measure(partial(descend, rows, width), 3, 0, 10)
     more = {
         "Our recall": percent(recall(ours.answer.indices.reshape(-1, K)[some])),
-        "Theirs": percent(trial(width)[0]),
+        "Theirs": percent(their_recall(descent.answer)),
         "Their setting": f"{width} neighbours",
     }
-    theirs = {"pynndescent": trial(width)[1]}
+    theirs = {"pynndescent": descent}
     yield Race("The graph, with the lists built", ours, theirs, AGAINST_DESCENT, more=more)
     yield Race("Indexing, building, tuning and the graph", whole, theirs, more=more)
 

@@ -30,18 +30,17 @@ _QUERIES_WITH_DEPTHS = 1536
 """For each of their many settings. A graph gets all, since the few queries that it fails make its recall noisy."""
 _DEGREE, _GRAPH_BUILD_BREADTH = 32, 200
 _TRAINING_ROWS_A_LIST = 40
+_SYMPHONY_LEAST_WIDTH = 64
 
 
-def least_reaching(
-    reaches: Callable[[int], bool], least: int, most: int, fineness: float = _FINENESS
-) -> int | None:
-    """Doubles, then bisects, until the answer is within the ratio `fineness` of the least that `reaches`."""
+def least_reaching(reaches: Callable[[int], bool], least: int, most: int) -> int | None:
+    """Doubles, then bisects, until the answer is within `_FINENESS` of the least that `reaches`."""
     low, high = least - 1, least
     while not reaches(high):
         if high >= most:
             return None
         low, high = high, min(2 * high, most)
-    while high > max(low + 1, low * fineness):
+    while high > max(low + 1, low * _FINENESS):
         middle = (low + high) // 2
         low, high = (low, middle) if reaches(middle) else (middle, high)
     return high
@@ -133,15 +132,16 @@ class FaissFastScan(Swept):
     """Inverted lists of 4-bit product codes, whose best are rescored in float32."""
 
     name, package, label, depths = "FAISS fast-scan", "faiss", "nprobe {}, rescoring {}", _RESCORED
-    builds = ({"lists": 1}, {"lists": 2, "residual": True})
+    builds = ({}, {"residual": True})
 
-    def build(self, lists: float, residual: bool = False) -> Any:
+    def build(self, residual: bool = False) -> Any:
+        """Codes of the rows in fewer lists, or of their residuals in more."""
         rows, metric = self.work.rows, faiss_metric(self.work.metric)
         if len(rows) < 16 * _TRAINING_ROWS_A_LIST:
             raise UnfitError(f"it needs {16 * _TRAINING_ROWS_A_LIST} rows to train its codes")
         codes = -(-rows.shape[1] // 2)
         padding = f"Pad{2 * codes}," * (rows.shape[1] % 2)
-        recipe = f"{padding}IVF{self.lists(lists)},PQ{codes}x4fs{'r' * residual},RFlat"
+        recipe = f"{padding}IVF{self.lists(1 + residual)},PQ{codes}x4fs{'r' * residual},RFlat"
         index = faiss.index_factory(rows.shape[1], recipe, metric)
         faiss.extract_index_ivf(index).cp.max_points_per_centroid = 2 * _TRAINING_ROWS_A_LIST
         index.train(rows)
@@ -160,10 +160,10 @@ class FaissFastScan(Swept):
 class Scann(Swept):
     name, package, is_apart, label, depths = "ScaNN", "scann", True, "{} leaves, rescoring {}", _RESCORED
 
-    def build(self, lists: float = 1) -> Any:
+    def build(self) -> Any:
         import scann
 
-        rows, metric, leaves = self.work.rows, self.work.metric, self.lists(lists)
+        rows, metric, leaves = self.work.rows, self.work.metric, self.lists(1)
         is_l2, is_cosine = metric == "l2", metric == "cosine"
         builder = scann.scann_ops_pybind.builder(rows, self.work.k, "squared_l2" if is_l2 else "dot_product")
         builder.set_n_training_threads(self.threads).tree(
@@ -201,10 +201,13 @@ class Scann(Swept):
 
 class SymphonyQg(Swept):
     name, package, is_apart, label = "SymphonyQG", "rabitqlib", True, "ef {}"
+    builds = ({"degree": _DEGREE}, {"degree": 2 * _DEGREE})
 
     def build(self, degree: int = _DEGREE) -> Any:
         from rabitqlib import SymqgIndex
 
+        if self.work.rows.shape[1] < _SYMPHONY_LEAST_WIDTH:
+            raise UnfitError(f"it needs {_SYMPHONY_LEAST_WIDTH} dimensions")
         index = SymqgIndex(
             self.work.rows.shape[1],
             max_degree=degree,

@@ -30,6 +30,7 @@ def draw(caption: str, bars: Sequence[Bar], panels: Mapping[str, Curves], k: int
         row = figure.add_subfigure(grid[-1]).subplots(1, len(panels), squeeze=False)[0]
         for axes, (title, curves) in zip(row, panels.items(), strict=True):
             _draw_curves(axes, title, curves, k)
+        row[-1].legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(caption, fontsize=8, color=_GREY, wrap=True)
@@ -62,4 +63,3 @@ def _draw_curves(axes: Axes, title: str, curves: Curves, k: int) -> None:
     axes.locator_params(axis="x", nbins=4)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_title(title, loc="left", weight="bold")
-    axes.legend(frameon=False, fontsize=8)

@@ -39,6 +39,8 @@ class Entry:
     target: float | None = None
     """The recall that it was tuned for."""
     build_seconds: float | None = None
+    least_build_seconds: float | None = None
+    """Of all the builds that were tried."""
     index_bytes: int | None = None
 
 

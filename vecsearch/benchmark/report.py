@@ -33,13 +33,14 @@ _WORKLOAD = {"metric": "cosine", "k": 10, "queries": "words of the index"}
 
 def run(job: Job, tasks: Iterable[str]) -> Report:
     """Time the named tasks."""
+    work = job.work
     figures: list[Figure] = []
     left_out: dict[str, str] = {}
     for task in tasks:
-        if task in ON_VECTORS:
-            contests: Iterable[Contest] = ON_VECTORS[task](job, left_out)
-        else:
-            assert job.words is not None
+        contests: Iterable[Contest] = ()
+        if task in ON_VECTORS and work is not None:
+            contests = ON_VECTORS[task](job, work, left_out)
+        elif job.words is not None:
             contests = ON_WORDS[task](Arena(job.words, job.budget))
         figures += [one for contest in contests for one in _figures(task, contest)]
     return {
@@ -47,9 +48,9 @@ def run(job: Job, tasks: Iterable[str]) -> Report:
         "vectors": job.name,
         "words": job.shape[0],
         "dimensions": job.shape[1],
-        "metric": job.work.metric,
-        "k": job.work.k,
-        "queries": job.work.describe(),
+        "metric": work and work.metric,
+        "k": work and work.k,
+        "queries": work and work.describe(),
         "machine": asdict(Machine.here(job.threads)),
         "figures": figures,
         "left_out": left_out,
@@ -137,7 +138,7 @@ class Earlier:
             before = self.seconds.get(_name(figure))
             figure["against_earlier"] = before and before / figure["seconds"]
         now = _setting(report)
-        changed = [name for name, was in self.setting.items() if now.get(name, was) != was]
+        changed = [name for name, was in self.setting.items() if was and (now.get(name) or was) != was]
         report["differences"] = [f"{name}: {self.setting[name]} then, {now[name]} now" for name in changed]
 
 

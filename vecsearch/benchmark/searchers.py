@@ -37,6 +37,7 @@ class Searcher:
 
     def __init__(self, work: Workload, threads: int, **build: Any) -> None:
         self.work, self.threads = work, threads
+        self.built = ", ".join(name if value is True else f"{name} {value}" for name, value in build.items())
         self.load()
         self.build_seconds, self.index = once(lambda: self.build(**build))
 

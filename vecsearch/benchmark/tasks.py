@@ -49,7 +49,7 @@ class Job:
     name: str
     shape: tuple[int, ...]
     words: Index | None
-    work: Workload
+    work: Workload | None
     recalls: Sequence[float]
     budget: float
     threads: int
@@ -121,16 +121,15 @@ def analogies(arena: Arena) -> Iterator[Contest]:
     yield contest
 
 
-def nearest(job: Job, left_out: dict[str, str]) -> list[Contest]:
+def nearest(job: Job, work: Workload, left_out: dict[str, str]) -> list[Contest]:
     """Exact search, by batch size."""
-    work = job.work
     trials = Trials(work, work, BATCHES, (), job.budget, job.threads)
     return trials.run((Exact, Gpu, FaissFlat, Numpy, ScikitLearn, Gensim, UsearchExact), left_out)
 
 
-def approximate(job: Job, left_out: dict[str, str]) -> list[Contest]:
+def approximate(job: Job, work: Workload, left_out: dict[str, str]) -> list[Contest]:
     """Each approximate index at each recall, beside our exact engine."""
-    work, tuning = job.work.split()
+    work, tuning = work.split()
     batches = sorted({1, min(_APPROXIMATE_BATCH, len(work.queries))})
     trials = Trials(work, tuning, batches, job.recalls, job.budget, job.threads)
     return trials.run((Exact, Ivf, Hnsw, FaissFastScan, FaissHnsw, Scann, SymphonyQg, UsearchHnsw), left_out)

@@ -63,21 +63,18 @@ class Trials:
         """Of all its builds, the fastest for each job. Only bad input may leave one of our own engines out."""
         outcome, is_ours = Outcome(), issubclass(kind, Exact)
         excused = () if kind is Exact else VecsearchError if is_ours else Exception
+        tried: list[tuple[tuple[int, str], Entry]] = []
         for build in kind.builds:
             try:
                 with nullcontext() if is_ours else threadpool_limits(self.threads):
-                    entries = self._entries(kind(self.tuning, self.threads, **build), outcome.left_out)
+                    tried += self._entries(kind(self.tuning, self.threads, **build), outcome.left_out).items()
             except excused as error:
                 outcome.left_out[kind.name] = _reason(str(error) or type(error).__name__)
-                continue
-            for key, entry in entries.items():
-                entry.setting = ", ".join(
-                    filter(None, [*(f"{a} {b}" for a, b in build.items()), entry.setting])
-                )
-                if key not in outcome.entries or entry.timing.seconds < outcome.entries[key].timing.seconds:
-                    outcome.entries[key] = entry
-        for _, name in outcome.entries:
-            outcome.left_out.pop(name, None)
+        for key, _ in tried:
+            best = min((entry for job, entry in tried if job == key), key=lambda one: one.timing.seconds)
+            best.least_build_seconds = min(entry.build_seconds or 0 for _, entry in tried)
+            outcome.entries[key] = best
+            outcome.left_out.pop(key[1], None)
             outcome.left_out.pop(kind.name, None)
         return outcome
 
@@ -104,6 +101,7 @@ class Trials:
 
         ways = {setting: asking(search) for setting, search in searcher.ways(batch, recall).items()}
         entry = self._contest(batch).fastest(ways, isinstance(searcher, Exact), searcher.sample())
+        entry.setting = ", ".join(filter(None, [searcher.built, entry.setting]))
         entry.recall, entry.target = self.work.recall(entry.timing.answer), recall
         if recall is None and searcher.name != OURS:
             entry.agreement = self.work.agreement(entry.timing.answer)

@@ -17,12 +17,17 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.search.metrics import METRICS
 from vecsearch.store.segment import normalize
 
-FEWEST_ROWS = 20
+_FEWEST_ROWS = 20
 SCORED_QUERIES, TUNING_QUERIES = 4096, 4096
 """The most of each."""
 _FEWEST_TUNING_QUERIES = 100
 _MOST_HELD_OUT = 0.2
 """As a share of the rows."""
+
+
+def refuse_few(count: int, what: str) -> None:
+    if count < _FEWEST_ROWS:
+        raise InputError(f"A benchmark needs at least {_FEWEST_ROWS} {what}, not {count}")
 
 
 def own_queries(path: str, matrix: npt.NDArray[Any]) -> tuple[Any, Any]:
@@ -74,8 +79,7 @@ class Workload:
         for row in np.flatnonzero(~np.isfinite(lengths))[:1]:
             raise InputError(f"Row {row} of the vectors holds NaN or infinity as float32")
         places = np.flatnonzero(lengths) if as_units else np.arange(len(rows))
-        if len(places) < FEWEST_ROWS:
-            raise InputError(f"A benchmark needs at least {FEWEST_ROWS} words or vectors, not {len(places)}")
+        refuse_few(len(places), "vectors")
         if len(places) < len(rows):
             rows, neighbours = rows[places], None
         work = cls(rows, places, rows[:0], metric, min(k, len(rows)))

@@ -20,6 +20,7 @@ from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
     from vecsearch.benchmark.tasks import Job
+    from vecsearch.benchmark.workload import Workload
     from vecsearch.index.words import Index
 
 TASKS = ("loading", "analogies", "nearest", "approximate", "sentences")
@@ -83,7 +84,7 @@ def bench(
         if output is not None and Path(output).resolve() == Path(plot).resolve():
             raise click.UsageError("--output and --plot name the same file.")
     earlier = None if compare is None else Earlier(compare, encoding)
-    job = _read_job(source, bool({*tasks} - {*ON_VECTORS}), **asked)
+    job = _read_job(source, tasks, **asked)
     report = run(job, map(_announced, dict.fromkeys(tasks or (ON_VECTORS if job.words is None else TASKS))))
     if earlier is not None:
         earlier.compare(report)
@@ -104,7 +105,7 @@ def bench(
         print_json([report])
         return
     say("Vectors: {vectors}, {words:,} x {dimensions} dimensions".format(**report))
-    if any(one["task"] in ON_VECTORS for one in report["figures"]):
+    if job.work is not None:
         say("Searches: {metric}, k = {k}; queries: {queries}".format(**report))
     for line in machine.lines():
         say(line)
@@ -118,41 +119,53 @@ def bench(
 
 
 def _read_job(
-    source: options.Source,
-    needs_words: bool,
-    queries: str | None,
-    k: int,
-    metric: str | None,
-    ids: str | None,
-    recalls: tuple[float, ...],
-    budget: float,
+    source: options.Source, tasks: tuple[str, ...], recalls: tuple[float, ...], budget: float, **asked: Any
 ) -> "Job":
-    from vecsearch.benchmark.tasks import Job
-    from vecsearch.benchmark.workload import Workload, own_queries
+    from vecsearch.benchmark.tasks import ON_VECTORS, ON_WORDS, Job
+    from vecsearch.benchmark.workload import refuse_few
     from vecsearch.index.words import contents
     from vecsearch.runtime.checking import ALL
     from vecsearch.runtime.parallel import thread_count
 
-    if queries == source.path == "-":
+    if asked["queries"] == source.path == "-":
         raise click.UsageError("Standard input can supply only one of the queries and the vectors.")
     if any(map(math.isnan, recalls)):
         raise click.UsageError("--recall must be a number.")
-    words, limit = _read_words(source, needs_words, ids), source.keywords["limit"]
-    asked = true = own_metric = None
-    if words is not None:
-        name, matrix = contents(words).name, contents(words).store.originals(ALL)
+    ids, limit = asked.pop("ids"), source.keywords["limit"]
+    words = _read_words(source, not ON_WORDS.keys().isdisjoint(tasks), ids)
+    work: Workload | None
+    if words is None:
+        name, file = str(source.path), options.read_matrix(str(source.path), ids)
+        shape, work = file.vectors[:limit].shape, _workload(file.vectors, name, file.metric, limit, **asked)
     else:
-        name = str(source.path)
-        matrix, _, own_metric = options.read_matrix(name, ids)
-        if queries in (None, name):
-            asked, true = own_queries(name, matrix)
-        if len(matrix[:limit]) < len(matrix) or own_metric not in (None, metric or own_metric):
-            matrix, true = matrix[:limit], None
+        name, shape, store = contents(words).name, (len(words), words.dimensions), contents(words).store
+        refuse_few(int((store.norms > 0).sum()), "words with a vector")
+        searches = not tasks or not ON_VECTORS.keys().isdisjoint(tasks)
+        work = _workload(store.originals(ALL), None, None, None, **asked) if searches else None
+    return Job(
+        name, shape, words, work, sorted(set(recalls)), budget, thread_count(source.keywords["threads"])
+    )
+
+
+def _workload(
+    matrix: Any,
+    path: str | None,
+    own_metric: str | None,
+    limit: int | None,
+    queries: str | None,
+    k: int,
+    metric: str | None,
+) -> "Workload":
+    """A file's true neighbours hold only for its own queries and metric, among all of its rows."""
+    from vecsearch.benchmark.workload import Workload, own_queries
+
+    asked, true = own_queries(path, matrix) if path is not None and queries in (None, path) else (None, None)
     if asked is None and queries is not None:
         asked = options.read_matrix(queries, query_width=matrix.shape[1]).vectors
-    work = Workload.of(matrix, metric or own_metric or "cosine", k, asked, true)
-    threads = thread_count(source.keywords["threads"])
-    return Job(name, matrix.shape, words, work, sorted(set(recalls)), budget, threads)
+    metric = metric or own_metric or "cosine"
+    if len(matrix[:limit]) < len(matrix) or metric != own_metric:
+        true = None
+    return Workload.of(matrix[:limit], metric, k, asked, true)
 
 
 def _read_words(source: options.Source, are_needed: bool, ids: str | None) -> "Index | None":
