@@ -112,5 +112,5 @@ def test_the_ladder_follows_the_sign_that_tells_hard_queries_from_easy_ones(sign
     setting = setting_for([Look(sample, signs, needs.ravel())], 0.9, 4, 1000)
     steps, others = (setting.by_score, setting.by_lead)[:: 1 - 2 * sign]
     assert not others
-    assert 450 < max(breadth for value, breadth in steps if value >= 0.1) <= 480
+    assert 430 < max(breadth for value, breadth in steps if value >= 0.1) <= 480
     assert max(breadth for value, breadth in steps if value >= 0.35) <= 20

@@ -60,7 +60,8 @@ def search(first: Segment, segment: Segment, request: Request, how: How) -> Hits
         return route(first, segment, own := own.for_segment(segment), how)(own)
 
     if request.k is not None:
-        return nearest(request, how)
+        hits = nearest(request._replace(floor=None), how)  # A high floor would make every query look easy.
+        return hits if request.floor is None else hits.reaching(request.floor)
     hits = nearest(request._replace(k=(k := built(first, how.engine, how.threads).tuning.k)), how)
     while k <= _MOST_NEIGHBOURS and len(full := (hits.rows.lengths == k).nonzero()[0]):
         k *= _MORE_NEIGHBOURS

@@ -12,7 +12,15 @@ from vecsearch.runtime.arrays import Bytes, Floats, Ints, Ragged
 from vecsearch.runtime.openmp import on_this_thread, openmp_team
 from vecsearch.runtime.parallel import Progress, spans
 from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
-from vecsearch.search.approximate.tuning import NO_CUT, Doubles, Sample, Setting, assured, last_scores
+from vecsearch.search.approximate.tuning import (
+    NO_CUT,
+    QUERIES_A_BAND,
+    Doubles,
+    Sample,
+    Setting,
+    assured,
+    last_scores,
+)
 from vecsearch.search.job import LOWEST, Job
 from vecsearch.search.metrics import Metric
 from vecsearch.search.ranking import rank
@@ -38,11 +46,13 @@ class _Trial(NamedTuple):
     last_scores: Floats
 
     def lowest_cut(self, target: float, least: float) -> float:
-        """The lowest cut, from `least` up, that assures `target`. The highest always does."""
-        places = np.linspace(0, len(self.recalls) - 1, _CUTS, dtype=int)
-        cuts: npt.NDArray[Any] = np.maximum(np.append(least, np.sort(self.last_scores)[places]), least)
-        recalls = np.where(self.last_scores <= cuts[:, None], 1, self.recalls)
-        return float(cuts[(assured(recalls) >= target).argmax()])
+        """The lowest cut, from `least` up, that assures `target`, and meets it in each band of like scores."""
+        order, places = self.last_scores.argsort(), np.linspace(0, len(self.recalls) - 1, _CUTS, dtype=int)
+        cuts: npt.NDArray[Any] = np.maximum(np.append(least, self.last_scores[order[places]]), least)
+        recalls = np.where(self.last_scores <= cuts[:, None], 1, self.recalls)[:, order]
+        bands = np.array_split(recalls, max(len(order) // QUERIES_A_BAND, 1), axis=1)
+        lowest = np.min([assured(recalls), *(band.mean(axis=1) for band in bands)], axis=0)
+        return float(cuts[(lowest >= target).argmax()])
 
 
 class Graph(Proposer):

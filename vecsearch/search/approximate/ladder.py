@@ -10,9 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from vecsearch.runtime.arrays import Floats, Ints
-from vecsearch.search.approximate.tuning import Sample, Setting, assured
+from vecsearch.search.approximate.tuning import QUERIES_A_BAND, Sample, Setting, assured
 
-_QUERIES_A_BAND = 400
 _HALVINGS = 10
 _WEIGHT_OF_OTHERS = 0.02
 
@@ -51,11 +50,12 @@ def setting_for(looks: list[Look], target: float, first: int, most: int) -> Sett
     )
 
 
-def ladders(setting: Setting, first: int, most: int) -> tuple[Floats, Floats]:
+def ladders(setting: Setting, first: int, most: int, widening: float = 1) -> tuple[Floats, Floats]:
     """For the first look and for what follows, as `probing.widen` takes them. Past `most` lists, it gives up."""
     steps = [(score, inf, breadth) for score, breadth in (*setting.by_score, (setting.cut, inf))]
     steps += [(inf, lead, breadth) for lead, breadth in setting.by_lead]
     later = np.array(steps, np.float32)
+    later[:, 2] *= widening
     later[later[:, 2] > max(most, first), 2] = inf
     return np.array([(inf, inf, first)], np.float32), later
 
@@ -70,9 +70,7 @@ def _breadths(steps: _Steps, signs: Floats, first: int) -> Ints:
 def _assuring(steps: _Steps, look: Look, sign: int, first: int, target: float) -> _Steps:
     """`steps` and more, so that no band of like queries misses more than one share, the largest that will do."""
     needs, order = look.sample.exact.rows._replace(values=look.needs), look.signs[:, sign].argsort()[::-1]
-    bands = [
-        (band, needs.take(band)) for band in np.array_split(order, max(len(order) // _QUERIES_A_BAND, 1))
-    ]
+    bands = [(band, needs.take(band)) for band in np.array_split(order, max(len(order) // QUERIES_A_BAND, 1))]
 
     def raised(share: float) -> _Steps:
         more = list(steps)

@@ -40,6 +40,8 @@ _ROWS_A_NEIGHBOUR = 16
 """And half as many more as there are neighbours, since the work on each grows with their number."""
 _FEWEST_ROWS_A_LIST = 8
 """A segment with fewer is searched exactly, as its tiles would be mostly padding."""
+_WIDENING_POWER = 0.2
+"""A larger k lowers the k-th score, which widens the search by itself, but not quite enough."""
 _MOST_LADDERS = 64
 
 _building = new_lock()
@@ -56,7 +58,7 @@ class Lists(Proposer):
 
     def __init__(self, segment: Segment, metric: Metric, image: Bytes) -> None:
         super().__init__(segment, metric, image)
-        count, name = image[:8].view("<u4").tolist()
+        count, name = map(int, image[:8].view("<u4"))
         self.count, self.tag, end = count, f"{_TAG}{name:08x}/{PLAIN}", 8 + 4 * count * segment.dimensions
         if not count or len(image) != end + 8 * len(segment):
             raise ValueError("its lists are not of these vectors")
@@ -165,9 +167,9 @@ class Lists(Proposer):
         is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), k * (_ROWS_A_NEIGHBOUR + k // 2))
         if is_few or k > LARGEST_K or not active_kernel().multiplies:
             return None
-        first = max(setting.breadth, self._fewest_lists(segment, k))
-        steps, layout = (
-            _ladders(setting, first, self.count // _LISTS_FOR_EXACT),
-            self.layout(segment, how.threads),
+        first = max(
+            setting.breadth, self._fewest_lists(segment, k), 0 if request.floor is None else _MOST_FIRST_LISTS
         )
+        steps = _ladders(setting, first, self.count // _LISTS_FOR_EXACT, (k / tuned_k) ** _WIDENING_POWER)
+        layout = self.layout(segment, how.threads)
         return layout.route(segment, len(request.queries), k, steps, max(setting.usual, first), how)

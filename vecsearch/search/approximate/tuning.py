@@ -26,6 +26,8 @@ STORED = "words", "frequent words"
 """The kinds of query that are rows of the index."""
 FEWEST_QUERIES, MOST_QUERIES = 4, 6000
 """Of one kind. A third of them only measure the recall."""
+QUERIES_A_BAND = 400
+"""The recall must also hold among so many with like scores, or easy queries would make up for hard ones."""
 
 _MADE_UP_QUERIES = 3000
 _STANDARD_ERRORS = 4
@@ -72,22 +74,16 @@ class Tuning:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Tuning":
-        settings = {
-            group: Setting(
-                int(one["breadth"]),
-                float(one["cut"]),
-                *(
-                    tuple((float(at), int(to)) for at, to in one.get(key, ()))
-                    for key in ("by_score", "by_lead")
-                ),
-                usual=int(one.get("usual", 0)),
-            )
-            for group, one in saved["settings"].items()
-        }
+        settings = {group: _setting(**one) for group, one in saved["settings"].items()}
         tuning = cls(**{**saved, "k": int(saved["k"]), "settings": settings})
         if min(tuning.k, *(setting.breadth for setting in settings.values()), 1) < 1:
             raise ValueError("its settings are out of range")
         return tuning
+
+
+def _setting(breadth: int, cut: float, by_score: Any = (), by_lead: Any = (), usual: int = 0) -> Setting:
+    by_score, by_lead = (tuple((float(at), int(to)) for at, to in steps) for steps in (by_score, by_lead))
+    return Setting(int(breadth), float(cut), by_score, by_lead, int(usual))
 
 
 class Sample:
@@ -156,7 +152,10 @@ def requests(segment: Segment, metric: Metric, k: int, given: Floats | None) -> 
     counts, means = random.choice(_ROWS_A_MEAN, (len(terms), 1)).astype(np.float32), np.zeros_like(sums)
     for done, column in enumerate(terms.T):
         means += segment.rows(column) * ((done < counts) / counts)
-    noise, frame = Segment.from_vectors(random.standard_normal(sums.shape)).floats, metric.frame(segment, 1)
+    noise, frame = (
+        Segment.from_vectors(random.standard_normal((len(sums), segment.dimensions))).floats,
+        metric.frame(segment, 1),
+    )
     if metric.takes_directions:
         sums, means = (np.where(normalize(one, one)[:, None] > 0, one, noise) for one in (sums, means))
     elif frame.centre is not None and frame.lengths is not None:

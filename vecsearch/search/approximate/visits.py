@@ -142,7 +142,9 @@ def first_look(
         own = np.where(homes[true.values] < 0, homes[true.values, :1], homes[true.values])
         counts = np.array([np.bincount(line, minlength=256) for line in distances])
         nearer = counts.cumsum(axis=1) - counts
-        return signs.T, 1 + nearer[true.owners, distances[true.owners[:, None], own].min(axis=1)]
+        return signs.T.astype(np.float32), 1 + nearer[
+            true.owners, distances[true.owners[:, None], own].min(axis=1)
+        ]
 
     parts = spans(len(sample), min(layout.chunk(request.k or 0), -(-len(sample) // threads)))
     return Look(sample, *map(np.concatenate, zip(*run_tasks(look, parts, threads), strict=True)))

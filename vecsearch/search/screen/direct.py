@@ -39,6 +39,9 @@ from vecsearch.search.screen.tally import (
     raise_floor,
 )
 
+_ROUNDING_IN_A_MARGIN = np.float32(2**-11)
+"""Two estimates of one pair differ by less than this share of it, as multiplying and adding may be fused or not."""
+
 # A thread's floats: the rows' lengths, biases and coarse estimates, its copy of the queries' lines, and a tile.
 _LENGTHS, _BIASES, _ESTIMATES, _LINES = range(0, 4 * RUN, RUN)
 
@@ -115,13 +118,13 @@ def _sift(scan: Scan, query: int, start: int, estimates: Lanes, margins: Lanes, 
             continue
         hold(found, held, query, position, upper)
         guess, held = lane(estimates - margins * splat(scan.caution), i), held + 1
+        blur = np.float32(0)
         if len(scan.numbers):  # Estimates were raised by these two, which a floor must take off instead.
-            doubt = (
-                rows.rounding * abs(rows.biases[np.uint64(position)]) if len(rows.biases) else np.float32(0)
-            )
-            guess -= np.float32(2) * (scan.numbers[np.uint64(query), 2] + doubt)
+            blur = rows.rounding * abs(rows.biases[np.uint64(position)]) if len(rows.biases) else blur
+            blur += scan.numbers[np.uint64(query), 2]
+        alike = blur + lane(margins, i) * _ROUNDING_IN_A_MARGIN if len(scan.visits) else np.float32(0)
         for side in range(1 + tally.mirrored):
-            raise_floor(tally, position if side else slot, guess, len(scan.visits) > 0)
+            raise_floor(tally, position if side else slot, guess - np.float32(2) * blur, alike)
     return held
 
 

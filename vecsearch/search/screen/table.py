@@ -195,7 +195,7 @@ def _sift(scan: Scan, stage: int, query: int, start: int, column: int) -> None:
         found.counts[HELD] += 1
         lower = lane(from_floats(formula, asked, query, b, a, c, -rows.rounding), 0)
         if holds_below(formula, lower):
-            raise_floor(tally, query, lower, False)
+            raise_floor(tally, query, lower, np.float32(0))
 
 
 @partial(kernel, allocates=False)

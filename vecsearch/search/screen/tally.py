@@ -44,10 +44,10 @@ def hold(found: Survivors, i: int, query: int, position: int, upper: float) -> N
 
 
 @inlined
-def raise_floor(tally: Tally, slot: int, lower: np.float32, once: bool) -> None:
+def raise_floor(tally: Tally, slot: int, lower: np.float32, alike: np.float32) -> None:
     """Insert `lower` among a slot's best lower bounds. Sixteen at a time with no branch, this beats a heap.
 
-    With `once`, a bound that is there already is taken for the same row's.
+    A bound that is less than `alike` from one that is there already is taken for the same row's.
     """
     if not (tally.k and lower > tally.floor[np.uint64(slot)]):
         return
@@ -55,9 +55,9 @@ def raise_floor(tally: Tally, slot: int, lower: np.float32, once: bool) -> None:
     if len(tally.locks):
         lock(tally.locks, slot)
     first, last, is_known = slot * width, (slot + 1) * width, 0
-    for place in range(first, last if once else first, LANES):
+    for place in range(first, last if alike else first, LANES):
         these = load(tally.best, place)
-        is_known |= reaching(these, lower) & reaching(splat(0) - these, -lower)
+        is_known |= reaching(these, lower - alike) & reaching(splat(0) - these, -lower - alike)
     for place in range(first, first if is_known else last, LANES):
         these = load(tally.best, place)
         store(tally.best, place, larger(these, smaller(shifted(before, these), value)))
