@@ -191,7 +191,7 @@ def test_doubtful_queries_get_the_exact_answer(tuned, k, monkeypatch):
 
     def found(cut, k, part=(0, 300)):
         request = Request(queries, k, Filter(excluded=own)).take(slice(*part))
-        tuning = replace(built.tuning, settings={"words": Setting(1, cut)})
+        tuning = replace(built.tuning, settings={"words": Setting(1, cut, ((0, 0), (0, 0)))})
         monkeypatch.setitem(store.first.notes, kind, built._replace(tuning=tuning))
         hits = answering.search(store.first, store.first, request, How(kind, 2))
         return hits.scores.reshape(-1, k)

@@ -8,8 +8,8 @@ from search.test_engines import needs_codes
 
 from vecsearch.runtime.arrays import Ragged
 from vecsearch.search.approximate import clusters, lists
-from vecsearch.search.approximate.ladder import Look, ladders, setting_for
-from vecsearch.search.approximate.tuning import Sample, Setting
+from vecsearch.search.approximate.breadths import Look, setting_for
+from vecsearch.search.approximate.tuning import Sample
 from vecsearch.search.job import Job
 from vecsearch.search.metrics import METRICS
 from vecsearch.search.ranking import rank
@@ -53,10 +53,10 @@ def test_a_visit_finds_the_best_rows_of_the_nearest_lists(
     job = Job(
         segment, Request(Queries(asking.floats), k, allowed, METRICS[metric]).for_segment(segment), threads
     )
-    steps = ladders(Setting(1, -1e30, ((1e30, breadth),)), 1, 10**6)
+    rule = visits.Rule(1.0, 1.0, 1e6, 1e6, -1e30, np.log(breadth + 0.5), 0.0, 0.0, 0.0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(visits, "_DEVIATIONS", 100)  # The margins are then true bounds.
-        visitor = visits.Visitor(job, index.layout(segment, 1), coarse, steps)
+        visitor = visits.Visitor(job, index.layout(segment, 1), coarse, rule)
     pairs = visitor.survivors(job, threads)
     assert len(set(zip(*pairs, strict=True))) == len(pairs[0])
     hits = rank([(*pairs, job.score(*pairs))], count, k)
@@ -103,14 +103,19 @@ def test_every_row_lives_with_its_nearest_mean_and_tiles_are_seldom_padded():
 
 
 @pytest.mark.parametrize("sign", [0, 1])
-def test_the_ladder_follows_the_sign_that_tells_hard_queries_from_easy_ones(sign):
+def test_the_breadth_follows_the_sign_that_tells_hard_queries_from_easy_ones(sign):
     random, count = np.random.default_rng(0), 4000
     segment = Segment.from_vectors(random.standard_normal((20, 4)))
     sample = Sample(segment, Request(Queries(segment.rows(np.arange(count) % 20)), 10), 1)
     signs = random.random((count, 2), np.float32)
-    needs = np.ceil(random.random((count, 10)) * np.where(signs[:, sign, None] < 0.2, 500, 20)).astype(int)
-    setting = setting_for([Look(sample, signs, needs.ravel())], 0.9, 4, 1000)
-    steps, others = (setting.by_score, setting.by_lead)[:: 1 - 2 * sign]
-    assert not others
-    assert 430 < max(breadth for value, breadth in steps if value >= 0.1) <= 480
-    assert max(breadth for value, breadth in steps if value >= 0.35) <= 20
+    needs = np.ceil(random.random((count, 10)) * np.exp(6 - 4 * signs[:, sign, None])).astype(int)
+    setting = setting_for([Look(sample, signs, needs.ravel())], 0.9, 2, 1000)
+    heights, slopes = np.array(setting.curves).T
+    breadths = np.minimum(np.exp(heights - slopes * signs).max(axis=1), setting.widest)
+    assert slopes[sign] == pytest.approx(4, abs=0.8)
+    assert 0.9 < (needs <= breadths[:, None]).mean() < 0.94
+    assert (needs <= breadths[:, None])[signs[:, 0] < 0.5].mean() >= 0.9
+    assert (
+        breadths.mean() == pytest.approx(setting.usual, abs=1)
+        and setting.usual < 1.1 * needs.max(axis=1).mean()
+    )

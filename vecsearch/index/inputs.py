@@ -134,12 +134,13 @@ def checked_queries(
 ) -> Floats:
     """A copy of some rows, or of all, as float32, and at unit length if `as_units`."""
     queries = matrix if rows is None else matrix[rows]
-    if queries.dtype == np.float32:
-        queries = queries.copy() if rows is None else np.ascontiguousarray(queries)
-    else:
+    if queries.dtype != np.float32:
         with np.errstate(over="ignore"):
             queries = queries.astype(np.float32, "C")
-    lengths = normalize(queries, queries if as_units else None)
+    if as_units:
+        lengths = normalize(queries, queries := np.empty(queries.shape, np.float32))
+    else:
+        lengths = normalize(queries := np.array(queries, order="C", copy=queries is matrix or None), None)
     least = -1 if may_be_zero else 0
     if len(lengths) == 1 and least < lengths.item() < np.inf:
         return queries

@@ -14,7 +14,6 @@ from vecsearch.runtime.parallel import Progress, spans
 from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Proposer, Route, in_chunks
 from vecsearch.search.approximate.tuning import (
     NO_CUT,
-    QUERIES_A_BAND,
     Doubles,
     Sample,
     Setting,
@@ -37,6 +36,8 @@ _SPARE_UNDER_A_FILTER = 1.5
 _CHUNK_QUERIES, _CHUNK_WORK = 512, 2**18
 """Queries, and queries x breadth, in one FAISS call, so that Ctrl-C is noticed soon."""
 _WIDENING, _CUTS = 1.35, 200
+_QUERIES_A_BAND = 400
+"""The recall must also hold among so many with like scores, or easy queries would make up for hard ones."""
 
 
 class _Trial(NamedTuple):
@@ -50,7 +51,7 @@ class _Trial(NamedTuple):
         order, places = self.last_scores.argsort(), np.linspace(0, len(self.recalls) - 1, _CUTS, dtype=int)
         cuts: npt.NDArray[Any] = np.maximum(np.append(least, self.last_scores[order[places]]), least)
         recalls = np.where(self.last_scores <= cuts[:, None], 1, self.recalls)[:, order]
-        bands = np.array_split(recalls, max(len(order) // QUERIES_A_BAND, 1), axis=1)
+        bands = np.array_split(recalls, max(len(order) // 1), axis=1)
         lowest = np.min([assured(recalls), *(band.mean(axis=1) for band in bands)], axis=0)
         return float(cuts[(lowest >= target).argmax()])
 

@@ -4,7 +4,7 @@ The image is the number of lists and a checksum that names them, their means, an
 codes follow from those, so they are in the segment's cache.
 """
 
-from functools import lru_cache
+from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -15,7 +15,7 @@ from vecsearch.runtime.arrays import Bytes, Floats, Ints, aligned_empty
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate import clusters
-from vecsearch.search.approximate.ladder import ladders, setting_for
+from vecsearch.search.approximate.breadths import setting_for
 from vecsearch.search.approximate.proposer import Proposer, Route
 from vecsearch.search.approximate.tuning import Sample, Setting, shuffled_rows
 from vecsearch.search.metrics import Metric
@@ -31,21 +31,16 @@ if TYPE_CHECKING:
     from vecsearch.search.approximate.visits import Layout
 
 _TAG = "lists/"
-_MOST_FIRST_LISTS, _FIRST_ROWS_A_NEIGHBOUR = 4, 4
-"""A first look takes half the lists that would suffice for all queries, within these bounds."""
-_LISTS_FOR_EXACT = 3
-"""A query that needs more than one in so many lists is answered sooner by the exact engine."""
+_FIRST_LISTS, _FIRST_LISTS_FOR_A_FLOOR, _FIRST_ROWS_A_NEIGHBOUR = 2, 4, 4
 _LEAST_ALLOWED_SHARE = 1 / 16
 _ROWS_A_NEIGHBOUR = 16
 """And half as many more as there are neighbours, since the work on each grows with their number."""
 _FEWEST_ROWS_A_LIST = 8
 """A segment with fewer is searched exactly, as its tiles would be mostly padding."""
 _WIDENING_POWER = 0.2
-"""A larger k lowers the k-th score, which widens the search by itself, but not quite enough."""
-_MOST_LADDERS = 64
+"""A larger k or a filter lowers the k-th score, which widens the search by itself, but not quite enough."""
 
 _building = new_lock()
-_ladders = lru_cache(_MOST_LADDERS)(ladders)
 
 
 def _image(means: Floats, homes: SmallInts) -> Bytes:
@@ -147,15 +142,10 @@ class Lists(Proposer):
             return None
         from vecsearch.search.approximate.visits import first_look
 
-        layout, fewest = self.layout(segment, threads), self._fewest_lists(segment, samples[0].request.k or 0)
-        needs = first_look(segment, layout, self.homes, samples[0], fewest, threads).needs
-        first = (
-            max(min(int(np.quantile(needs, target)) // 2, _MOST_FIRST_LISTS), fewest)
-            if len(needs)
-            else fewest
-        )
+        layout = self.layout(segment, threads)
+        first = max(_FIRST_LISTS, self._fewest_lists(segment, samples[0].request.k or 0))
         looks = [first_look(segment, layout, self.homes, sample, first, threads) for sample in samples]
-        return setting_for(looks, target, first, self.count // _LISTS_FOR_EXACT)
+        return setting_for(looks, target, first, max(layout.most_lists, first))
 
     def _fewest_lists(self, segment: Segment, k: int) -> int:
         return ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / len(segment))
@@ -168,8 +158,12 @@ class Lists(Proposer):
         if is_few or k > LARGEST_K or not active_kernel().multiplies:
             return None
         first = max(
-            setting.breadth, self._fewest_lists(segment, k), 0 if request.floor is None else _MOST_FIRST_LISTS
+            setting.breadth,
+            self._fewest_lists(segment, k),
+            0 if request.floor is None else _FIRST_LISTS_FOR_A_FLOOR,
         )
-        steps = _ladders(setting, first, self.count // _LISTS_FOR_EXACT, (k / tuned_k) ** _WIDENING_POWER)
-        layout = self.layout(segment, how.threads)
-        return layout.route(segment, len(request.queries), k, steps, max(setting.usual, first), how)
+        setting = setting if first == setting.breadth else replace(setting, breadth=first)
+        widening = (k / tuned_k * len(segment) / allowed) ** _WIDENING_POWER
+        return self.layout(segment, how.threads).route(
+            segment, len(request.queries), k, setting, widening, how
+        )

@@ -9,12 +9,17 @@ from vecsearch.runtime.arrays import Bytes, Floats, Ints
 from vecsearch.runtime.bits import MASK_BYTES, bytes_between, count_bits, signed
 from vecsearch.runtime.jit import direct_kernel, inlined
 from vecsearch.runtime.lanes import LANES, at, larger, largest, load, lowest_bit, splat, store
+from vecsearch.search.job import LOWEST
 from vecsearch.search.screen.arguments import END, HELD, NEXT, PAIRS_A_RUN, RUN, SmallInts, Survivors
 from vecsearch.search.screen.estimates import block_bytes, estimate_run, estimate_tile, line_up, queue_size
 from vecsearch.search.screen.kernels.kernel import BLOCK, STRIP
 from vecsearch.search.screen.products import KEEP_ALL, KERNEL, TILE_ROWS
 from vecsearch.search.screen.quantizing import BAR, LAST_REACH, REACH, RECORDS, SHIFT
 
+FIRST_LOOK, SECOND_LOOK, REST = range(3)
+"""A second look is for the queries that found too few rows to have a k-th score."""
+
+_MORE_IN_A_SECOND_LOOK = 8
 _QUERIES_A_GROUP = 32
 """They share the unpacking of the centres, and their scores are to stay in the second-level cache."""
 _FARTHEST, _STEP_BITS = 255, 19
@@ -156,6 +161,21 @@ def _cut_up(first: int, last: int, askers: tuple[int, int], visits: SmallInts, c
     return count
 
 
+class Rule(NamedTuple):
+    """The breadth of the first look, and then of each query: see breadths.py."""
+
+    first: float
+    usual: float
+    most: float = 0.0
+    """A query that needs more is given up."""
+    widest: float = 0.0
+    cut: float = 0.0
+    score_height: float = 0.0
+    score_slope: float = 0.0
+    lead_height: float = 0.0
+    lead_slope: float = 0.0
+
+
 class Probes(NamedTuple):
     """How far some queries have got, and the memory for their next visits."""
 
@@ -206,29 +226,29 @@ def with_room(own: Probes, pairs: int) -> Probes:
 
 
 @partial(direct_kernel, allocates=False)
-def widen(probes: Probes, numbers: Floats, ladder: Floats, is_first: bool) -> int:
+def widen(probes: Probes, numbers: Floats, rule: Rule, turn: int) -> int:
     """Plan the visits that take each query as far as its floor calls for. Returns 0, or the room that it lacks.
 
-    A line of `ladder` has a score, a lead, and the breadth for the queries whose floor is no higher by either, at unit
-    length. A breadth of infinity gives the query up, whose floor then becomes that.
+    The floor of a query that `rule` gives up becomes infinite.
     """
     distances, around, floors, reached, starts, _, coarse, counts, chosen, owners, askers, visits, ends = (
         probes
     )
     lists, most, pairs, count = len(starts) - 1, 0, 0, 0
     for query in range(len(distances)):
-        length, breadth = numbers[query, 0] if len(numbers) else np.float32(1), np.float32(0)
-        score, lead = floors[query] / length, (floors[query] - around[query]) / length
-        for step in range(len(ladder)):
-            breadth = (
-                breadth
-                if score > ladder[step, 0] or lead > ladder[step, 1]
-                else max(breadth, ladder[step, 2])
+        length, breadth = numbers[query, 0] if len(numbers) else np.float32(1), rule.first
+        if turn == SECOND_LOOK:
+            breadth = _MORE_IN_A_SECOND_LOOK * breadth if floors[query] <= LOWEST else 0
+        elif turn == REST:
+            score, lead = floors[query] / length, (floors[query] - around[query]) / length
+            breadth = np.exp(
+                max(rule.score_height - rule.score_slope * score, rule.lead_height - rule.lead_slope * lead)
             )
-        reached[query, 0], reached[query, 1] = 0 if is_first else reached[query, 0], -1
-        if breadth == np.inf:
+            breadth = min(breadth, rule.widest) if score >= rule.cut else np.inf
+        reached[query, 0], reached[query, 1] = 0 if turn == FIRST_LOOK else reached[query, 0], -1
+        if turn == REST and not breadth < max(rule.most, rule.first) + 1:
             floors[query] = np.inf
-        elif breadth:
+        elif turn == FIRST_LOOK or breadth >= rule.first + 1:
             reached[query, 1], within = _distance_of(distances[query], int(breadth))
             most += within
     if most > len(askers):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from vecsearch.runtime.arrays import Floats, Ints, Ragged
+from vecsearch.runtime.arrays import Floats, Ints, Mask, Ragged
 from vecsearch.search.metrics import Metric
 from vecsearch.search.planner import search_segment
 from vecsearch.search.request import Filter, How, Queries, Request
@@ -26,8 +26,6 @@ STORED = "words", "frequent words"
 """The kinds of query that are rows of the index."""
 FEWEST_QUERIES, MOST_QUERIES = 4, 6000
 """Of one kind. A third of them only measure the recall."""
-QUERIES_A_BAND = 400
-"""The recall must also hold among so many with like scores, or easy queries would make up for hard ones."""
 
 _MADE_UP_QUERIES = 3000
 _STANDARD_ERRORS = 4
@@ -42,10 +40,9 @@ class Setting:
     """Of the first look: the lists to scan, or FAISS's efSearch."""
     cut: float = NO_CUT
     """A query whose k-th score is then no higher than this goes to the exact engine."""
-    by_score: tuple[tuple[float, int], ...] = ()
-    """Scores and breadths. A query whose k-th score is no higher than one goes on to scan so many lists."""
-    by_lead: tuple[tuple[float, int], ...] = ()
-    """The same for the lead of that score over the centres around."""
+    curves: tuple[tuple[float, float], ...] = ()
+    """For lists, the heights and slopes that say how far a query goes on: see breadths.py."""
+    widest: int = 0
     usual: int = 0
     """The mean breadth, from which a search plans its threads."""
 
@@ -81,9 +78,9 @@ class Tuning:
         return tuning
 
 
-def _setting(breadth: int, cut: float, by_score: Any = (), by_lead: Any = (), usual: int = 0) -> Setting:
-    by_score, by_lead = (tuple((float(at), int(to)) for at, to in steps) for steps in (by_score, by_lead))
-    return Setting(int(breadth), float(cut), by_score, by_lead, int(usual))
+def _setting(breadth: int, cut: float, curves: Any = (), widest: int = 0, usual: int = 0) -> Setting:
+    curves = tuple((float(height), float(slope)) for height, slope in curves)
+    return Setting(int(breadth), float(cut), curves, int(widest), int(usual))
 
 
 class Sample:
@@ -95,12 +92,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.request.queries)
 
-    def shares(self, owners: Ints, are_found: npt.NDArray[np.bool_]) -> Doubles:
-        """Each query's recall, if these of its neighbours are found."""
-        wanted = self.exact.rows.lengths
-        return np.divide(
-            np.bincount(owners, are_found, len(self)), wanted, np.ones(len(self)), where=wanted > 0
-        )
+    def shares(self, owners: Ints, counted: Mask | None, of_none: int = 1) -> Doubles:
+        """For each query, the share of its true neighbours that are counted."""
+        wanted, counts = self.exact.rows.lengths, np.bincount(owners, counted, len(self))
+        return np.where(wanted > 0, counts / np.maximum(wanted, 1), of_none)
 
     def recalls(self, hits: Hits) -> Doubles:
         """Counted by score, so that a tie is no miss."""

@@ -1,7 +1,7 @@
 """A search of the inverted lists: the exact engine's scan, taken to the lists that each query calls for."""
 
 from functools import partial
-from math import inf
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.crew import lead
 from vecsearch.runtime.parallel import processors, run_tasks, spans
-from vecsearch.search.approximate.ladder import Look, ladders
-from vecsearch.search.approximate.probing import distinct, probes, rate, rating, widen, with_room
+from vecsearch.search.approximate.breadths import Look
+from vecsearch.search.approximate.probing import REST, Rule, distinct, probes, rate, rating, widen, with_room
 from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Route, in_chunks
 from vecsearch.search.approximate.tuning import Sample, Setting
 from vecsearch.search.job import Job
@@ -26,10 +26,11 @@ from vecsearch.store.segment import Segment
 _DEVIATIONS = 3
 """An estimate's usual error is about its margin over the root of the dimensions. Rows within so many of those of the
 floor get their final score."""
-_LISTS_FOR_ONE_AROUND = 48
+_LISTS_FOR_ONE_AROUND, _LISTS_FOR_EXACT = 48, 3
 _CREDIT_A_NEIGHBOUR, _CREDIT_A_QUERY, _MORE_ROOM = 48, 2048, 4
 """With more survivors than this, rows tie in crowds, which the exact engine copes with."""
 _DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
+_ROOM_A_USUAL_LIST = 3
 _ASKERS_A_LIST = 1.5
 """With fewer, queries go one by one and start with the first four bits."""
 _FEWEST_ABREAST, _BYTES_A_THREAD = 512, 2**19
@@ -46,14 +47,23 @@ class Layout(NamedTuple):
     frame: Floats
     """Their lengths and their biases."""
 
+    @property
+    def most_lists(self) -> int:
+        """A query that needs more is answered sooner by the exact engine."""
+        return len(self.starts) // _LISTS_FOR_EXACT + 1
+
     def chunk(self, k: int) -> int:
         return max(min(_DISTANCES_A_CHUNK // len(self.starts), _RESULTS_A_CHUNK // k, _MOST_A_CHUNK), 1)
 
     def route(
-        self, segment: Segment, count: int, k: int, steps: tuple[Floats, ...], usual: int, how: How
+        self, segment: Segment, count: int, k: int, setting: Setting, widening: float, how: How
     ) -> Route:
-        """For so many queries at a time, each of which is expected to visit `usual` lists."""
-        share, are_abreast = usual / len(self.starts), count >= _FEWEST_ABREAST
+        """For so many queries at a time."""
+        (score_height, score_slope), (lead_height, lead_slope) = setting.curves
+        curves = score_height + log(widening), score_slope, lead_height + log(widening), lead_slope
+        breadths = setting.breadth, max(setting.usual * widening, setting.breadth), self.most_lists, setting.widest * widening
+        rule = Rule._make(map(float, (*breadths, setting.cut, *curves)))
+        share, are_abreast = rule.usual / len(self.starts), count >= _FEWEST_ABREAST
         worth = 1 + int(count * share * self.coded.rows.codes.nbytes / 2 / _BYTES_A_THREAD)
         crew = 1 if are_abreast else min(how.threads, processors(), worth)
 
@@ -62,7 +72,7 @@ class Layout(NamedTuple):
             return _ranked(
                 job,
                 request,
-                by_kept_pass(job, self.coded, partial(Visitor, job, self, True, steps), id(steps)),
+                by_kept_pass(job, self.coded, partial(Visitor, job, self, True, rule), rule),
             )
 
         def many(request: Request) -> Proposed:
@@ -70,7 +80,7 @@ class Layout(NamedTuple):
             return _ranked(
                 job,
                 request,
-                Visitor(job, self, len(job) * share < _ASKERS_A_LIST, steps).survivors(job, crew),
+                Visitor(job, self, len(job) * share < _ASKERS_A_LIST, rule).survivors(job, crew),
             )
 
         if count == 1 and how.progress is None:
@@ -80,19 +90,19 @@ class Layout(NamedTuple):
 
 
 class Visitor(Kept):
-    """It takes a round for each of its `ladders`. The floors of the queries that those give up become infinite."""
+    """It takes a first look, and goes on by its rule. The floors of the queries that it gives up become infinite."""
 
-    def __init__(self, job: Job, layout: Layout, coarse: bool, steps: tuple[Floats, ...]) -> None:
+    def __init__(self, job: Job, layout: Layout, coarse: bool, rule: Rule) -> None:
         scan, axes = DirectScreen(job, coarse, layout.coded).arguments(job), layout.coded.axes
         most = _MORE_ROOM * scan.most
         found = new_survivors(job, True, most + 2 * PAIRS_A_RUN, job.threads)._replace(earning=0)
         found.counts[CREDIT] = len(job) * (_CREDIT_A_NEIGHBOUR * (job.k or 0) + _CREDIT_A_QUERY)
         super().__init__(job, scan._replace(found=found, caution=0.0, most=most))
-        far, self.ladders = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, steps
+        far, self.rule = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, rule
         narrowing = min(_DEVIATIONS / axes.width**0.5, 1.0)
         self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, far, narrowing)
         self.probes = probes(self.rating, scan.tally.floor, layout.starts, coarse, found.counts)
-        self._make_room(0)
+        self._make_room(int(len(job) * _ROOM_A_USUAL_LIST * rule.usual))
 
     def _make_room(self, pairs: int) -> None:
         self.probes = with_room(self.probes, pairs)
@@ -100,12 +110,11 @@ class Visitor(Kept):
 
     def survivors(self, job: Job, threads: int) -> Pairs | None:
         rows, tally, found, numbers, lines, coarse = self.scan[:6]
-        counts, is_first = found.counts, True
+        counts = found.counts
         rate(self.rating, lines, numbers, coarse)
-        for ladder in self.ladders:
-            while pairs := widen(self.probes, numbers, ladder, is_first):
+        for turn in range(REST + bool(self.rule.most)):
+            while pairs := widen(self.probes, numbers, self.rule, turn):
                 self._make_room(2 * pairs)
-            is_first = False
             while counts.item(NEXT) < counts.item(END):
                 lead(scan_direct, self.scan, threads)
                 if counts.item(CREDIT) < 0 or counts.item(HELD) > self.scan.most // 2:
@@ -120,6 +129,8 @@ def _ranked(job: Job, request: Request, pairs: Pairs | None) -> Proposed:
         return Proposed.nothing(count)
     hits = rank([(*pairs, job.score(*pairs))], count, request.k)
     doubtful = NONE_DOUBTFUL if count == 1 and floor.item() < inf else (floor == inf).nonzero()[0]
+    if request.floor is None and len(hits.scores) < count * (request.k or 0):
+        doubtful = ((floor == inf) | (hits.rows.lengths < (request.k or 0))).nonzero()[0]
     return Proposed(hits if request.floor is None else hits.reaching(request.floor), doubtful)
 
 
@@ -128,10 +139,10 @@ def first_look(
     segment: Segment, layout: Layout, homes: SmallInts, sample: Sample, lists: int, threads: int
 ) -> Look:
     """What so many lists show of each query, and how many it would need."""
-    request, steps = sample.request.for_segment(segment), ladders(Setting(lists), lists, lists)[:1]
+    request, rule = sample.request.for_segment(segment), Rule(float(lists), float(lists))
 
     def look(span: tuple[int, int]) -> tuple[Floats, Ints]:
-        visitor = Visitor(job := Job(segment, request.take(slice(*span))), layout, False, steps)
+        visitor = Visitor(job := Job(segment, request.take(slice(*span))), layout, False, rule)
         is_whole = visitor.survivors(job, 1) is not None
         tally, lengths, distances = visitor.scan.tally, job.probes.lengths, visitor.rating.distances
         with np.errstate(all="ignore"):
