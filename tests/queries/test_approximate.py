@@ -81,7 +81,7 @@ def test_batch_and_threads_hardly_matter(tuned):
     words = some_words(index, 100)
     together = index.nearest(words, engine=kind, threads=3).ids
     alone = np.concatenate([index.nearest(word, engine=kind, threads=1).ids for word in words])
-    assert (together[:, :, None] == alone[:, None]).any(axis=2).mean() > 0.97
+    assert (together[:, :, None] == alone[:, None]).any(axis=2).mean() > 0.99
     assert index.most_similar(words[0], indexer=kind) == index.nearest(words[0], engine=kind)[0]
 
 
@@ -159,7 +159,7 @@ def test_a_wrong_attachment_is_an_error(tuned, damage):
     attachment = index._embeddings.store.first.attachments[kind]
     other = vecsearch.load(limit=500 if damage == "other vectors" else len(index))
     other._embeddings.store.first.attachments[kind] = {
-        "cut": attachment[:5000],
+        "cut": attachment[:2000],
         "header": attachment[9:],
     }.get(damage, attachment)
     with pytest.raises(VecsearchError, match="Build it again"):
@@ -203,7 +203,7 @@ def test_doubtful_queries_get_the_exact_answer(tuned, k, monkeypatch):
     expected = np.where(doubtful[:, None], exact, alone[:, :k])
     np.testing.assert_array_equal(found(0.4, k)[clear], expected[clear])
     singly = np.concatenate([found(0.4, k, (place, place + 1)) for place in range(len(rows))])
-    assert (singly == expected).mean() > 0.9
+    assert (singly == expected).mean() > 0.98
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -256,7 +256,7 @@ def test_lists_reach_the_recall_under_every_metric_and_do_not_overshoot(metric, 
     assert tuning.exact_shares["words"] < 0.05
     together = index.search(queries[:100], engine="ivf")
     alone = [index.search(query, engine="ivf") for query in queries[:100]]
-    assert (np.vstack([one.scores for one in alone]) == together.scores).mean() > 0.9
+    assert (np.vstack([one.scores for one in alone]) == together.scores).mean() > 0.97
     for scale in 0.1, 1, 30:
         assert share_found(index, np.random.default_rng(2).standard_normal((400, 24)) * scale + offset) >= 0.9
 
@@ -296,6 +296,52 @@ def test_changes_take_effect_at_once_and_survive_a_save_without_training(tmp_pat
         assert (one.search(queries, engine="ivf").ids % 3).all()
         assert (one.search(vectors[3], engine="ivf").ids % 3).all()
         assert 0.9 <= share_found(one, queries) < 1
+
+
+@pytest.mark.parametrize("added", [300, 5000])
+def test_added_vectors_that_are_unlike_the_others_keep_the_recall(tmp_path, monkeypatch, added):
+    monkeypatch.setattr(attachments, "_MOST_ADDED_ROWS", 1000)
+    index, other = (
+        VectorIndex(np.pad(clustered(6000), ((0, 0), (0, 24)))),
+        np.pad(clustered(5400, 2), ((0, 0), (24, 0))),
+    )
+    other[:, :24] = 0.1 * np.random.default_rng(0).standard_normal((5400, 24))
+    index.build_approximate("ivf", 0.9)
+    index.add(other[:added])
+    index.save(tmp_path / "added")
+    for one in index, VectorIndex.load(tmp_path / "added"):
+        reached = share_found(one, other[5000:])
+        assert 0.9 <= reached < 1 if added > 1000 else reached > 0.99
+        assert share_found(one, other[5000:], candidates=np.arange(5000, 6200), exclude=[[6001]] * 400) >= 0.9
+        assert one.search(other[7], 1, engine="ivf").ids.tolist() == [[6007]]
+
+
+@pytest.mark.parametrize(("metric", "width"), [("l2", 2), ("cosine", 3), ("cosine", 16), ("dot", 3)])
+def test_single_queries_reach_the_recall_where_the_centres_lie_close(metric, width):
+    vectors = np.random.default_rng(0).random((12300, width))
+    index = VectorIndex(vectors[300:], metric)
+    index.build_approximate("ivf", 0.95)
+    assert np.mean([share_found(index, query) for query in vectors[:300]]) >= 0.95
+
+
+def test_lists_for_one_metric_play_no_part_under_another(tmp_path):
+    index = VectorIndex(clustered(6000) + 1, "dot")
+    index.build_approximate("ivf", 0.9)
+    index.save(tmp_path / "dot")
+    index = VectorIndex.load(tmp_path / "dot", "l2")
+    assert index.build_approximate("ivf", 0.9).exact_shares["words"] < 0.05
+    assert share_found(index, clustered(500, 1) + 1) >= 0.9
+    index.remove(index.ids)
+    assert index.search(np.ones(24), engine="ivf").ids.shape == (1, 0)
+
+
+def test_a_setting_that_is_measured_to_fall_short_is_not_used(monkeypatch, caplog):
+    monkeypatch.setattr(
+        "vecsearch.search.approximate.lists.setting_for", lambda *_: Setting(1, -9, ((0, 0), (0, 0)))
+    )
+    index = VectorIndex(clustered(6000))
+    assert index.build_approximate("ivf", 0.95).settings == {}
+    assert "search exactly." in caplog.text and share_found(index, clustered(100, 1)) == 1
 
 
 def test_removing_and_adding_words_keeps_the_lists(tmp_path, monkeypatch):

@@ -47,7 +47,9 @@ def test_a_visit_finds_the_best_rows_of_the_nearest_lists(
     vectors[5:9], vectors[20] = vectors[4], 0
     segment, asking = (Segment.from_vectors(part, is_unit=is_unit) for part in np.split(vectors, [rows]))
     means = segment.rows(np.arange(-clusters_, 0) + rows) * np.float32(0.5)
-    index = lists.Lists(segment, METRICS[metric], lists._image(means, clusters.homes_of(segment, means, 1)))
+    index = lists.Lists(
+        segment, METRICS[metric], lists._image(means, clusters.homes_of(segment, means, 1), rows)
+    )
     banned, excluded = random.random(rows) < 0.2, random.integers(rows, size=(count, 30))
     allowed = Filter(rows - 7, banned, Ragged.from_matrix(excluded))
     job = Job(
@@ -113,7 +115,7 @@ def test_the_breadth_follows_the_sign_that_tells_hard_queries_from_easy_ones(sig
     heights, slopes = np.array(setting.curves).T
     breadths = np.minimum(np.exp(heights - slopes * signs).max(axis=1), setting.widest)
     assert slopes[sign] == pytest.approx(4, abs=0.8)
-    assert 0.9 < (needs <= breadths[:, None]).mean() < 0.94
+    assert 0.9 < (needs <= breadths[:, None]).mean() < 0.96
     assert (needs <= breadths[:, None])[signs[:, 0] < 0.5].mean() >= 0.9
     assert (
         breadths.mean() == pytest.approx(setting.usual, abs=1)

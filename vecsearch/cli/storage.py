@@ -110,7 +110,7 @@ _output_option = click.option("-o", "--output", required=True, metavar="FILE", h
 )
 @click.option(
     "--recall",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="The share of the true k nearest items that it must find.  [default: 0.95]",
 )
 @click.option("-k", type=click.IntRange(1), help="The k at which that recall holds.  [default: 10]")

@@ -24,6 +24,8 @@ def search(store: Store, request: Request, how: How) -> Hits:
     """An approximate engine's index is the first segment's."""
     is_exact = how.engine not in KINDS
     search_one = search_segment if is_exact else partial(answering.search, store.first)
+    if not len(store) and not is_exact:
+        return Hits.none(len(request.queries))
     if how.engine == "gpu":
         gpu.device()  # Refused alike whether or not this search would reach the card.
     store.check()
@@ -51,10 +53,11 @@ def search(store: Store, request: Request, how: How) -> Hits:
 def routine(store: Store, request: Request, how: How) -> Callable[[Floats], Hits]:
     """`search` for one query after another, with the choices made once. `request` has a `k`, and no filter."""
     first, (_, k, _, metric, _) = store.first, request
-    if how.engine not in KINDS or len(store.segments) > 1:
+    index = answering.index_for(first, request, how) if how.engine in KINDS and len(first) else None
+    if index is None or index.proposer.covered < len(store):
         return lambda vectors: search(store, Request(Queries(vectors), k, EVERY_ROW, metric), how)
     _, k, allowed, *_ = request = request._replace(filter=Filter(banned=store.removed)).for_segment(first)
-    route, attachment = answering.route(first, first, request, how), first.attachments[how.engine]
+    route, attachment = answering.route(index, first, request, how), index.attachment
 
     def answer(vectors: Floats) -> Hits:
         own = Request(Queries(vectors), k, allowed, metric)

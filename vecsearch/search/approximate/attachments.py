@@ -5,13 +5,14 @@ An attachment is a 4-byte length, that many bytes of JSON, and the index's image
 
 import json
 import logging
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from vecsearch.errors import InputError, is_real, whole_number
-from vecsearch.runtime.arrays import Bytes, Floats, Ints
+from vecsearch.runtime.arrays import Bytes, Floats
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate.hnsw import Graph
@@ -20,10 +21,12 @@ from vecsearch.search.approximate.proposer import Proposer
 from vecsearch.search.approximate.tuning import (
     FEWEST_QUERIES,
     STORED,
+    Doubles,
     Sample,
     Setting,
     Tuning,
     assured,
+    falls_short,
     requests,
 )
 from vecsearch.search.metrics import COSINE, METRICS, Metric
@@ -37,8 +40,9 @@ KINDS: dict[str, type[Proposer]] = {"hnsw": Graph, "ivf": Lists}
 MAX_TUNED_K = 1000
 
 _PROGRESS_BUILT, _PROGRESS_TUNED = 750, 1000
+_MOST_ADDED_SHARE, _MOST_ADDED_ROWS = 1 / 8, 2**14
 
-_converting = new_lock()
+_building = new_lock()
 
 
 class Built(NamedTuple):
@@ -47,8 +51,6 @@ class Built(NamedTuple):
     attachment: Bytes
     tuning: Tuning
     proposer: Proposer
-    is_carried: bool = False
-    """Whether it was built on other rows."""
 
 
 def built(segment: Segment, kind: str, threads: int) -> Built:
@@ -65,7 +67,7 @@ def built(segment: Segment, kind: str, threads: int) -> Built:
     if isinstance(opened := _open(segment, kind, attachment), Built):
         segment.notes[kind] = opened
         return opened
-    with _converting:
+    with _building:
         if segment.attachments[kind] is attachment:
             log.warning("Converting an %s index of vecsearch 0.1.0. Save the index to keep the result.", kind)
             build(segment, kind, COSINE, opened.target, opened.k, None, threads, None)
@@ -83,13 +85,13 @@ def _open(segment: Segment, kind: str, attachment: Bytes) -> Built | Tuning:
         if header["version"] < KINDS[kind].version:
             return tuning
         proposer = KINDS[kind](segment, METRICS[header.get("metric", "cosine")], attachment[start:])
-        return Built(attachment, tuning, proposer, header.get("carried") is True)
+        return Built(attachment, tuning, proposer)
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError) as error:
         raise InputError(f"The {kind} index cannot be used ({error!s:.200}). Build it again.") from None
 
 
-def _attach(segment: Segment, tuning: Tuning, metric: Metric, image: Bytes, is_carried: bool = False) -> None:
-    fields = {"version": KINDS[tuning.kind].version, "metric": metric.name, "carried": is_carried}
+def _attach(segment: Segment, tuning: Tuning, metric: Metric, image: Bytes) -> None:
+    fields = {"version": KINDS[tuning.kind].version, "metric": metric.name}
     header = json.dumps({**fields, "tuning": tuning.to_dict()}).encode()
     header += b" " * (-(len(header) + 4) % 64)
     lead = np.frombuffer(len(header).to_bytes(4, "little") + header, np.uint8)
@@ -97,12 +99,12 @@ def _attach(segment: Segment, tuning: Tuning, metric: Metric, image: Bytes, is_c
 
 
 def _reusable(segment: Segment, kind: str, metric: Metric) -> Proposer | None:
-    try:
-        opened = _open(segment, kind, segment.attachments[kind])
-    except (KeyError, InputError):
-        return None
-    is_fit = isinstance(opened, Built) and opened.proposer.metric is metric and not opened.is_carried
-    return opened.proposer if isinstance(opened, Built) and is_fit else None
+    with suppress(KeyError, InputError):
+        if isinstance(opened := _open(segment, kind, segment.attachments[kind]), Built):
+            proposer = opened.proposer
+            if proposer.metric is metric and proposer.covered == proposer.built_on == len(segment):
+                return proposer
+    return None
 
 
 def build(
@@ -125,7 +127,7 @@ def build(
     if kind == "hnsw" and metric is not COSINE:
         raise InputError(f"An hnsw index takes only the cosine. For {metric.name}, use ivf.")
     if queries is not None and len(queries) < FEWEST_QUERIES:
-        raise InputError(f"{len(queries)} queries are too few to tune on. Give a thousand or more, or none.")
+        raise InputError(f"To tune on queries, give a thousand or more, not {len(queries)}")
 
     def report(first: int, last: int, done: int, total: int) -> None:
         if progress is not None:
@@ -143,41 +145,81 @@ def build(
         trials[name] = Sample(segment, request.take(slice(0, 2 * count // 3)), threads)
         checks[name] = Sample(segment, request.take(slice(2 * count // 3, count)), threads)
         report(_PROGRESS_BUILT, _PROGRESS_TUNED, done, len(asked) + 1)
-    settings: dict[str, Setting] = {}
+    settings, recalls, shares = {}, dict.fromkeys(asked, 1.0), dict.fromkeys(asked, 1.0)
     for group, names in ("words", STORED), ("vectors", list(asked) if queries is None else ["queries"]):
-        samples = [trials[name] for name in names]
-        can_assure = recall <= min(assured(np.ones(len(sample))) for sample in samples)
-        if can_assure and (setting := proposer.tuned(segment, samples, float(recall), threads)):
+        samples, setting = [trials[name] for name in names], None
+        if proposer.can_run() and recall <= min(assured(np.ones(len(sample))) for sample in samples):
+            setting = proposer.tuned(segment, samples, float(recall), threads)
+        own = {name: checks[name] for name in names if (name in STORED) == (group == "words")}
+        measured = {
+            name: _measured(segment, proposer, setting, one, threads) for name, one in own.items() if setting
+        }
+        if setting and not any(falls_short(found, recall) for found, _ in measured.values()):
             settings[group] = setting
+            for name, (found, shares[name]) in measured.items():
+                recalls[name] = round(float(found.mean()), 4)
     if len(settings) < 2:
-        log.warning(
-            "A recall of %s cannot be assured here, so the %s engine will search exactly.", recall, kind
+        cause = (
+            f"A recall of {recall} cannot be assured"
+            if proposer.can_run()
+            else "This processor has no byte products"
         )
-    recalls, shares = {}, {}
-    for name, sample in checks.items():
-        found, shares[name] = np.ones(len(sample)), 1.0
-        if setting := settings.get("words" if name in STORED else "vectors"):
-            hits, doubtful = proposer.propose(segment, sample.request, setting, k, How(threads=threads))
-            found, shares[name] = sample.recalls(hits), len(doubtful) / len(sample)
-            found[doubtful] = 1
-        recalls[name] = round(float(found.mean()), 4)
-    tuning = Tuning(
-        kind, k, float(recall), min(recalls.values()), recalls, shares, settings, proposer.nbytes(segment)
-    )
+        which = {(): "", ("words",): " for other vectors than its own", ("vectors",): " for its own rows"}
+        log.warning("%s, so the %s engine will search exactly%s.", cause, kind, which[tuple(settings)])
+    nbytes = proposer.nbytes(segment) if proposer.can_run() else len(proposer.image)
+    tuning = Tuning(kind, k, float(recall), min(recalls.values()), recalls, shares, settings, nbytes)
     segment.check()
     _attach(segment, tuning, metric, proposer.image)
     report(0, _PROGRESS_TUNED, 1, 1)
     return tuning
 
 
+def _measured(
+    segment: Segment, proposer: Proposer, setting: Setting, sample: Sample, threads: int
+) -> tuple[Doubles, float]:
+    """Each query's recall, and the share of them that the exact engine answers."""
+    hits, doubtful = proposer.propose(
+        segment, sample.request, setting, sample.request.k or 0, How(threads=threads)
+    )
+    found = sample.recalls(hits)
+    found[doubtful] = 1
+    return found, len(doubtful) / len(sample)
+
+
+def _deserve_lists(added: int, index: Built) -> bool:
+    """Added rows are searched exactly while they are few, as clusters of other rows may not suit them at all.
+
+    The queries that the user tuned on are gone, so nothing can then be tuned in their place.
+    """
+    is_many = added > max(index.proposer.covered * _MOST_ADDED_SHARE, _MOST_ADDED_ROWS)
+    return is_many and isinstance(index.proposer, Lists) and "queries" not in index.tuning.recalls
+
+
+def _build_alike(segment: Segment, index: Built, threads: int) -> None:
+    build(segment, "ivf", index.proposer.metric, index.tuning.target, index.tuning.k, None, threads, None)
+
+
+def for_added(index: Built, segment: Segment, threads: int) -> Built | None:
+    """The index of a later segment than the one that has `index`. None if it is to be searched exactly."""
+    if not (_deserve_lists(len(segment), index) and segment.longest):
+        return None
+    with _building:
+        if "ivf" not in segment.attachments:
+            _build_alike(segment, index, threads)
+    return built(segment, "ivf", threads)
+
+
 def carry(old: Store, new: Segment, threads: int) -> None:
     """Give the inverted lists of `old` to `new`, which has the rows of all its segments that are not removed."""
-    if new is not old.first and len(new) and "ivf" in old.first.attachments:
-        _, tuning, lists, _ = built(old.first, "ivf", threads)
+    if new is not old.first and new.longest and "ivf" in old.first.attachments:
+        index = built(old.first, "ivf", threads)
+        lists = index.proposer
         assert isinstance(lists, Lists)
-        size = len(old.first)
-        kept: Ints = np.arange(size) if old.removed is None else np.flatnonzero(~old.removed[:size])
-        _attach(new, tuning, lists.metric, lists.extended(new, kept, threads), is_carried=True)
+        kept = Lists(new, lists.metric, lists.without(old.removed))
+        if _deserve_lists(len(new) - kept.covered, index._replace(proposer=kept)):
+            _build_alike(new, index, threads)
+        else:
+            _attach(new, index.tuning, lists.metric, kept.image)
 
 
 def ready_to_save(segment: Segment, threads: int) -> None:

@@ -21,6 +21,8 @@ _WEIGHT_OF_OTHERS = 0.02
 _STRIDES = np.geomspace(0.8, 0.03, 400)
 """Of the random search for the curves."""
 _SPARE_FOR_THE_HARDEST = 1.5
+_SHARE_PAST_THE_CUT = 0.02
+"""Of the made-up samples. Their few lowest scores say little about queries that are harder still."""
 _NEVER = -1e3
 
 
@@ -105,6 +107,7 @@ def setting_for(looks: list[Look], target: float, first: int, most: int) -> Sett
     heights, slopes = shaped(best)
     curves = [sample.curve(heights, slopes) for sample in samples]
     lift = max(sample.lift(curve) for sample, curve in zip(samples, curves, strict=True)) + 1e-6
-    cut = min(float(sample.signs[sample.is_seen, 0].min(initial=inf)) for sample in samples)
+    scores = [own for sample in samples[1:] if len(own := sample.signs[sample.is_seen, 0])]
+    cut = min([float(usual[:, 0].min()), *(float(np.quantile(own, _SHARE_PAST_THE_CUT)) for own in scores)])
     pairs = tuple(zip((heights + lift).tolist(), slopes.tolist(), strict=True))
     return Setting(first, cut, pairs, widest, round(breadths(curves, lift)[0]))

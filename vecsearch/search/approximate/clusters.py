@@ -18,7 +18,7 @@ ROWS_A_TILE = 32
 """Of the widest kernel. Lists are whole tiles."""
 NO_HOME = -1
 
-_LISTS_A_ROOT, _FEWEST_ROWS_A_LIST = 6, 48
+_LISTS_A_ROOT, _FEWEST_ROWS_A_LIST = 6, 96
 _ROWS_A_LIST_BY_ROUND = 16, 16, 24, 24, 32, 48, 64, 96, 96
 """Early rounds move the means far, which few rows suffice for."""
 _CHOICES, _ALIGNMENT_WEIGHT = 10, 1.5

@@ -51,7 +51,7 @@ class _Trial(NamedTuple):
         order, places = self.last_scores.argsort(), np.linspace(0, len(self.recalls) - 1, _CUTS, dtype=int)
         cuts: npt.NDArray[Any] = np.maximum(np.append(least, self.last_scores[order[places]]), least)
         recalls = np.where(self.last_scores <= cuts[:, None], 1, self.recalls)[:, order]
-        bands = np.array_split(recalls, max(len(order) // 1), axis=1)
+        bands = np.array_split(recalls, max(len(order) // _QUERIES_A_BAND, 1), axis=1)
         lowest = np.min([assured(recalls), *(band.mean(axis=1) for band in bands)], axis=0)
         return float(cuts[(lowest >= target).argmax()])
 

@@ -1,7 +1,7 @@
 """`engine="ivf"`: inverted lists of the exact engine's codes, each row in two.
 
-The image is the number of lists and a checksum that names them, their means, and each row's two homes. The lists'
-codes follow from those, so they are in the segment's cache.
+The image is three uint32 (the number of lists, the rows that they were built on, and a checksum that names them), the
+lists' means, and two homes for each of the first rows. The codes follow from those, so they are in the segment's cache.
 """
 
 from dataclasses import replace
@@ -11,7 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
-from vecsearch.runtime.arrays import Bytes, Floats, Ints, aligned_empty
+from vecsearch.runtime.arrays import Bytes, Floats, Mask, aligned_empty
 from vecsearch.runtime.locks import new_lock
 from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate import clusters
@@ -35,17 +35,15 @@ _FIRST_LISTS, _FIRST_LISTS_FOR_A_FLOOR, _FIRST_ROWS_A_NEIGHBOUR = 2, 4, 4
 _LEAST_ALLOWED_SHARE = 1 / 16
 _ROWS_A_NEIGHBOUR = 16
 """And half as many more as there are neighbours, since the work on each grows with their number."""
-_FEWEST_ROWS_A_LIST = 8
-"""A segment with fewer is searched exactly, as its tiles would be mostly padding."""
 _WIDENING_POWER = 0.2
 """A larger k or a filter lowers the k-th score, which widens the search by itself, but not quite enough."""
 
 _building = new_lock()
 
 
-def _image(means: Floats, homes: SmallInts) -> Bytes:
+def _image(means: Floats, homes: SmallInts, built_on: int) -> Bytes:
     body = np.concatenate([part.ravel().view(np.uint8) for part in (means, homes)])
-    return np.concatenate((np.array((len(means), crc32(body.data)), "<u4").view(np.uint8), body))
+    return np.concatenate((np.array((len(means), built_on, crc32(body.data)), "<u4").view(np.uint8), body))
 
 
 class Lists(Proposer):
@@ -53,12 +51,16 @@ class Lists(Proposer):
 
     def __init__(self, segment: Segment, metric: Metric, image: Bytes) -> None:
         super().__init__(segment, metric, image)
-        count, name = map(int, image[:8].view("<u4"))
-        self.count, self.tag, end = count, f"{_TAG}{name:08x}/{PLAIN}", 8 + 4 * count * segment.dimensions
-        if not count or len(image) != end + 8 * len(segment):
-            raise ValueError("its lists are not of these vectors")
-        self.means: Floats = image[8:end].view(np.float32).reshape(count, -1)
+        self.count, self.built_on, name = map(int, image[:12].view("<u4"))
+        self.tag, end = (
+            f"{_TAG}{name:08x}/{metric.codes_tag}{PLAIN}",
+            12 + 4 * self.count * segment.dimensions,
+        )
+        self.means: Floats = image[12:end].view(np.float32).reshape(self.count, segment.dimensions)
         self.homes: SmallInts = image[end:].view(np.int32).reshape(-1, 2)
+        self.covered = len(self.homes)
+        if not self.count or self.covered > min(len(segment), self.built_on):
+            raise ValueError("its lists are not of these vectors")
         self._layout: Layout | None = None
 
     @staticmethod
@@ -66,20 +68,14 @@ class Lists(Proposer):
         rows = shuffled_rows(segment)[1]
         means = clusters.trained(segment, rows, threads, lambda done, of: progress(2 * done, 3 * of))
         homes = clusters.homes_of(segment, means, threads, lambda done, of: progress(2 * of + done, 3 * of))
-        return _image(means, homes)
+        return _image(means, homes, len(segment))
 
-    def extended(self, segment: Segment, kept: Ints, threads: int) -> Bytes:
-        """The same clusters for a segment that has the `kept` rows of this one, and then others."""
-        added = clusters.homes_of(segment.view(np.arange(len(kept), len(segment))), self.means, threads)
-        return _image(self.means, np.concatenate((self.homes[kept], added)))
-
-    def suits(self, segment: Segment) -> bool:
-        """Whether another segment is large enough for lists with these clusters."""
-        return len(segment) >= _FEWEST_ROWS_A_LIST * self.count
+    def without(self, removed: Mask | None) -> Bytes:
+        """The image for a segment in which the rows that are not removed have moved up."""
+        homes = self.homes if removed is None else self.homes[~removed[: self.covered]]
+        return _image(self.means, homes, self.built_on)
 
     def nbytes(self, segment: Segment) -> int:
-        if not active_kernel().multiplies:
-            return len(self.image)
         (rows, *_), _, centres, _ = self.layout(segment, 1)
         return sum(
             one.nbytes for one in (self.image, rows.codes, rows.places, rows.lengths, rows.biases, centres)
@@ -116,10 +112,8 @@ class Lists(Proposer):
             from vecsearch.search.screen.passes import Coded, frozen, rows_of
 
             buffer, axes = self.encoded(segment, threads), plain_axes(segment.dimensions)
-            starts, frame = (
-                buffer[: 8 * (self.count + 1)].view(np.int64).copy(),
-                self.metric.frame(segment, threads),
-            )
+            starts = buffer[: 8 * (self.count + 1)].view(np.int64).copy()
+            frame = self.metric.frame(segment, threads)
             first, last = self._sections(positions := int(starts[-1]))
             codes = RowCodes(axes, buffer[first:last].view(np.int32), buffer[last:].view(np.float32))
             coded = Coded(rows_of(segment, frame, codes, positions), axes, True, {})
@@ -128,42 +122,42 @@ class Lists(Proposer):
             sides = np.zeros((2, -(-self.count // BLOCK) * BLOCK), np.float32)
             # A loose cluster has a short mean, but also rows far from it. The root weighs one against the other.
             sides[0, : self.count] = np.sqrt(lengths) if segment.is_unit else lengths
-            sides[1, : self.count], sides[1, self.count :] = (
-                0 if frame.biases is None else -(lengths**2),
-                -np.inf,
-            )
+            sides[1, : self.count] = 0 if frame.biases is None else -(lengths**2)
+            sides[1, self.count :] = -np.inf
             words = aligned_empty(4 * code_words(self.count, segment.dimensions)).view(np.uint32)
             fill_codes(words, centres.__getitem__, self.count, axes, threads)
             self._layout = Layout(coded, starts, frozen(words.view(np.float32)), sides)
         return self._layout
 
+    @staticmethod
+    def can_run() -> bool:
+        return active_kernel().multiplies
+
     def tuned(self, segment: Segment, samples: list[Sample], target: float, threads: int) -> Setting | None:
-        if not active_kernel().multiplies:
-            return None
         from vecsearch.search.approximate.visits import first_look
 
         layout = self.layout(segment, threads)
-        first = max(_FIRST_LISTS, self._fewest_lists(segment, samples[0].request.k or 0))
+        first = max(_FIRST_LISTS, self._fewest_lists(samples[0].request.k or 0))
         looks = [first_look(segment, layout, self.homes, sample, first, threads) for sample in samples]
         return setting_for(looks, target, first, max(layout.most_lists, first))
 
-    def _fewest_lists(self, segment: Segment, k: int) -> int:
-        return ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / len(segment))
+    def _fewest_lists(self, k: int) -> int:
+        return ceil(_FIRST_ROWS_A_NEIGHBOUR * k * self.count / self.built_on)
 
     def route(
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
     ) -> Route | None:
         k, allowed = max(request.k or 0, tuned_k), request.filter.allowed_rows()
-        is_few = allowed < max(_LEAST_ALLOWED_SHARE * len(segment), k * (_ROWS_A_NEIGHBOUR + k // 2))
-        if is_few or k > LARGEST_K or not active_kernel().multiplies:
+        is_few = allowed < max(_LEAST_ALLOWED_SHARE * self.built_on, k * (_ROWS_A_NEIGHBOUR + k // 2))
+        if is_few or k > LARGEST_K or not self.can_run():
             return None
         first = max(
             setting.breadth,
-            self._fewest_lists(segment, k),
+            self._fewest_lists(k),
             0 if request.floor is None else _FIRST_LISTS_FOR_A_FLOOR,
         )
         setting = setting if first == setting.breadth else replace(setting, breadth=first)
-        widening = (k / tuned_k * len(segment) / allowed) ** _WIDENING_POWER
+        widening = (k / tuned_k * self.built_on / allowed) ** _WIDENING_POWER
         return self.layout(segment, how.threads).route(
             segment, len(request.queries), k, setting, widening, how
         )

@@ -100,7 +100,7 @@ def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
         if coarse:
             for i in range(0, size, LANES):
                 store(floats, line + i, load(lines, first * size + i))
-            floats[line + BAR] = np.inf  # The first plane will do.
+            floats[line + BAR] = -np.inf  # Both planes: four bits cannot tell close centres apart.
             estimate_run(codes, cuts, 0, centres, floats, (0, centres, line, table), queue)
         line_up(queue, signed(lines.ctypes.data) + 4 * first * size, group, size)
         for start in range(0, 0 if coarse else centres, TILE_ROWS):

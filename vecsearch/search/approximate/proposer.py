@@ -40,6 +40,8 @@ class Proposer(ABC):
     def __init__(self, segment: Segment, metric: Metric, image: Bytes) -> None:
         """Open what `build` made, or raise ValueError. `image` is read in place."""
         self.metric, self.image = metric, image
+        self.covered = self.built_on = len(segment)
+        """The first rows, which it knows, and how many it knew when it was tuned."""
 
     @staticmethod
     @abstractmethod
@@ -64,6 +66,11 @@ class Proposer(ABC):
     ) -> Proposed:
         route = self.route(segment, request := request.for_segment(segment), setting, tuned_k, how)
         return route(request) if route else Proposed.nothing(len(request.queries))
+
+    @staticmethod
+    def can_run() -> bool:
+        """On this processor."""
+        return True
 
     def nbytes(self, segment: Segment) -> int:
         return len(self.image)

@@ -116,6 +116,11 @@ def assured(recalls: Doubles) -> Any:
     return recalls.mean(axis=-1) - _STANDARD_ERRORS * np.sqrt(recalls.var(axis=-1) + 1 / size) / sqrt(size)
 
 
+def falls_short(recalls: Doubles, target: float) -> bool:
+    """Beyond doubt."""
+    return bool(1 - assured(1 - recalls) < target)
+
+
 def shuffled_rows(segment: Segment) -> tuple[Ints, Ints]:
     """The rows that can be found, in random order: some to tune on, and the others, which may train an index."""
     rows = np.flatnonzero(segment.norms) if segment.is_unit else np.arange(len(segment))

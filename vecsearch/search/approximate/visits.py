@@ -61,7 +61,12 @@ class Layout(NamedTuple):
         """For so many queries at a time."""
         (score_height, score_slope), (lead_height, lead_slope) = setting.curves
         curves = score_height + log(widening), score_slope, lead_height + log(widening), lead_slope
-        breadths = setting.breadth, max(setting.usual * widening, setting.breadth), self.most_lists, setting.widest * widening
+        breadths = (
+            setting.breadth,
+            max(setting.usual * widening, setting.breadth),
+            self.most_lists,
+            setting.widest * widening,
+        )
         rule = Rule._make(map(float, (*breadths, setting.cut, *curves)))
         share, are_abreast = rule.usual / len(self.starts), count >= _FEWEST_ABREAST
         worth = 1 + int(count * share * self.coded.rows.codes.nbytes / 2 / _BYTES_A_THREAD)
