@@ -32,6 +32,8 @@ _STANDARD_ERRORS = 4
 _RARE_FOR_A_FREQUENT = 20
 """Vocabularies are in the order of frequency, and their first words are asked for most."""
 _ROWS_A_MEAN = 2, 4, 8, 16, 32
+_NOISE_LENGTHS = 0.25, 1
+"""Under L2, as shares of a row's distance from the centre. Nearer ones are harder."""
 
 
 @dataclass(frozen=True)
@@ -159,5 +161,8 @@ def requests(segment: Segment, metric: Metric, k: int, given: Floats | None) -> 
     if metric.takes_directions:
         sums, means = (np.where(normalize(one, one)[:, None] > 0, one, noise) for one in (sums, means))
     elif frame.centre is not None and frame.lengths is not None:
-        noise = frame.centre + noise * frame.lengths[random.choice(spare, len(noise)), None]
+        lengths = frame.lengths[random.choice(spare, len(noise))] * random.uniform(
+            *_NOISE_LENGTHS, len(noise)
+        )
+        noise = frame.centre + noise * lengths.astype(np.float32)[:, None]
     return {**asked, "analogies": asking(sums, terms[:, :3]), "means": asking(means), "noise": asking(noise)}
