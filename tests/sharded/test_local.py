@@ -8,12 +8,16 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sharded.samples import SIZES, assert_same, assert_same_graph, chunked, hard_rows, queries_for
 
 from vecsearch import InputError, MissingFileError, ShardedIndex, UnknownIdError, VectorIndex
 from vecsearch.index.sharded import index as layout
 from vecsearch.index.sharded import shard
 from vecsearch.index.sharded.cluster import Cluster
+from vecsearch.runtime.arrays import Ragged
+from vecsearch.search.result import Hits
 from vecsearch.search.screen import codes
 
 ROWS = hard_rows()
@@ -185,6 +189,7 @@ def test_bad_input_is_named(tmp_path):
     np.save(tmp_path / "faulty.npy", faulty)
     for message, call in {
         "takes a Dask array or a list of files, not ndarray": lambda: ShardedIndex(ROWS),
+        "not list of ndarray": lambda: ShardedIndex([ROWS]),
         "not NoneType": lambda: ShardedIndex(None),
         "list of files is empty": lambda: ShardedIndex([]),
         "need an order": lambda: ShardedIndex({"a.npy", "b.npy"}),
@@ -265,3 +270,23 @@ ShardedIndex(["a.npy"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "MissingPackageError: ShardedIndex needs the extra vecsearch[dask]" in done.stderr
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), st.sampled_from([-2.5, -0.0, 0.0, 1.0, 3e38]))),
+    st.sampled_from([None, 1, 3, 2**70]),
+)
+def test_merging_keeps_the_best_and_gives_ties_to_the_earlier_row(found, k):
+    def matches(parts, k):
+        """What these parts found, sorted by Python. The rows need more than 32 bits."""
+        pairs = [
+            (query, -score, 2**40 + row) for row, (part, query, score) in enumerate(found) if part in parts
+        ]
+        each = [sorted(pair for pair in pairs if pair[0] == query)[:k] for query in range(3)]
+        rows = np.array([row for some in each for _, _, row in some], np.int64)
+        scores = np.array([-score for some in each for _, score, _ in some], np.float32)
+        return shard.Matches(Hits(Ragged.from_lengths(np.array([*map(len, each)]), rows), scores), -rows)
+
+    merged, expected = shard.merged(k, *(matches([part], k) for part in range(3))), matches(range(3), k)
+    assert_same(merged.found(), expected.found())
+    assert np.array_equal(merged.hits.rows.values, expected.hits.rows.values)

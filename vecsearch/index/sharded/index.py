@@ -108,8 +108,9 @@ class ShardedIndex:
         names = []
         for path in paths:
             if not isinstance(path, str | os.PathLike):
+                held = f" of {type(path).__name__}" * isinstance(source, list | tuple)
                 raise InputError(
-                    f"ShardedIndex takes a Dask array or a list of files, not {type(source).__name__}. "
+                    f"ShardedIndex takes a Dask array or a list of files, not {type(source).__name__}{held}. "
                     "For vectors in memory, use VectorIndex, or dask.array.from_array."
                 )
             names.append(str(Path(as_path("A file", path)).absolute()))  # Workers have folders of their own.

@@ -23,7 +23,6 @@ from vecsearch.runtime.checking import Guard
 from vecsearch.search.engines import ENGINES
 from vecsearch.search.job import LOWEST, given_floor
 from vecsearch.search.metrics import METRICS, Metric
-from vecsearch.search.ranking import rank
 from vecsearch.search.request import Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.searching import search
@@ -212,17 +211,22 @@ def merged(k: int | None, *parts: Matches) -> Matches:
     """The best `k` of what some shards found for the same queries."""
     columns = ((part.hits.rows.owners, part.hits.rows.values, part.hits.scores, part.ids) for part in parts)
     queries, rows, scores, ids = map(np.concatenate, zip(*columns, strict=True))
-    order = (
-        rows.argsort()
-    )  # `rank` takes 32 bits of a row, so it gets places in this order, and gives them back.
-    places = (queries[order], np.arange(len(order)), scores[order])
-    (offsets, best), scores = rank([places], len(parts[0].hits.rows.lengths), k)
-    return Matches(Hits(Ragged(offsets, rows[order[best]]), scores), ids[order[best]])
+    keys = np.empty(len(rows), np.complex128)  # They sort by query, then by falling score.
+    keys.real, keys.imag = queries, -scores
+    order = keys.argsort(kind="stable")  # Each part is in order already, so this only merges them.
+    keys = keys[order]
+    levels = np.cumsum(keys != np.roll(keys, 1))  # Ties share one, and go to the earlier row.
+    order = order[(levels * (rows.max(initial=0) + 1) + rows[order]).argsort(kind="stable")]
+    counts = sum(part.hits.rows.lengths for part in parts)
+    best = Ragged.from_lengths(np.asarray(counts), order)
+    if k is not None:
+        best = best.only(np.arange(len(order)) < (best.offsets[:-1] + min(k, len(order))).repeat(counts))
+    return Matches(Hits(Ragged(best.offsets, rows[best.values]), scores[best.values]), ids[best.values])
 
 
 def finished(wanted: Wanted, least: float | None, *parts: Matches) -> Matches:
     """The last merge, with scores as users get them. Any below `least` are raised to it, and then tie."""
-    matches = merged(wanted.k, *parts)
+    matches = merged(wanted.k, *parts) if len(parts) > 1 else parts[0]
     rows, scores = matches.hits
     if least is not None and (scores < least).any():
         return merged(None, Matches(Hits(rows, np.maximum(scores, np.float32(least))), matches.ids))
