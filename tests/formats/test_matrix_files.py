@@ -414,3 +414,12 @@ def test_what_cannot_be_read_is_told_how_to_be_converted(tmp_path):
     ]:
         with pytest.raises(VecsearchError, match=message):
             VectorIndex.load(path, ids=ids)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_hdf5_that_the_caller_has_open(mode, compression):
+    hdf5("euclidean", compression, train=X)
+    with h5py.File("m", mode) as file:
+        assert np.array_equal(VectorIndex.load("m").vector(range(len(X))), X)
+        assert np.array_equal(file["train"], X)

@@ -158,7 +158,8 @@ def read_hdf5(choice: Choice) -> MatrixFile:
             return np.asarray(np.memmap(choice.path, data.dtype, "r", offset, data.shape))
         return data  # type: ignore[no-any-return]
 
-    with h5py.File(choice.path, "r", locking=False) as file:
+    # With the default driver, HDF5 refuses a file that this process has open with other locking.
+    with h5py.File(choice.path, "r", driver="stdio", locking=False) as file:
         names: list[str] = []
         file.visit(names.append)
         shapes = {name: file[name].shape or () for name in names if isinstance(file[name], h5py.Dataset)}
