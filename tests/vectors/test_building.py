@@ -173,7 +173,7 @@ def failing():
         (X, [], "0 ids but 300 vectors"),
         (X, set(NAMES), "a set"),
         (X, "sku", "must be a file too"),
-        (["a.npy", "b.npy"], None, "batch 0 must be real numbers"),
+        (["a.npy", "b.npy"], None, "not 'a.npy'.*ShardedIndex"),
         (5, None, "a path, a matrix or batches"),
         ("missing.npy", None, "missing.npy"),
         (failing(), None, "is down"),
@@ -309,3 +309,21 @@ def test_once_it_has_the_codes_a_query_reads_few_rows(large, tmp_path):
         for one in queries[1 + is_checked : 11 : 2]:
             index.search(one, engine="screen")
         assert bytes_read() - before < large[1].nbytes / 20
+
+
+def test_an_input_is_never_replaced():
+    np.save("x.npy", X)
+    np.savez("x.npz", items=X)
+    np.save("ids.npy", NUMBERS)
+    Path("link").symlink_to("x.npy")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for source, path, own_ids in [
+        ("x.npy", "x.npy", None),
+        (Path("link"), "./x.npy", None),
+        ("x.npz/items", "x.npz", None),
+        (np.load("x.npy", mmap_mode="r"), "x.npy", None),
+        ("x.npy", "ids.npy", "ids.npy"),
+    ]:
+        with pytest.raises(InputError, match="is an input"):
+            VectorIndex.build(source, path, ids=own_ids)
+    assert before == {path: path.read_bytes() for path in Path().iterdir()}

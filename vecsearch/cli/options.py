@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -173,13 +172,10 @@ def refuse_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
     """Stop a command whose output is one of its inputs, under any name, or a file that one of them needs."""
     if not os.path.exists(output):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         return
-    from vecsearch.formats.sources import files_behind
+    from vecsearch.formats.sources import is_input
 
-    for source in (*inputs, click.get_current_context().params.get("word_list")):
-        for path in files_behind(source):
-            with suppress(OSError):
-                if path.samefile(output):
-                    raise InputError(f"{output} is an input of this command. Choose another output file.")
+    if is_input(output, *inputs, click.get_current_context().params.get("word_list")):
+        raise InputError(f"{output} is an input of this command. Choose another output file.")
 
 
 def note_misleading_name(output: str | Path) -> None:

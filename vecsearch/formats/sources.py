@@ -2,6 +2,7 @@
 
 import glob
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,7 +67,17 @@ def _refuse_foreign_options(request: Request) -> None:
         raise InputError(f"{request.name} is not a Doc2Vec model, which --documents (documents=True) is for.")
 
 
-def files_behind(source: str | Path | None) -> list[Path]:
+def is_input(output: str | Path, *sources: str | Path | None) -> bool:
+    """Whether reading one of `sources` may open the file `output`, under any name."""
+    for source in sources:
+        for path in _files_behind(source):
+            with suppress(OSError):
+                if path.samefile(output):
+                    return True
+    return False
+
+
+def _files_behind(source: str | Path | None) -> list[Path]:
     """The files that reading `source` may open, some of which need not exist."""
     name = os.fspath(SAMPLE if source is None else source)
     if name.startswith("gensim:"):

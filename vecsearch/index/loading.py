@@ -87,6 +87,9 @@ def build(
 
     if path != "-" and is_piped(path):
         raise InputError(f"An index is built in a file, which {path} is not")
+    files = (one.filename if isinstance(one, np.memmap) else one for one in (source, ids))
+    if sources.is_input(path, *(os.fspath(one) for one in files if isinstance(one, str | os.PathLike))):
+        raise InputError(f"{path} is an input of this build. Choose another path for the index.")
     metric = None if metric is None else one_of("metric", metric, METRICS)
     with spilling(path), replacing(path) as file:
         _Building(file, path, metric, thread_count(threads), progress).run(source, ids)
@@ -148,6 +151,11 @@ class _Building:
         rows = 0
         for number, batch in enumerate(source):
             vectors, ids = batch if isinstance(batch, tuple) and len(batch) == 2 else (batch, None)
+            if isinstance(vectors, str | os.PathLike):
+                raise InputError(
+                    f"Batch {number} must be a matrix, not {vectors!r:.60}. An index is built from one file. "
+                    "ShardedIndex searches a list of them."
+                )
             matrix = as_matrix(f"batch {number}", vectors, self.width, may_be_one=True)
             if ids is not None:
                 if not may_have_ids:
