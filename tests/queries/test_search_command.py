@@ -7,6 +7,7 @@ import pytest
 
 from vecsearch import VectorIndex, load
 from vecsearch.cli import query
+from vecsearch.formats.matrix_files import delimited
 
 X, Q = np.split(np.random.default_rng(0).normal(size=(307, 6)).astype(np.float32), [300])
 X64, Q64 = X.astype(float), Q.astype(float)
@@ -143,3 +144,46 @@ def test_nearest_words_by_distance(cli):
     found = records(cli("nearest", "a", "-v", "words.txt", "--metric", "l2", "--json").stdout)[0]
     assert found["words"] == ["near", "middle", "far"]
     assert found["scores"] == pytest.approx([2, 5, 13])
+
+
+def write_table(header, cells, rows=X):
+    lines = (f"{cells(row)},{','.join(map(str, vector))}\n" for row, vector in enumerate(rows))
+    Path("m.csv").write_text(f"{header},{','.join(f'dim{at}' for at in range(6))}\n" + "".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("id,label", lambda row: f"d{row},{row % 3}"), (",id", lambda row: f"{row},{row + 5}")],
+)
+def test_a_label_or_an_id_is_no_dimension_of_a_saved_table(cli, header, cells):
+    write_table(header, cells)
+    assert cli("index", "m.csv", "-o", "saved").exit_code == 0
+    saved = VectorIndex.load("saved")
+    assert saved.ids.tolist() == VectorIndex.load("m.csv").ids.tolist()
+    np.testing.assert_allclose(saved.vector(saved.ids), X, atol=1e-5)
+
+
+def test_a_table_is_words_only_if_all_else_is_dimensions(cli):
+    write_table("id,price", lambda row: f"d{row},{row / 4}")
+    assert "'price' is named unlike the others" in cli("info", "m.csv").stderr
+    Path("m.csv").write_text("x,y,id\n0.5,1.5,a\n2.5,1.0,b\n")
+    assert records(cli("info", "m.csv", "--json").stdout)[0]["first_ids"] == ["a", "b"]
+    for text in "word,class,key,mp3\na,0.5,1.5,2\nb,2.5,1.0,3\n", "a\t0.5\t0.25\t1.5\t\nb\t2.5\t1.0\t3\t\n":
+        Path("m.csv").write_text(text)
+        facts = records(cli("info", "m.csv", "--json").stdout)[0]
+        assert (facts["words"], facts["dimensions"]) == (2, 3)
+
+
+def test_standard_input_is_indexed(cli):
+    assert cli("index", "-", "-o", "saved", input=Path("x.npy").read_bytes()).exit_code == 0
+    assert np.array_equal(VectorIndex.load("saved").search(Q, k=4).ids, best("cosine", 4)[0])
+
+
+@pytest.mark.parametrize(("ids", "first"), [("id", "d"), ("ids.txt", "=")])
+def test_a_limit_stops_the_reading_of_a_table(cli, monkeypatch, ids, first):
+    monkeypatch.setattr(delimited, "_BATCH_NUMBERS", 100)
+    write_table("id", lambda row: f"d{row}", np.vstack([X[:-1], np.full(6, np.nan)]))
+    assert cli("index", "m.csv", "-o", "saved", "--ids", ids, "--limit", 40).exit_code == 0
+    saved = VectorIndex.load("saved")
+    assert saved.ids.tolist() == [f"{first}{row}" for row in range(40)]
+    np.testing.assert_allclose(saved.vector(saved.ids), X[:40], atol=1e-5)

@@ -14,14 +14,12 @@ import click
 from vecsearch.benchmark.units import duration, megabytes, number, percent
 from vecsearch.cli import options
 from vecsearch.cli.output import check_writable, note, print_json, print_table, say
-from vecsearch.errors import VecsearchError
 from vecsearch.runtime.files import replacing
 from vecsearch.text.printable import printable
 
 if TYPE_CHECKING:
     from vecsearch.benchmark.tasks import Job
     from vecsearch.benchmark.workload import Workload
-    from vecsearch.index.words import Index
 
 TASKS = ("loading", "analogies", "nearest", "approximate", "sentences")
 
@@ -132,7 +130,8 @@ def _read_job(
     if any(map(math.isnan, recalls)):
         raise click.UsageError("--recall must be a number.")
     ids, limit = asked.pop("ids"), source.keywords["limit"]
-    words = _read_words(source, not ON_WORDS.keys().isdisjoint(tasks), ids)
+    needs_words = source.asks_for_words or not ON_WORDS.keys().isdisjoint(tasks)
+    words = source.load() if needs_words else source.words_if_any() if ids is None else None
     work: Workload | None
     if words is None:
         name, file = str(source.path), options.read_matrix(str(source.path), ids)
@@ -166,25 +165,6 @@ def _workload(
     if len(matrix[:limit]) < len(matrix) or metric != own_metric:
         true = None
     return Workload.of(matrix[:limit], metric, k, asked, true)
-
-
-def _read_words(source: options.Source, are_needed: bool, ids: str | None) -> "Index | None":
-    """The vectors with their words, or None if the file has none."""
-    from vecsearch.formats.matrix_files import kinds
-    from vecsearch.formats.npy import WordlessError
-
-    if source.path is None or are_needed or source.keywords["word_list"] is not None:
-        return source.load()
-    if source.path == "-" or ids is not None:
-        return None
-    try:
-        return source.load()
-    except VecsearchError as error:
-        if kinds.is_piped(source.path):
-            raise
-        if isinstance(error, WordlessError) or kinds.kind_of(source.path)[0] != kinds.WORDS:
-            return None
-        raise
 
 
 def _announced(task: str) -> str:

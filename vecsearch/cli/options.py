@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vecsearch.cli.output import note, progress_bar
-from vecsearch.errors import InputError
+from vecsearch.errors import InputError, VecsearchError
 
 if TYPE_CHECKING:
     from vecsearch.formats.matrix_files.choice import MatrixFile
@@ -41,12 +41,39 @@ class Source:
         with progress_bar(f"Reading {self.path}") as progress:
             return load(self.path, progress=progress, **self.keywords)
 
+    @property
+    def asks_for_words(self) -> bool:
+        """Whether it is the sample, or has an option that only word vectors take."""
+        given = (self.keywords[name] for name in ("word_list", "documents", "allow_pickle"))
+        return self.path is None or any(given) or self.keywords["encoding"] != "utf-8"
 
-def read_matrix(path: str, ids: str | None = None, query_width: int | None = None) -> "MatrixFile":
+    def words_if_any(self) -> "Index | None":
+        """Word vectors as such, or None for any other matrix."""
+        from vecsearch.formats.matrix_files import kinds
+        from vecsearch.formats.npy import WordlessError
+
+        if self.path is None or self.asks_for_words:
+            return self.load()
+        is_piped = kinds.is_piped(self.path)
+        if self.path == "-" or (not is_piped and kinds.has_other_columns(self.path)):
+            return None
+        try:
+            return self.load()
+        except VecsearchError as error:
+            if is_piped:  # It is used up.
+                raise InputError(f'{error}\nTo pipe any other matrix, name it "-".') from None
+            if isinstance(error, WordlessError) or kinds.kind_of(self.path)[0] == kinds.TABLE:
+                return None
+            raise
+
+
+def read_matrix(
+    path: str, ids: str | None = None, query_width: int | None = None, limit: int | None = None
+) -> "MatrixFile":
     from vecsearch.formats import matrix_files
 
     with progress_bar(f"Reading {path}") as progress:
-        return matrix_files.read(path, ids, progress, query_width)
+        return matrix_files.read(path, ids, progress, query_width, limit=limit)
 
 
 def load_items(
@@ -57,9 +84,8 @@ def load_items(
     if limit is None:
         with progress_bar(f"Reading {path}") as progress:
             return VectorIndex.load(path, metric, ids, threads=threads, progress=progress)
-    vectors, own_ids, own_metric = read_matrix(path, ids)
-    own_ids = None if own_ids is None else own_ids[:limit]
-    return VectorIndex(vectors[:limit], metric or own_metric or "cosine", own_ids, threads=threads)
+    vectors, own_ids, own_metric = read_matrix(path, ids, limit=limit)
+    return VectorIndex(vectors, metric or own_metric or "cosine", own_ids, threads=threads)
 
 
 def stacked(*options: Decorator) -> Decorator:

@@ -1,7 +1,6 @@
 """`vecsearch index`, `info` and `export`: saving, describing and converting vectors."""
 
 import functools
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,11 +60,8 @@ def _build(source: Source, metric: str | None, ids: str | None, output: str) -> 
             return words
         given: tuple[Any, Any] = source.path, ids
         if (limit := source.keywords["limit"]) is not None:
-            vectors, own_ids, own_metric = read_matrix(*given)
-            given, metric = (
-                (vectors[:limit], None if own_ids is None else own_ids[:limit]),
-                metric or own_metric,
-            )
+            vectors, own_ids, own_metric = read_matrix(*given, limit=limit)
+            given, metric = (vectors, own_ids), metric or own_metric
         with progress_bar(f"Writing {output}") as progress:
             return VectorIndex.build(
                 given[0], output, metric, given[1], threads=source.keywords["threads"], progress=progress
@@ -74,23 +70,9 @@ def _build(source: Source, metric: str | None, ids: str | None, output: str) -> 
 
 def _load_words(source: Source, metric: str | None, ids: str | None) -> "Index | None":
     """Word vectors as such, unless they are given a metric or ids."""
-    from vecsearch.formats.npy import WordlessError
-    from vecsearch.text.streams import locate
-
-    path, keywords = source.path, source.keywords
-    for_words = (
-        keywords["word_list"]
-        or keywords["documents"]
-        or keywords["allow_pickle"]
-        or keywords["encoding"] != "utf-8"
-    )
     if metric is None and ids is None:
-        try:
-            return source.load()
-        except WordlessError:
-            if for_words or not os.path.isfile(locate(path or "")[0]):  # noqa: PTH113 (a pipe is used up)
-                raise
-    if path is None or for_words:
+        return source.words_if_any()
+    if source.asks_for_words:
         raise click.UsageError(
             "--metric and --ids need a SOURCE, and none of the options that are for words."
         )

@@ -65,6 +65,8 @@ class Choice:
     query_width: int | None = None
     """If the vectors are queries, the dimensions of their index."""
     gather: Gather = joined
+    limit: int | None = None
+    """The rows after which a reader may stop."""
 
     def pick(self, candidates: Collection[str], what: str, usual: str | None = None) -> str:
         """The candidate that the path names, or else the `usual` or only one."""

@@ -67,6 +67,8 @@ class Roles:
         return self.columns[self.vectors[0]].holds == "vectors"
 
     def gather(self, blocks: Iterable[Array], rows: int = 0) -> Array:
+        if (limit := self.choice.limit) is not None:
+            blocks, rows = _first(blocks, limit), min(rows, limit)
         return self.choice.gather(self._watched(blocks), rows, None)
 
     def _watched(self, blocks: Iterable[Array]) -> Iterator[Array]:
@@ -105,6 +107,13 @@ class Roles:
         return MatrixFile(matrix, ids)
 
 
+def _first(blocks: Iterable[Array], rows: int) -> Iterator[Array]:
+    for block in blocks:
+        yield block[:rows]
+        if (rows := rows - len(block)) <= 0:
+            return
+
+
 def assign(choice: Choice, columns: list[Column], has_names: bool = True, index: str | None = None) -> Roles:
     """`index` is the column that the file itself marks as naming its rows."""
     names = [column.name for column in columns]
@@ -141,6 +150,11 @@ def assign(choice: Choice, columns: list[Column], has_names: bool = True, index:
     return Roles(choice, columns, vectors, None, True, doubtful)
 
 
+def stems_of(names: list[str]) -> list[str | None]:
+    """What stands before each name's number, or None if it ends in none."""
+    return [match and match[1] for match in map(_NUMBERED.fullmatch, names)]
+
+
 def _dimensions(
     choice: Choice, names: list[str], numeric: list[int], has_names: bool
 ) -> tuple[list[int], list[int]]:
@@ -168,7 +182,7 @@ def _dimensions(
     if not has_names:  # Text between numbers is a faulty number.
         between = [at for at in range(numeric[0], numeric[-1] + 1) if names[at] != choice.ids]
         return between, [0, len(between) - 1]
-    stems = [match and match[1] for match in map(_NUMBERED.fullmatch, names)]
+    stems = stems_of(names)
     stem, count = Counter(stems[at] for at in numeric).most_common(1)[0]
     if stem is None or count < 2:
         return numeric, list(range(len(numeric)))

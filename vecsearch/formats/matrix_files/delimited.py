@@ -1,6 +1,7 @@
 """CSV, TSV and numbers between spaces. NumPy splits the cells and parses the numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain, groupby, islice
@@ -11,7 +12,7 @@ import numpy as np
 from vecsearch.errors import InputError
 from vecsearch.formats.assembly import quoted
 from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile
-from vecsearch.formats.matrix_files.columns import ID_NAME, Column, Roles, assign, ids_of_text
+from vecsearch.formats.matrix_files.columns import ID_NAME, Column, Roles, assign, ids_of_text, stems_of
 from vecsearch.text.lines import SAVE_AS_UTF8, text_pieces
 from vecsearch.text.streams import open_stream
 
@@ -65,6 +66,17 @@ def dialect_of(head: bytes) -> Dialect | None:
                 is_bare = is_bare and not all(row[0].startswith('"') for row in rows) and bool(rows[0][0])
                 return dialect if is_bare or dialect is _SPACED else dialect._replace(quote='"')
     return None
+
+
+def has_other_columns(head: bytes) -> bool:
+    """Whether, past the first cell of a table, most cells are numbered alike, but not all."""
+    first = head.decode("utf-8-sig", "replace").lstrip("\r\n").splitlines()[0]
+    with suppress(ValueError):
+        names = list(filter(None, (dialect_of(head) or _SPACED).cells(first)[1:]))
+        if not all(map(_NUMBER.fullmatch, names)):
+            stem, count = Counter(stems_of(names)).most_common(1)[0]
+            return stem is not None and len(names) / 2 < count < len(names)
+    return False
 
 
 def _fits(cells: list[str], dialect: Dialect) -> bool:

@@ -71,6 +71,15 @@ def lacks_words(path: str) -> str | None:
     return None
 
 
+def has_other_columns(path: str) -> bool:
+    """Whether a table's header sets a column apart, besides the first. As word vectors, it would be a dimension."""
+    kind, file, _ = kind_of(path)
+    if kind != TABLE:
+        return False
+    with open_stream(file) as stream:
+        return delimited.has_other_columns(stream.peek(delimited.HEAD_BYTES))
+
+
 def _zipped(path: str) -> list[str]:
     """The members of a zip. `open_stream` words the errors, and refuses a saved encoder."""
     with suppress(Exception), Path(path).open("rb") as file:

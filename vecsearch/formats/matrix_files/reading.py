@@ -49,6 +49,7 @@ def read(
     progress: Progress | None = None,
     query_width: int | None = None,
     gather: Gather = joined,
+    limit: int | None = None,
 ) -> MatrixFile:
     """`ids` names a column or an array of the file, or a file of ids. With `query_width`, the rows are queries.
 
@@ -63,7 +64,7 @@ def read(
         if kind in _NEED_A_PLAIN_FILE:
             with open_stream(file) as stream:
                 file = file if stream.size is not None else stack.enter_context(_plain_copy(file))
-        choice = Choice(name, file, member, ids, progress, query_width, gather)
+        choice = Choice(name, file, member, ids, progress, query_width, gather, limit)
         try:
             found = _READERS.get(kind, _read_saved if kind == kinds.SAVED else _read_words)(choice)
         except (VecsearchError, MemoryError):
@@ -72,15 +73,16 @@ def read(
             raise choice.damaged(error) from None
     if found.ids is None and ids:
         choice.need_file_of_ids()
-        found = found._replace(ids=_listed_ids(ids, name, len(found.vectors)))
+        found = found._replace(ids=_listed_ids(ids, name, len(found.vectors), limit))
     elif (
         found.ids is ids is None
         and kind in (kinds.NPY, kinds.FAISS)
         and (words := npy.word_list_of(name)).is_file()
     ):
         found = found._replace(ids=npy.listed_words(words, len(found.vectors), Request(name)).words)
-    is_whole = not isinstance(found.ids, IdSpool) or spools.folder.get() is not None
-    return found if is_whole else found._replace(ids=found.ids[:])
+    if found.ids is not None and (limit or (isinstance(found.ids, IdSpool) and spools.folder.get() is None)):
+        found = found._replace(ids=found.ids[:limit])
+    return found._replace(vectors=found.vectors[:limit]) if limit else found
 
 
 @contextmanager
@@ -130,7 +132,7 @@ def _originals(choice: Choice, store: Store, metric: str | None = None) -> Array
     return choice.gather(map(store.originals, block_slices(len(store), store.dimensions)), len(store), metric)
 
 
-def _listed_ids(path: str, name: str, rows: int) -> Any:
+def _listed_ids(path: str, name: str, rows: int, limit: int | None) -> Any:
     """The ids in a .npy file, or in text with one a line."""
     ids: Any
     kind = kinds.WORDS if kinds.is_piped(path) else kinds.kind_of(path)[0]
@@ -147,7 +149,7 @@ def _listed_ids(path: str, name: str, rows: int) -> Any:
         while run := list(islice(cells, IDS_AT_ONCE)):
             ids.add(np.array(run, object))
         ids = ids_of_text(ids)
-    if len(ids) != rows:
+    if len(ids) != rows and not rows == limit < len(ids):
         hint = ". If its first line is a header, remove that." * (len(ids) == rows + 1)
         raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors{hint}")
     return ids
