@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -187,3 +188,14 @@ def test_a_limit_stops_the_reading_of_a_table(cli, monkeypatch, ids, first):
     saved = VectorIndex.load("saved")
     assert saved.ids.tolist() == [f"{first}{row}" for row in range(40)]
     np.testing.assert_allclose(saved.vector(saved.ids), X[:40], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["search q.npy", "info", "info --limit 9", "index -o saved", "index -o saved --limit 9", "bench"],
+)
+def test_a_metric_of_the_file_that_we_lack_is_blamed_on_the_file(cli, command):
+    with h5py.File("m.h5", "w") as file:
+        file["train"], file.attrs["distance"] = X, "hamming"
+    assert "own metric is 'hamming'. Choose one of" in cli(*command.split(), "-v", "m.h5").stderr
+    assert VectorIndex.load("m.h5", "l2").metric == "l2"

@@ -157,11 +157,12 @@ def _workload(
 ) -> "Workload":
     """A file's true neighbours hold only for its own queries and metric, among all of its rows."""
     from vecsearch.benchmark.workload import Workload, own_queries
+    from vecsearch.index.inputs import metric_for_file
 
     asked, true = own_queries(path, matrix) if path is not None and queries in (None, path) else (None, None)
     if asked is None and queries is not None:
         asked = options.read_matrix(queries, query_width=matrix.shape[1]).vectors
-    metric = metric or own_metric or "cosine"
+    metric = metric_for_file(metric, own_metric)
     if len(matrix[:limit]) < len(matrix) or metric != own_metric:
         true = None
     return Workload.of(matrix[:limit], metric, k, asked, true)

@@ -79,13 +79,14 @@ def read_matrix(
 def load_items(
     path: str, metric: str | None, ids: str | None, threads: int | None, limit: int | None = None
 ) -> "VectorIndex":
+    from vecsearch.index.inputs import metric_for_file
     from vecsearch.index.vectors import VectorIndex
 
     if limit is None:
         with progress_bar(f"Reading {path}") as progress:
             return VectorIndex.load(path, metric, ids, threads=threads, progress=progress)
     vectors, own_ids, own_metric = read_matrix(path, ids, limit=limit)
-    return VectorIndex(vectors, metric or own_metric or "cosine", own_ids, threads=threads)
+    return VectorIndex(vectors, metric_for_file(metric, own_metric), own_ids, threads=threads)
 
 
 def stacked(*options: Decorator) -> Decorator:

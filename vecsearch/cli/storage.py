@@ -50,6 +50,7 @@ def _load(source: Source, metric: str | None, ids: str | None) -> "Index | Vecto
 
 def _build(source: Source, metric: str | None, ids: str | None, output: str) -> "Index | VectorIndex":
     """Write a saved index without holding its vectors or its codes in memory."""
+    from vecsearch.index.inputs import metric_for_file
     from vecsearch.index.vectors import VectorIndex
     from vecsearch.store.spools import spilling
 
@@ -61,7 +62,7 @@ def _build(source: Source, metric: str | None, ids: str | None, output: str) -> 
         given: tuple[Any, Any] = source.path, ids
         if (limit := source.keywords["limit"]) is not None:
             vectors, own_ids, own_metric = read_matrix(*given, limit=limit)
-            given, metric = (vectors, own_ids), metric or own_metric
+            given, metric = (vectors, own_ids), metric_for_file(metric, own_metric)
         with progress_bar(f"Writing {output}") as progress:
             return VectorIndex.build(
                 given[0], output, metric, given[1], threads=source.keywords["threads"], progress=progress

@@ -11,6 +11,7 @@ import numpy.typing as npt
 from vecsearch.errors import InputError
 from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.files import PathLike
+from vecsearch.search.metrics import METRICS
 from vecsearch.store.ids import Ids
 from vecsearch.store.segment import normalize
 
@@ -75,6 +76,16 @@ def refuse_unordered(ids: Any) -> None:
 def ids_in_file(ids: Any) -> str | None:
     """A caller's `ids` as the readers of files take them: a name, None for the file's own, or "" for none."""
     return os.fsdecode(ids) if isinstance(ids, str | os.PathLike) else None if ids is None else ""
+
+
+def metric_for_file(given: str | None, own: str | None) -> str:
+    """The caller's metric, or else the file's own, or else the cosine."""
+    if not given and own and own not in METRICS:
+        raise InputError(
+            f"The file's own metric is {own!r:.60}. Choose one of {', '.join(METRICS)} "
+            "with --metric (metric= in Python)."
+        )
+    return given or own or "cosine"
 
 
 def _as_array(name: str, vectors: Any, width: int | None) -> npt.NDArray[Any]:

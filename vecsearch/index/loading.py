@@ -12,7 +12,7 @@ from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.formats import saved_items, sources
 from vecsearch.formats.request import Request
 from vecsearch.index.changes import refuse_too_many, refuse_unusable, repeated, unmatched
-from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, refuse_unordered
+from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, metric_for_file, refuse_unordered
 from vecsearch.index.rows import RowIndex
 from vecsearch.index.words import Index, index_of
 from vecsearch.runtime.arrays import Floats
@@ -186,7 +186,7 @@ class _Building:
 
     def _gather(self, batches: Iterable[Any], rows: int, metric: str | None) -> Floats:
         """See `matrix_files.choice.Gather`."""
-        self.metric = self.metric or one_of("metric", metric or "cosine", METRICS)
+        self.metric = metric_for_file(self.metric, metric)
         is_unit, placing = METRICS[self.metric].takes_directions, saved_items.Placing(self.file, self.path)
         for batch in batches:
             matrix = as_matrix("the vectors", batch, self.width)

@@ -10,7 +10,15 @@ import numpy.typing as npt
 from vecsearch.errors import InputError, one_of
 from vecsearch.index.changes import Ledger, empty_items, refuse_unknown
 from vecsearch.index.found import Duplicates, Found, within_limit
-from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, is_number_id, refuse_unordered
+from vecsearch.index.inputs import (
+    as_ids,
+    as_matrix,
+    as_path,
+    ids_in_file,
+    is_number_id,
+    metric_for_file,
+    refuse_unordered,
+)
 from vecsearch.index.keywords import ItemOptions, RunOptions, Wanted
 from vecsearch.index.rows import RowIndex
 from vecsearch.index.subsets import Subset, filters, rows_outside
@@ -72,7 +80,7 @@ class VectorIndex:
             vectors, own_ids, own_metric = matrix_files.read(path, named, progress)
             return cls(
                 vectors,
-                metric or own_metric or "cosine",
+                metric_for_file(metric, own_metric),
                 own_ids if ids is None or named else ids,
                 threads=threads,
             )
