@@ -111,7 +111,7 @@ def test_a_wrong_blas_kernel_is_pointed_out(script):
         processes.measure_process(processes.python(code), 1, 0, {"OPENBLAS_CORETYPE": name})
         for name in ("Nehalem", fitting)
     )
-    assert f"OPENBLAS_CORETYPE={fitting}" in wrong.answer
+    assert wrong.answer.count(f"OPENBLAS_CORETYPE={fitting}") == 1
     assert "the FAISS peer" in wrong.answer and "It is now Nehalem" in wrong.answer
     assert right.answer == "[]\n"
 

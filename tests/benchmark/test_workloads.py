@@ -232,6 +232,7 @@ def test_a_matrix_gets_the_searches_and_a_busy_machine_a_warning(cli, tmp_path, 
         assert text in result.stdout
     assert "Left out: FAISS fast-scan: it needs 640 rows" in result.stdout
     assert "too busy" in result.stderr
+    assert "0.95" not in result.stderr  # The default recall, at which the kernels are loaded.
 
 
 @pytest.mark.parametrize(

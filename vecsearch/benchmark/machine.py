@@ -43,7 +43,7 @@ class Machine:
     blas: list[str]
     versions: dict[str, str]
     warnings: list[str]
-    """One for each BLAS whose kernels are too old for the processor, which makes a peer look slow."""
+    """Of any BLAS whose kernels are too old for the processor, which makes a peer look slow."""
 
     @classmethod
     def here(cls, threads: int | None = None) -> "Machine":
@@ -54,7 +54,7 @@ class Machine:
                 versions[package] = metadata.version(package)
         libraries = [one for one in threadpool_info() if one["user_api"] == "blas"]
         blas = sorted(map(_describe_blas, libraries))
-        warnings = sorted(filter(None, map(_warning, libraries)))
+        warnings = _warnings(libraries)
         return cls(_processor(), active_kernel().name, thread_count(threads), blas, versions, warnings)
 
     def lines(self) -> list[str]:
@@ -99,17 +99,22 @@ def _describe_blas(library: dict[str, Any]) -> str:
     return f"{_owner(library)}: {library['internal_api']} {library['version']}{kernels}"
 
 
-def _warning(library: dict[str, Any]) -> str | None:
-    """Which peer a BLAS holds back, if any, and what to do about it."""
-    fitting, kernels = fitting_blas_kernels(), library.get("architecture")
-    if not (is_misjudged(library) or (fitting == "SkylakeX" and kernels in _AVX2)):
-        return None
-    return (
-        f"The OpenBLAS of {_PEERS.get(_owner(library), 'the peers')} runs its {kernels} kernels, "
-        "which are slower than this processor allows, so speed-ups over it are overstated. "
+def _warnings(libraries: list[dict[str, Any]]) -> list[str]:
+    """Which peers their BLAS holds back, if any, and what to do about it."""
+    fitting = fitting_blas_kernels()
+    slow = sorted(
+        f"{_PEERS.get(_owner(one), 'the peers')} ({one.get('architecture')})"
+        for one in libraries
+        if is_misjudged(one) or (fitting == "SkylakeX" and one.get("architecture") in _AVX2)
+    )
+    if not slow:
+        return []
+    return [
+        f"OpenBLAS runs slower kernels than this processor allows for {', '.join(slow)}, "
+        "so speed-ups over those are overstated. "
         f"Set OPENBLAS_CORETYPE={fitting} in the environment before starting Python. "
         f"It is now {os.environ.get('OPENBLAS_CORETYPE', 'not set')}."
-    )
+    ]
 
 
 def _processor() -> str:

@@ -1,5 +1,6 @@
 """The indexes that a workload is run on: what they have in common, and our own."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -114,7 +115,13 @@ class Ivf(Exact):
     _recall: float | None = None
 
     def load(self) -> None:
-        self._small().build_approximate(self.engine)
+        log = logging.getLogger("vecsearch.search")
+        level = log.level
+        log.setLevel(logging.ERROR)  # Its warnings would be about rows and a recall that nobody asked for.
+        try:
+            self._small().build_approximate(self.engine)
+        finally:
+            log.setLevel(level)
 
     def prepare(self, index: VectorIndex) -> None:
         pass
