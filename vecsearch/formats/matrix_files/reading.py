@@ -149,7 +149,7 @@ def _listed_ids(path: str, name: str, rows: int, limit: int | None) -> Any:
         while run := list(islice(cells, IDS_AT_ONCE)):
             ids.add(np.array(run, object))
         ids = ids_of_text(ids)
-    if len(ids) != rows and not rows == limit < len(ids):
+    if len(ids) != rows and not limit == rows < len(ids):
         hint = ". If its first line is a header, remove that." * (len(ids) == rows + 1)
         raise InputError(f"{path} has {len(ids):,} ids, but {name} has {rows:,} vectors{hint}")
     return ids
