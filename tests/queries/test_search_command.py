@@ -199,3 +199,12 @@ def test_a_metric_of_the_file_that_we_lack_is_blamed_on_the_file(cli, command):
         file["train"], file.attrs["distance"] = X, "hamming"
     assert "own metric is 'hamming'. Choose one of" in cli(*command.split(), "-v", "m.h5").stderr
     assert VectorIndex.load("m.h5", "l2").metric == "l2"
+
+
+def test_awkward_ids_keep_their_cells(cli):
+    VectorIndex([[1.0], [3.0]], "l2", ['a "b", c', "d\te\nf"]).save("saved")
+    np.save("q.npy", [[1.0]])
+    cli("search", "q.npy", "-v", "saved", "-o", "out.csv")
+    table = list(csv.reader(Path("out.csv").read_text().splitlines(), quoting=csv.QUOTE_NONNUMERIC))
+    assert table[1:] == [[0, 1, 'a "b", c', 0], [0, 2, r"d\te\nf", 2]]
+    assert cli("search", "q.npy", "-v", "saved").stdout == '0\ta "b", c\t0.0000\n0\td\\te\\nf\t2.0000\n'

@@ -1,10 +1,8 @@
 """`vecsearch search`: the nearest items to each vector of a file."""
 
-import csv
-import io
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
@@ -110,27 +108,32 @@ def _read_queries(path: str, width: int | None, metric: str) -> tuple[Any, Any]:
     return range(len(matrix)) if ids is None else ids, matrix
 
 
-def _answers(names: Any, found: "Found") -> Iterator[tuple[Any, list[Any], list[float]]]:
-    ids, scores, ends = found.flat_ids.tolist(), found.flat_scores.tolist(), found.offsets.tolist()
-    for name, start, stop in zip(names.tolist(), ends, ends[1:], strict=False):
+def _answers(
+    names: Any, found: "Found", text: Callable[[str], str] | None = None
+) -> Iterator[tuple[Any, list[Any], list[float]]]:
+    """Each query's name, ids and scores. `text` is applied to names and ids that are strings."""
+    names, ids = (
+        list(map(text, some.tolist())) if text and some.dtype == object else some.tolist()
+        for some in (names, found.flat_ids)
+    )
+    scores, ends = found.flat_scores.tolist(), found.offsets.tolist()
+    for name, start, stop in zip(names, ends, ends[1:], strict=False):
         yield name, ids[start:stop], scores[start:stop]
 
 
 def _print_rows(batches: Batches) -> None:
     """A table on a terminal. Elsewhere, lines of tab-separated query, id and score."""
     for batch in batches:
-        groups = [
-            [
-                (printable(str(name)), printable(str(id)), f"{score:.4f}")
-                for id, score in zip(ids, scores, strict=True)
-            ]
-            for name, ids, scores in _answers(*batch)
-        ]
+        groups = (
+            [f"{name}\t{id}\t{score:.4f}\n" for id, score in zip(ids, scores, strict=True)]
+            for name, ids, scores in _answers(*batch, printable)
+        )
         if sys.stdout.isatty():
-            shown = ([(row[0] * (not rank), *row[1:]) for rank, row in enumerate(rows)] for rows in groups)
+            cells = ([line[:-1].split("\t") for line in lines] for lines in groups)
+            shown = ([(row[0] * (not rank), *row[1:]) for rank, row in enumerate(rows)] for rows in cells)
             print_table(["Query", "Id", "Score"], *shown, text_columns=2)
         else:
-            click.echo("".join("\t".join(row) + "\n" for rows in groups for row in rows), nl=False)
+            click.echo("".join(map("".join, groups)), nl=False)
 
 
 def _write_json(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
@@ -142,21 +145,17 @@ def _write_json(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
 def _write_csv(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
     from vecsearch.evaluation.report.predictions import inert
 
-    def cell(id: int | str) -> int | str:
-        return inert(id) if isinstance(id, str) else id
+    def quoted(text: str) -> str:
+        return '"' + inert(text).replace('"', '""') + '"'
 
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    try:
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerow(["query", "rank", "id", "score"])
-        for batch in batches:
-            writer.writerows(
-                (cell(name), rank, cell(id), float(f"{score:.9g}"))
-                for name, ids, scores in _answers(*batch)
-                for rank, (id, score) in enumerate(zip(ids, scores, strict=True), 1)
-            )
-    finally:
-        text.detach()
+    file.write(b'"query","rank","id","score"\n')
+    for batch in batches:
+        lines = [
+            f"{name},{rank},{id},{score:.9}\n"
+            for name, ids, scores in _answers(*batch, quoted)
+            for rank, (id, score) in enumerate(zip(ids, scores, strict=True), 1)
+        ]
+        file.write("".join(lines).encode())
 
 
 def _write_npz(file: BinaryIO, batches: Batches, has_k: bool = True) -> None:
