@@ -12,7 +12,7 @@ from vecsearch.errors import InputError, one_of, whole_number
 from vecsearch.formats import saved_items, sources
 from vecsearch.formats.request import Request
 from vecsearch.index.changes import refuse_too_many, refuse_unusable, repeated, unmatched
-from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, refuse_unordered
+from vecsearch.index.inputs import as_ids, as_matrix, as_path, ids_in_file, metric_for_file, refuse_unordered
 from vecsearch.index.rows import RowIndex
 from vecsearch.index.words import Index, index_of
 from vecsearch.runtime.arrays import Floats
@@ -87,6 +87,9 @@ def build(
 
     if path != "-" and is_piped(path):
         raise InputError(f"An index is built in a file, which {path} is not")
+    files = (one.filename if isinstance(one, np.memmap) else one for one in (source, ids))
+    if sources.is_input(path, *(os.fspath(one) for one in files if isinstance(one, str | os.PathLike))):
+        raise InputError(f"{path} is an input of this build. Choose another path for the index.")
     metric = None if metric is None else one_of("metric", metric, METRICS)
     with spilling(path), replacing(path) as file:
         _Building(file, path, metric, thread_count(threads), progress).run(source, ids)
@@ -148,6 +151,11 @@ class _Building:
         rows = 0
         for number, batch in enumerate(source):
             vectors, ids = batch if isinstance(batch, tuple) and len(batch) == 2 else (batch, None)
+            if isinstance(vectors, str | os.PathLike):
+                raise InputError(
+                    f"Batch {number} must be a matrix, not {vectors!r:.60}. An index is built from one file. "
+                    "ShardedIndex searches a list of them."
+                )
             matrix = as_matrix(f"batch {number}", vectors, self.width, may_be_one=True)
             if ids is not None:
                 if not may_have_ids:
@@ -178,7 +186,7 @@ class _Building:
 
     def _gather(self, batches: Iterable[Any], rows: int, metric: str | None) -> Floats:
         """See `matrix_files.choice.Gather`."""
-        self.metric = self.metric or one_of("metric", metric or "cosine", METRICS)
+        self.metric = metric_for_file(self.metric, metric)
         is_unit, placing = METRICS[self.metric].takes_directions, saved_items.Placing(self.file, self.path)
         for batch in batches:
             matrix = as_matrix("the vectors", batch, self.width)
