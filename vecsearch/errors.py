@@ -15,7 +15,7 @@ class InputError(VecsearchError, ValueError):
 
 
 class UnknownOptionError(InputError, TypeError):
-    """A call has no such keyword."""
+    """A call has no such keyword, or takes no such thing for it."""
 
 
 class NotAPairError(InputError, TypeError):

@@ -405,3 +405,9 @@ def test_the_indexes_of_the_first_release_answer_at_their_recall(tmp_path, caplo
     again = vecsearch.load(tmp_path / "again")
     assert again.search(noise, engine="ivf").words == index.search(noise, engine="ivf").words
     assert caplog.text.count("Converting") == 1
+
+
+def test_progress_must_be_a_function(sample):
+    for call in sample.build_approximate, sample.knn_graph:
+        with pytest.raises(VecsearchError, match="progress must be a function"):
+            call(progress=True)

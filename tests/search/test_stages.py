@@ -1,6 +1,7 @@
 """Codes along the principal axes: when they are built, what they skip, and that nothing depends on their order."""
 
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -160,6 +161,8 @@ def test_searching_leaves_nothing_that_keeps_an_index_alive():
             for engine in "screen", "auto":
                 search(segment, Request(Queries(segment.floats[:count].copy())), engine)
         alive, segment = weakref.ref(segment), None
+        for _ in range(500):  # A thread of the pool may still be on its way out of a task.
+            time.sleep(0.01 * (alive() is not None))
         assert alive() is None
     finally:
         gc.enable()

@@ -73,5 +73,11 @@ class Wanted(NamedTuple):
             METRICS[one_of("metric", options["metric"], METRICS)] if "metric" in options else metric,
             options.get("engine", "auto"),
             options.get("threads"),
-            options.get("progress"),
+            checked_progress(options.get("progress")),
         )
+
+
+def checked_progress(progress: Any) -> Progress | None:
+    if progress is not None and not callable(progress):
+        raise UnknownOptionError(f"progress must be a function of (done, total), not {progress!r:.60}")
+    return progress  # type: ignore[no-any-return]

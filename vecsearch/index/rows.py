@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from vecsearch.errors import InputError, one_of
 from vecsearch.index.inputs import as_matrix, checked_queries
-from vecsearch.index.keywords import Wanted
+from vecsearch.index.keywords import Wanted, checked_progress
 from vecsearch.runtime.arrays import Ints, Mask, Ragged
 from vecsearch.runtime.parallel import Progress, spans, thread_count
 from vecsearch.search.approximate import attachments
@@ -180,7 +180,9 @@ class RowIndex(NamedTuple):
         if queries is not None:
             matrix = as_matrix("the queries", queries, self.store.dimensions)
             queries = checked_queries(matrix, None, metric.takes_directions, not self.store.is_unit)
-        return attachments.build(self.store.first, kind, metric, recall, k, queries, threads, progress)
+        return attachments.build(
+            self.store.first, kind, metric, recall, k, queries, threads, checked_progress(progress)
+        )
 
     def inherit(self, before: Store, is_rebuilding_hnsw: bool = False) -> None:
         """These vectors are those of `before`, brought into one segment. Carry over what was built on them."""
