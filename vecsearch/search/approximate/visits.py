@@ -17,10 +17,10 @@ from vecsearch.search.approximate.tuning import Sample, Setting
 from vecsearch.search.job import Job
 from vecsearch.search.ranking import rank
 from vecsearch.search.request import How, Request
-from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, PAIRS_A_RUN, SmallInts
+from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, SmallInts
 from vecsearch.search.screen.direct import scan_direct
 from vecsearch.search.screen.direct_passes import DirectScreen, Kept, Pairs, by_kept_pass
-from vecsearch.search.screen.passes import Coded, new_survivors
+from vecsearch.search.screen.passes import Coded
 from vecsearch.store.segment import Segment
 
 _DEVIATIONS = 3
@@ -98,11 +98,10 @@ class Visitor(Kept):
     """It takes a first look, and goes on by its rule. The floors of the queries that it gives up become infinite."""
 
     def __init__(self, job: Job, layout: Layout, coarse: bool, rule: Rule) -> None:
-        scan, axes = DirectScreen(job, coarse, layout.coded).arguments(job), layout.coded.axes
-        most = _MORE_ROOM * scan.most
-        found = new_survivors(job, True, most + 2 * PAIRS_A_RUN, job.threads)._replace(earning=0)
+        scan, axes = DirectScreen(job, coarse, layout.coded).arguments(job, _MORE_ROOM), layout.coded.axes
+        found = scan.found._replace(earning=0)
         found.counts[CREDIT] = len(job) * (_CREDIT_A_NEIGHBOUR * (job.k or 0) + _CREDIT_A_QUERY)
-        super().__init__(job, scan._replace(found=found, caution=0.0, most=most))
+        super().__init__(job, scan._replace(found=found, caution=0.0))
         far, self.rule = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, rule
         narrowing = min(_DEVIATIONS / axes.width**0.5, 1.0)
         self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, far, narrowing)

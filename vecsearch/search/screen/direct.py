@@ -125,6 +125,8 @@ def _sift(scan: Scan, query: int, start: int, estimates: Lanes, margins: Lanes, 
         alike = blur + lane(margins, i) * _ROUNDING_IN_A_MARGIN if len(scan.visits) else np.float32(0)
         for side in range(1 + tally.mirrored):
             raise_floor(tally, position if side else slot, guess - np.float32(2) * blur, alike)
+        if not tally.mirrored:  # Spares a branch that is hard to predict.
+            bits &= reaching(uppers, tally.floor[np.uint64(slot)])
     return held
 
 
