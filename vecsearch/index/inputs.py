@@ -13,7 +13,7 @@ from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.runtime.files import PathLike
 from vecsearch.search.metrics import METRICS
 from vecsearch.store.ids import Ids
-from vecsearch.store.segment import normalize
+from vecsearch.store.segment import by_blocks, normalize
 
 
 def as_list(name: str, items: Any) -> list[Any]:
@@ -141,17 +141,21 @@ def refuse_width(name: str, matrix: npt.NDArray[Any], width: int | None) -> None
 
 
 def checked_queries(
-    matrix: npt.NDArray[Any], rows: Ints | None, as_units: bool, may_be_zero: bool = False
+    matrix: npt.NDArray[Any], rows: Ints | None, as_units: bool, may_be_zero: bool = False, threads: int = 1
 ) -> Floats:
     """A copy of some rows, or of all, as float32, and at unit length if `as_units`."""
-    queries = matrix if rows is None else matrix[rows]
-    if queries.dtype != np.float32:
-        with np.errstate(over="ignore"):
-            queries = queries.astype(np.float32, "C")
-    if as_units:
-        lengths = normalize(queries, queries := np.empty(queries.shape, np.float32))
+    queries = np.empty((len(matrix if rows is None else rows), matrix.shape[1]), np.float32)
+    if len(matrix) == 1 and rows is None and matrix.dtype == np.float32:
+        lengths = normalize(matrix, queries) if as_units else normalize(queries := matrix.copy(), None)
     else:
-        lengths = normalize(queries := np.array(queries, order="C", copy=queries is matrix or None), None)
+        lengths = np.empty(len(queries), np.float32)
+
+        @np.errstate(over="ignore")
+        def fill(some: slice) -> None:
+            queries[some] = matrix[some if rows is None else rows[some]]
+            lengths[some] = normalize(queries[some], queries[some] if as_units else None)
+
+        by_blocks(fill, len(queries), max(matrix.shape[1], 1), threads)
     least = -1 if may_be_zero else 0
     if len(lengths) == 1 and least < lengths.item() < np.inf:
         return queries

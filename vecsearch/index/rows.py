@@ -89,9 +89,11 @@ class RowIndex(NamedTuple):
             rows, scores = search(self.store, Request(queries, wanted.k, allowed, metric), how)
             return Hits(rows, metric.shown(scores))
         asked = np.arange(len(matrix)) if some is None else some
+        threads = self.how(threads=wanted.threads).threads
 
         def batch(places: Ints) -> tuple[Queries, None]:
-            return Queries(checked_queries(matrix, asked[places], metric.takes_directions, not is_unit)), None
+            vectors = checked_queries(matrix, asked[places], metric.takes_directions, not is_unit, threads)
+            return Queries(vectors), None
 
         questions = Questions(np.ones(len(asked), np.bool_), batch)
         # Unit vectors and their lengths hold a vector only to rounding, which must not cost it its neighbours.

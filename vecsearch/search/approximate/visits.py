@@ -11,13 +11,14 @@ from vecsearch.runtime.blas import single_threaded_blas
 from vecsearch.runtime.crew import lead
 from vecsearch.runtime.parallel import processors, run_tasks, spans
 from vecsearch.search.approximate.breadths import Look
-from vecsearch.search.approximate.probing import REST, Rule, distinct, probes, rate, rating, widen, with_room
+from vecsearch.search.approximate.probing import REST, Rule, distinct, probes, widen, with_room
 from vecsearch.search.approximate.proposer import NONE_DOUBTFUL, Proposed, Route, in_chunks
+from vecsearch.search.approximate.rating import rate, rating
 from vecsearch.search.approximate.tuning import Sample, Setting
 from vecsearch.search.job import Job
 from vecsearch.search.ranking import rank
 from vecsearch.search.request import How, Request
-from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, SmallInts
+from vecsearch.search.screen.arguments import CREDIT, END, HELD, NEXT, PAIRS_A_RUN, SmallInts
 from vecsearch.search.screen.direct import scan_direct
 from vecsearch.search.screen.direct_passes import DirectScreen, Kept, Pairs, by_kept_pass
 from vecsearch.search.screen.passes import Coded
@@ -26,7 +27,9 @@ from vecsearch.store.segment import Segment
 _DEVIATIONS = 3
 """An estimate's usual error is about its margin over the root of the dimensions. Rows within so many of those of the
 floor get their final score."""
-_LISTS_FOR_ONE_AROUND, _LISTS_FOR_EXACT = 48, 3
+_LISTS_FOR_EXACT = 3
+_LISTS_FOR_ONE_AROUND = 48
+"""A query's lead is over the centre at the end of the nearest one in so many."""
 _CREDIT_A_NEIGHBOUR, _CREDIT_A_QUERY, _MORE_ROOM = 48, 2048, 4
 """With more survivors than this, rows tie in crowds, which the exact engine copes with."""
 _DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
@@ -53,6 +56,7 @@ class Layout(NamedTuple):
         return len(self.starts) // _LISTS_FOR_EXACT + 1
 
     def chunk(self, k: int) -> int:
+        """The most queries in one job."""
         return max(min(_DISTANCES_A_CHUNK // len(self.starts), _RESULTS_A_CHUNK // k, _MOST_A_CHUNK), 1)
 
     def route(
@@ -61,32 +65,22 @@ class Layout(NamedTuple):
         """For so many queries at a time."""
         (score_height, score_slope), (lead_height, lead_slope) = setting.curves
         curves = score_height + log(widening), score_slope, lead_height + log(widening), lead_slope
-        breadths = (
-            setting.breadth,
-            max(setting.usual * widening, setting.breadth),
-            self.most_lists,
-            setting.widest * widening,
-        )
-        rule = Rule._make(map(float, (*breadths, setting.cut, *curves)))
+        first, widest = float(setting.breadth), setting.widest * widening
+        usual = max(setting.usual * widening, first)
+        rule = Rule(first, usual, float(self.most_lists), widest, float(setting.cut), *curves)
         share, are_abreast = rule.usual / len(self.starts), count >= _FEWEST_ABREAST
         worth = 1 + int(count * share * self.coded.rows.codes.nbytes / 2 / _BYTES_A_THREAD)
         crew = 1 if are_abreast else min(how.threads, processors(), worth)
 
         def one(request: Request) -> Proposed:
             job = Job(segment, request if request.k == k else request._replace(k=k), crew)
-            return _ranked(
-                job,
-                request,
-                by_kept_pass(job, self.coded, partial(Visitor, job, self, True, rule), rule),
-            )
+            pairs = by_kept_pass(job, self.coded, partial(Visitor, job, self, True, rule), rule)
+            return _ranked(job, request, pairs)
 
         def many(request: Request) -> Proposed:
             job = Job(segment, request._replace(k=k), crew)
-            return _ranked(
-                job,
-                request,
-                Visitor(job, self, len(job) * share < _ASKERS_A_LIST, rule).survivors(job, crew),
-            )
+            visitor = Visitor(job, self, len(job) * share < _ASKERS_A_LIST, rule)
+            return _ranked(job, request, visitor.survivors(job, crew))
 
         if count == 1 and how.progress is None:
             return one
@@ -98,8 +92,8 @@ class Visitor(Kept):
     """It takes a first look, and goes on by its rule. The floors of the queries that it gives up become infinite."""
 
     def __init__(self, job: Job, layout: Layout, coarse: bool, rule: Rule) -> None:
-        scan, axes = DirectScreen(job, coarse, layout.coded).arguments(job, _MORE_ROOM), layout.coded.axes
-        found = scan.found._replace(earning=0)
+        scan = DirectScreen(job, coarse, layout.coded).arguments(job, _MORE_ROOM, PAIRS_A_RUN)
+        found, axes = scan.found._replace(earning=0), layout.coded.axes
         found.counts[CREDIT] = len(job) * (_CREDIT_A_NEIGHBOUR * (job.k or 0) + _CREDIT_A_QUERY)
         super().__init__(job, scan._replace(found=found, caution=0.0))
         far, self.rule = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, rule
@@ -156,10 +150,8 @@ def first_look(
         true = sample.exact.rows.take(slice(*span))
         own = np.where(homes[true.values] < 0, homes[true.values, :1], homes[true.values])
         counts = np.array([np.bincount(line, minlength=256) for line in distances])
-        nearer = counts.cumsum(axis=1) - counts
-        return signs.T.astype(np.float32), 1 + nearer[
-            true.owners, distances[true.owners[:, None], own].min(axis=1)
-        ]
+        nearest = distances[true.owners[:, None], own].min(axis=1)
+        return signs.T.astype(np.float32), 1 + (counts.cumsum(axis=1) - counts)[true.owners, nearest]
 
     parts = spans(len(sample), min(layout.chunk(request.k or 0), -(-len(sample) // threads)))
     return Look(sample, *map(np.concatenate, zip(*run_tasks(look, parts, threads), strict=True)))

@@ -14,7 +14,7 @@ from vecsearch.search.job import Job
 from vecsearch.search.ranking import Finalists
 from vecsearch.search.request import Filter
 from vecsearch.search.rounding import UNDERFLOW
-from vecsearch.search.screen.arguments import END, HELD, NEXT, PAIRS_A_RUN, Rows, Tally
+from vecsearch.search.screen.arguments import END, HELD, NEXT, Rows, Tally
 from vecsearch.search.screen.direct import Scan, room, scan_direct
 from vecsearch.search.screen.passes import (
     NO_LOSSES,
@@ -71,15 +71,18 @@ class DirectScreen:
     def __call__(self, job: Job, finalists: Finalists) -> "DirectPass":
         return DirectPass(job, finalists, self)
 
-    def arguments(self, job: Job, more_room: int = 1) -> Scan:
-        """For one pass, on all the job's threads. It holds so many times the usual survivors."""
+    def arguments(self, job: Job, more_room: int = 1, pairs_a_run: int = 0) -> Scan:
+        """For one pass, on all the job's threads.
+
+        It holds so many times the usual survivors. A run has every query, unless its visit limits the pairs.
+        """
         floats, queues, run = room(self.lines, job.threads)
         tally = self.tally or new_tally(job.floor, job, job.threads > 1)
         if tally.k:
             job.guesses.append(tally.best[:, tally.k - 1])
         most = more_room * (most_held(job) + _ROOM_A_QUERY * len(job))
         caution = _DEVIATIONS / int(self.codes.axes.cuts[1]) ** 0.5
-        found = new_survivors(job, True, most + 2 * max(run * len(job), PAIRS_A_RUN), job.threads)
+        found = new_survivors(job, True, most + 2 * (pairs_a_run or run * len(job)), job.threads)
         asked = self.numbers, self.lines, self.coarse, min(caution, 1.0)
         everyone = np.arange(len(job), dtype=np.int32), _NO_VISITS
         return Scan(self.codes.filtered(job), tally, found, *asked, floats, queues, run, most, *everyone)
