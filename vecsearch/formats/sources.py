@@ -25,12 +25,12 @@ def read(source: str | None, request: Request) -> Embeddings:
         return _read_file(gensim_models.fetch(source.removeprefix("gensim:")), request)
     if source.startswith(("http://", "https://")):
         raise MissingFileError(f"{source} is a URL. Download the file, and give its path.")
-    if source.startswith("hf:") or os.path.isdir(source):  # noqa: PTH112 (to Path, "" is a folder)
-        from vecsearch.formats import token_tables
-
-        _refuse_foreign_options(request)
-        return token_tables.read(source, request)
     try:
+        if source.startswith("hf:") or os.path.isdir(source):  # noqa: PTH112 (to Path, "" is a folder)
+            from vecsearch.formats import token_tables
+
+            _refuse_foreign_options(request)
+            return token_tables.read(source, request)
         return _read_file(source, request)
     except VecsearchError as error:
         from vecsearch.formats.matrix_files import kinds
@@ -83,8 +83,10 @@ def _files_behind(source: str | Path | None) -> list[Path]:
     if name.startswith("gensim:"):
         return [gensim_models.local_copy(name.removeprefix("gensim:"))]
     path = locate(name)[0]
+    if not os.path.exists(path) and "." not in path.name:  # noqa: PTH110
+        return list(path.parent.glob("*.parquet"))  # It may name a column of those parts.
     if os.path.isdir(path):  # noqa: PTH112
-        kinds = ("*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
+        kinds = ("*.parquet", "*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
         return [path, *(file for kind in kinds for depth in ("", "0_*/") for file in path.glob(depth + kind))]
     stem = glob.escape(path.name)
     arrays = [file for kind in ("vectors", "syn") for file in path.parent.glob(f"{stem}.*{kind}*.np[yz]")]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vecsearch.errors import VecsearchError
 from vecsearch.formats import container, npy, saved
-from vecsearch.formats.matrix_files import delimited, json_lines
+from vecsearch.formats.matrix_files import delimited, json_lines, parquet
 from vecsearch.text.signatures import HEAD_BYTES, is_encoder
 from vecsearch.text.streams import locate, open_stream
 
@@ -38,6 +38,11 @@ def is_saved(path: str) -> bool:
 def kind_of(path: str) -> tuple[str, str, str | None]:
     """The format, the path of the file, and the array or column that the rest of `path` names. Not for pipes."""
     file, member = locate(path)
+    if parquet.parts_in(path):
+        return PARQUET, path, None
+    folder, column = os.path.split(path)
+    if "." not in column and not os.path.exists(path) and parquet.parts_in(folder):  # noqa: PTH110
+        return PARQUET, folder, column
     if path.startswith(("hf:", "gensim:", "http://", "https://")) or os.path.isdir(path):  # noqa: PTH112
         return WORDS, path, None
     if member is not None or os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
@@ -58,11 +63,13 @@ def kind_of(path: str) -> tuple[str, str, str | None]:
 def lacks_words(path: str) -> str | None:
     """The format of a file that the readers of word vectors refused, if it is one for other vectors."""
     with suppress(VecsearchError):
-        if not os.path.isfile(locate(path)[0]):  # noqa: PTH113
+        if is_piped(path):
             return None
         kind, file, member = kind_of(path)
         if kind in (NPZ, PARQUET, HDF5, SAFETENSORS, FAISS, VECS, JSON):
             return kind
+        if kind not in (SAVED, TABLE):
+            return None
         with open_stream(file) as stream:
             if kind == SAVED and "metric" in saved.mapped(stream, file).fields:
                 return "saved VectorIndex"

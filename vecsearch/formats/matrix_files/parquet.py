@@ -1,11 +1,14 @@
-"""Parquet, with a column of lists or a column for each dimension."""
+"""Parquet, with a column of lists or a column for each dimension: one file, or a folder of parts."""
 
+import os
+import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vecsearch.errors import InputError, MissingPackageError
+from vecsearch.errors import InputError, MissingPackageError, VecsearchError
 from vecsearch.formats.assembly import check_shape
 from vecsearch.formats.matrix_files.choice import Array, Choice, MatrixFile
 from vecsearch.formats.matrix_files.columns import Column, Roles, assign
@@ -15,31 +18,82 @@ _BATCH_ROWS = 2048
 _BUFFER_BYTES = 2**20
 
 
-def read(choice: Choice) -> MatrixFile:
+def parts_in(folder: str) -> list[str]:
+    """In the order of the numbers in their names. None unless the folder has nothing else, but for writers' notes.
+
+    Folders inside stand for columns, or list the parts that no longer count.
+    """
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+        paths = [entry.path for entry in entries if entry.is_dir() or not entry.name.startswith("_")]
+    except (OSError, ValueError):
+        return []
+    if not all(path.endswith(".parquet") and os.path.isfile(path) for path in paths):  # noqa: PTH113
+        return []
+    return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda number: number[0].zfill(20), path), path))
+
+
+class Part(NamedTuple):
+    path: str
+    rows: int
+    columns: list[Column]
+    marked: str | None
+    counted: range | None
+    """pandas' index: its name, and its values if it has no column."""
+
+
+def _opened(path: str) -> Any:
     try:
         from pyarrow.parquet import ParquetFile
     except ImportError:
         raise MissingPackageError("Reading Parquet", "parquet") from None
-    with ParquetFile(choice.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
-        index, counted = _pandas_index(schema, rows)
-        columns = [_column(field) for field in schema]
-        if index is not None and index not in schema.names:
-            columns.append(Column(index, "integers"))
-        roles = assign(choice, columns, index=index)
-        matrix = roles.gather(_blocks(file, roles), rows)
-        if roles.ids == len(schema):
-            for run in in_runs(counted):
+    return ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+
+
+def _part(choice: Choice, path: str) -> Part:
+    try:
+        with _opened(path) as file:
+            schema, rows = file.schema_arrow, file.metadata.num_rows
+    except VecsearchError:
+        raise
+    except (OSError, ValueError) as error:
+        raise replace(choice, name=choice.name if path == choice.path else path).damaged(error) from None
+    index, counted = _pandas_index(schema, rows)
+    columns = [_column(field) for field in schema]
+    if index is not None and counted is not None:
+        columns.append(Column(index, "integers"))
+    return Part(path, rows, columns, index, counted)
+
+
+def _batches(parts: list[Part], size: int, names: list[str]) -> Iterator[Any]:
+    for part in parts:
+        with _opened(part.path) as file:
+            yield from file.iter_batches(size, columns=names)
+
+
+def read(choice: Choice) -> MatrixFile:
+    parts = [_part(choice, path) for path in parts_in(choice.path) or [choice.path]]
+    first, *others = parts = [part for part in parts if part.rows] or parts[:1]
+    for part in others:
+        if part.columns != first.columns:
+            raise InputError(
+                f"{part.path} has other columns than {first.path}, so they are no parts of one table"
+            )
+    roles, rows = assign(choice, first.columns, index=first.marked), sum(part.rows for part in parts)
+    matrix = roles.gather(_blocks(parts, rows, roles), rows)
+    for part in parts:
+        if part.counted is not None and roles.ids == len(part.columns) - 1:
+            for run in in_runs(part.counted):
                 roles.seen_ids.add(np.arange(run.start, run.stop, run.step))
         elif roles.ids is not None:
-            _note_ids(file, roles, roles.columns[roles.ids])
-        return roles.finish(matrix, roles.seen_ids)
+            _note_ids(part, roles, roles.columns[roles.ids])
+    return roles.finish(matrix, roles.seen_ids)
 
 
-def _blocks(file: Any, roles: Roles) -> Iterator[Array]:
-    choice, rows, done, width = roles.choice, file.metadata.num_rows, 0, 0
+def _blocks(parts: list[Part], rows: int, roles: Roles) -> Iterator[Array]:
+    choice, done, width = roles.choice, 0, 0
     names = [roles.columns[at].name for at in roles.vectors]
-    for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+    for batch in _batches(parts, _BATCH_ROWS, names):
         for name, column in zip(names, batch.columns, strict=True):
             _refuse_nulls(choice, name, column, done)
         if roles.is_packed:
@@ -55,8 +109,8 @@ def _blocks(file: Any, roles: Roles) -> Iterator[Array]:
         raise choice.damaged(f"it has {done:,} rows of the {rows:,} expected")
 
 
-def _note_ids(file: Any, roles: Roles, column: Column) -> None:
-    for batch in file.iter_batches(IDS_AT_ONCE, columns=[column.name]):
+def _note_ids(part: Part, roles: Roles, column: Column) -> None:
+    for batch in _batches([part], IDS_AT_ONCE, [column.name]):
         if roles.ids_are_sure:
             _refuse_nulls(roles.choice, column.name, batch[0], len(roles.seen_ids))
         if batch[0].null_count:

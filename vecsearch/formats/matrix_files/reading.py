@@ -61,7 +61,7 @@ def read(
         name = ("Standard input" if path == "-" else path) if is_piped else file
         if member is not None and kind not in _WITH_MEMBERS:
             raise MissingFileError(f"Cannot read {path}: {name} has no arrays or columns to pick from")
-        if kind in _NEED_A_PLAIN_FILE:
+        if kind in _NEED_A_PLAIN_FILE and not Path(file).is_dir():
             with open_stream(file) as stream:
                 file = file if stream.size is not None else stack.enter_context(_plain_copy(file))
         choice = Choice(name, file, member, ids, progress, query_width, gather, limit)
@@ -112,8 +112,8 @@ def _plain_copy(path: str) -> Iterator[str]:
 def _read_words(choice: Choice) -> MatrixFile:
     if os.path.isdir(choice.path) and not any(Path(choice.path).glob("**/*.safetensors")):  # noqa: PTH112
         raise InputError(
-            f"{choice.name} is a folder without a model. Name one file. To join the parts of a Parquet dataset, "
-            "use pandas.read_parquet(folder).to_parquet(file)."
+            f"{choice.name} is a folder without a model, and not of Parquet parts alone. Name one file. To join a "
+            "partitioned dataset, use pandas.read_parquet(folder).to_parquet(file)."
         )
     request = Request(choice.name, None, thread_count(None), choice.progress, allow_pickle=None)
     words = sources.read(choice.path, request)
