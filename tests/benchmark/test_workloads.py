@@ -151,6 +151,13 @@ def test_a_peer_pays_only_for_the_recall_asked_or_is_left_out_with_the_reason():
     }
 
 
+def test_the_recall_of_single_queries_does_not_depend_on_the_budget():
+    workloads = Workload.of(made_up(3000)).split()
+    batch, single = Trials(*workloads, [50, 1], [0.7], 1e-9, 1, 50).run([FaissHnsw], {})
+    assert len(single.entries["FAISS HNSW 0.7"].timing.runs) == 1
+    assert single.entries["FAISS HNSW 0.7"].recall == batch.entries["FAISS HNSW 0.7"].recall < 1
+
+
 def test_a_peer_that_ends_its_process_is_left_out(tmp_path, monkeypatch):
     (tmp_path / "native_peers.py").write_text(
         "import os\nfrom vecsearch.benchmark.peers import Numpy\n"

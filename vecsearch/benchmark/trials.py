@@ -101,8 +101,11 @@ class Trials:
 
         ways = {setting: asking(search) for setting, search in searcher.ways(batch, recall).items()}
         entry = self._contest(batch).fastest(ways, isinstance(searcher, Exact), searcher.sample())
+        found, search = entry.timing.answer, ways[entry.setting]
+        if recall is not None and batch == 1:  # The budget may allow too few calls to tell a recall.
+            found = np.concatenate([found, *(search(slice(i, i + 1)) for i in range(len(found), count))])
         entry.setting = ", ".join(filter(None, [searcher.built, entry.setting]))
-        entry.recall, entry.target = self.work.recall(entry.timing.answer), recall
+        entry.recall, entry.target = self.work.recall(found), recall
         if recall is None and searcher.name != OURS:
             entry.agreement = self.work.agreement(entry.timing.answer)
         return entry
