@@ -261,6 +261,25 @@ def test_lists_reach_the_recall_under_every_metric_and_do_not_overshoot(metric, 
         assert share_found(index, np.random.default_rng(2).standard_normal((400, 24)) * scale + offset) > 0.88
 
 
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+def test_excluding_a_querys_nearest_rows_keeps_about_the_recall(metric):
+    index, queries = VectorIndex(clustered(30000), metric), clustered(2500, 1)
+    index.build_approximate("ivf", 0.9, queries=queries[500:])
+    for count in 20, 200:
+        assert share_found(index, queries[:500], exclude=index.search(queries[:500], count).ids) > 0.88
+
+
+def test_a_graph_gives_each_row_its_own_neighbours_after_changes():
+    index = VectorIndex(clustered(6000))
+    index.build_approximate("ivf", 0.9)
+    index.remove(np.arange(0, 6000, 7))
+    index.add(clustered(300, 1))
+    excluded = index.nearest(index.ids, 2).ids
+    graph, exact = (index.knn_graph(engine=engine, exclude=excluded) for engine in ("ivf", "auto"))
+    assert not graph.multiply(index.knn_graph(2)).nnz
+    assert (graph.multiply(exact != 0) != exact).nnz < 0.1 * exact.nnz
+
+
 def test_tuning_on_given_queries_serves_those_that_are_harder_than_they_look():
     random = np.random.default_rng(0)
     faint = np.hstack((np.zeros((15000, 24)), random.standard_normal((15000, 24))))

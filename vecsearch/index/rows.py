@@ -20,7 +20,7 @@ from vecsearch.search.ranking import pairs_of, rank
 from vecsearch.search.request import Filter, Formula, How, Queries, Request
 from vecsearch.search.result import Hits
 from vecsearch.search.screen.codes import row_codes
-from vecsearch.search.searching import ENGINE_NAMES, graph, routine, search
+from vecsearch.search.searching import ENGINE_NAMES, best_order, graph, routine, search
 from vecsearch.store.snapshot import Store
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,9 @@ class RowIndex(NamedTuple):
         """The neighbours of `rows`, which are all that are not removed, up to the filter's `stop`."""
         hits = self._symmetric(wanted, allowed) if all(part is None for part in allowed[1:]) else None
         if hits is None:
-            return self.answer(self.stored(rows, wanted.metric), wanted, allowed)
+            order = best_order(self.store, rows, self.how(wanted.engine, wanted.threads))
+            hits = self.answer(self.stored(rows[order], wanted.metric), wanted, allowed.take(order))
+            return hits.take(order.argsort())
         return hits if len(hits.rows.lengths) == len(rows) else hits.take(rows)
 
     def _symmetric(self, wanted: Wanted, allowed: Filter) -> Hits | None:

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from vecsearch.runtime.arrays import Floats
+from vecsearch.runtime.arrays import Floats, Ints
 from vecsearch.search.approximate import answering
-from vecsearch.search.approximate.attachments import KINDS
+from vecsearch.search.approximate.attachments import KINDS, built
+from vecsearch.search.approximate.lists import Lists
 from vecsearch.search.engines import ENGINES, gpu
 from vecsearch.search.graph import among_themselves
 from vecsearch.search.job import LOWEST, Job
@@ -78,6 +79,15 @@ def graph(store: Store, request: Request, how: How) -> Hits | None:
     hits = among_themselves(store.first, request._replace(filter=request.filter.banning(store.removed)), how)
     store.check()
     return hits
+
+
+def best_order(store: Store, rows: Ints, how: How) -> Ints:
+    """The order in which these rows are quickest to ask for: those that visit the same lists go together."""
+    if how.engine != "ivf" or not len(rows):
+        return np.arange(len(rows))
+    lists = built(store.first, how.engine, how.threads).proposer
+    assert isinstance(lists, Lists)
+    return np.append(lists.homes[:, 0], lists.count).take(rows, mode="clip").argsort(kind="stable")
 
 
 def every_score(store: Store, query: Queries) -> Floats:

@@ -119,7 +119,9 @@ def build(
 ) -> Tuning:
     """Build an index of this kind unless there is one, tune it to `recall` at `k`, and attach it."""
     if not (is_real(recall) and 0 < recall < 1):
-        raise InputError(f"recall must lie between 0 and 1, not {recall!r}. For 1, use the default engine.")
+        raise InputError(
+            f"recall must be a number between 0 and 1, not {recall!r}. For 1, use the default engine."
+        )
     if (k := whole_number("k", k)) > MAX_TUNED_K:
         raise InputError(f"An approximate index is tuned for a k of at most {MAX_TUNED_K:,}, not {k:,}")
     if not segment.norms.any():
@@ -127,7 +129,7 @@ def build(
     if kind == "hnsw" and metric is not COSINE:
         raise InputError(f"An hnsw index takes only the cosine. For {metric.name}, use ivf.")
     if queries is not None and len(queries) < FEWEST_QUERIES:
-        raise InputError(f"To tune on queries, give a thousand or more, not {len(queries)}")
+        raise InputError(f"{len(queries)} queries are too few to tune on. Give a few thousand.")
 
     def report(first: int, last: int, done: int, total: int) -> None:
         if progress is not None:
@@ -159,11 +161,8 @@ def build(
             for name, (found, shares[name]) in measured.items():
                 recalls[name] = round(float(found.mean()), 4)
     if len(settings) < 2:
-        cause = (
-            f"A recall of {recall} cannot be assured"
-            if proposer.can_run()
-            else "This processor has no byte products"
-        )
+        cause = f"A recall of {recall} cannot be assured from so few, or so alike, vectors or queries"
+        cause = cause if proposer.can_run() else "This processor has no byte products"
         which = {(): "", ("words",): " for other vectors than its own", ("vectors",): " for its own rows"}
         log.warning("%s, so the %s engine will search exactly%s.", cause, kind, which[tuple(settings)])
     nbytes = proposer.nbytes(segment) if proposer.can_run() else len(proposer.image)

@@ -17,7 +17,7 @@ from vecsearch.runtime.parallel import Progress
 from vecsearch.search.approximate import clusters
 from vecsearch.search.approximate.breadths import setting_for
 from vecsearch.search.approximate.proposer import Proposer, Route
-from vecsearch.search.approximate.tuning import Sample, Setting, shuffled_rows
+from vecsearch.search.approximate.tuning import MOST_EXCLUDED, Sample, Setting, shuffled_rows
 from vecsearch.search.metrics import Metric
 from vecsearch.search.request import How, Request
 from vecsearch.search.screen.arguments import LARGEST_K, SmallInts
@@ -37,6 +37,8 @@ _ROWS_A_NEIGHBOUR = 16
 """And half as many more as there are neighbours, since the work on each grows with their number."""
 _WIDENING_POWER = 0.2
 """A larger k or a filter lowers the k-th score, which widens the search by itself, but not quite enough."""
+_DEEPENING_POWER = 0.5
+"""Past excluded rows, no easy neighbours make up for the hard ones."""
 
 _building = new_lock()
 
@@ -148,16 +150,21 @@ class Lists(Proposer):
         self, segment: Segment, request: Request, setting: Setting, tuned_k: int, how: How
     ) -> Route | None:
         k, allowed = max(request.k or 0, tuned_k), request.filter.allowed_rows()
-        is_few = allowed < max(_LEAST_ALLOWED_SHARE * self.built_on, k * (_ROWS_A_NEIGHBOUR + k // 2))
+        excluded = request.filter.excluded
+        # A query's excluded rows may be its nearest. Tuning has met a few.
+        depth = k + (0 if excluded is None else max(int(excluded.lengths.max()) - MOST_EXCLUDED, 0))
+        is_few = allowed < max(_LEAST_ALLOWED_SHARE * self.built_on, depth * (_ROWS_A_NEIGHBOUR + depth // 2))
         if is_few or k > LARGEST_K or not self.can_run():
             return None
         first = max(
             setting.breadth,
-            self._fewest_lists(k),
+            self._fewest_lists(depth),
             0 if request.floor is None else _FIRST_LISTS_FOR_A_FLOOR,
         )
         setting = setting if first == setting.breadth else replace(setting, breadth=first)
-        widening = (k / tuned_k * self.built_on / allowed) ** _WIDENING_POWER
+        widening = (k / tuned_k * self.built_on / allowed) ** _WIDENING_POWER * (
+            depth / k
+        ) ** _DEEPENING_POWER
         return self.layout(segment, how.threads).route(
             segment, len(request.queries), k, setting, widening, how
         )

@@ -26,6 +26,8 @@ class Rating(NamedTuple):
 
     codes: Floats
     cuts: Ints
+    tiled: Floats
+    """The queries' lines for the product of tiles. Empty to take the scan's own lines one by one."""
     floats: Floats
     """The centres' lengths and their biases, a line, a tile, and the scores of a group of queries."""
     queue: Ints
@@ -40,9 +42,11 @@ class Rating(NamedTuple):
     """What the scan's margins are to be multiplied by."""
 
 
-def rating(codes: Floats, cuts: Ints, frame: Floats, lines: Floats, far: int, narrowing: float) -> Rating:
-    """`frame` has a row of lengths and one of biases, in whole blocks."""
-    (count, size), (lengths, biases), centres = lines.shape, frame, frame.shape[1]
+def rating(
+    codes: Floats, cuts: Ints, frame: Floats, count: int, tiled: Floats, far: int, narrowing: float
+) -> Rating:
+    """For so many queries. `frame` has a row of lengths and one of biases, in whole blocks."""
+    size, (lengths, biases), centres = tiled.shape[1], frame, frame.shape[1]
     scores = min(count, _QUERIES_A_GROUP) * (centres + LANES)
     floats = np.empty(frame.size + size * (1 + TILE_ROWS) + scores + LANES, np.float32)
     floats = floats[-floats.ctypes.data % 64 // 4 :]
@@ -50,7 +54,7 @@ def rating(codes: Floats, cuts: Ints, frame: Floats, lines: Floats, far: int, na
     queue = np.empty(queue_size(max(centres // STRIP, _QUERIES_A_GROUP)), np.int64)
     widest = 2 * float(lengths.max()), -float(biases[biases > -np.inf].min(initial=0))
     own = np.empty((count, centres), np.uint8), np.empty(count, np.float32)
-    return Rating(codes, cuts, floats, queue, *own, far, widest, narrowing)
+    return Rating(codes, cuts, tiled, floats, queue, *own, far, widest, narrowing)
 
 
 @inlined
@@ -81,10 +85,10 @@ def _write_distances(scores: Floats, widest: float, distances: Bytes, far: int) 
 
 
 @partial(direct_kernel, variant=type(KERNEL).__name__, allocates=False)
-def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
+def rate(rating: Rating, lines: Floats, numbers: Floats) -> None:
     """Fill in the distances of the queries whose `lines` and `numbers` these are, and narrow their margins."""
-    codes, cuts, floats, queue, distances, around, far, widest, narrowing = rating
-    (count, size), centres = lines.shape, distances.shape[1]
+    codes, cuts, tiled, floats, queue, distances, around, far, widest, narrowing = rating
+    (count, size), centres, coarse = lines.shape, distances.shape[1], not len(tiled)
     line, stride = 2 * centres, centres + LANES
     table = line + size * (1 + TILE_ROWS)
     for first in range(0, count, 1 if coarse else _QUERIES_A_GROUP):
@@ -94,7 +98,7 @@ def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
                 store(floats, line + i, load(lines, first * size + i))
             floats[line + BAR] = -np.inf  # Both planes: four bits cannot tell close centres apart.
             estimate_run(codes, cuts, 0, centres, floats, (0, centres, line, table), queue)
-        line_up(queue, signed(lines.ctypes.data) + 4 * first * size, group, size)
+        line_up(queue, signed(tiled.ctypes.data) + 4 * first * size, group, size)
         for start in range(0, 0 if coarse else centres, TILE_ROWS):
             if start % BLOCK == 0:
                 ahead = block_bytes(cuts, (start + BLOCK) % centres)
@@ -103,7 +107,7 @@ def rate(rating: Rating, lines: Floats, numbers: Floats, coarse: bool) -> None:
             ahead = estimate_tile((codes, cuts, 1), start, frame, (group, cell), room, test, ahead)[1]
             for query in range(group):
                 for i in range(0, TILE_ROWS, LANES):
-                    scores = load(lines, (first + query) * size + cell + i)
+                    scores = load(tiled, (first + query) * size + cell + i)
                     store(floats, table + query * stride + start + i, scores)
         for query in range(first, first + group):
             length = numbers[query, 0] if len(numbers) else 1.0

@@ -27,6 +27,9 @@ STORED = "words", "frequent words"
 FEWEST_QUERIES, MOST_QUERIES = 4, 6000
 """Of one kind. A third of them only measure the recall."""
 
+MOST_EXCLUDED = 3
+"""The terms of an analogy."""
+
 _MADE_UP_QUERIES = 3000
 _STANDARD_ERRORS = 4
 _RARE_FOR_A_FREQUENT = 20
@@ -165,4 +168,9 @@ def requests(segment: Segment, metric: Metric, k: int, given: Floats | None) -> 
             *_NOISE_LENGTHS, len(noise)
         )
         noise = frame.centre + noise * lengths.astype(np.float32)[:, None]
-    return {**asked, "analogies": asking(sums, terms[:, :3]), "means": asking(means), "noise": asking(noise)}
+    return {
+        **asked,
+        "analogies": asking(sums, terms[:, :MOST_EXCLUDED]),
+        "means": asking(means),
+        "noise": asking(noise),
+    }

@@ -36,6 +36,7 @@ _DISTANCES_A_CHUNK, _RESULTS_A_CHUNK, _MOST_A_CHUNK = 2**24, 2**19, 2048
 _ROOM_A_USUAL_LIST = 3
 _ASKERS_A_LIST = 1.5
 """With fewer, queries go one by one and start with the first four bits."""
+_FEWEST_IN_TILES = 4
 _FEWEST_ABREAST, _BYTES_A_THREAD = 512, 2**19
 """With fewer queries, threads share the lists: as many threads as get so many bytes each."""
 
@@ -98,7 +99,10 @@ class Visitor(Kept):
         super().__init__(job, scan._replace(found=found, caution=0.0))
         far, self.rule = len(layout.starts) // _LISTS_FOR_ONE_AROUND + 2, rule
         narrowing = min(_DEVIATIONS / axes.width**0.5, 1.0)
-        self.rating = rating(layout.centres, axes.cuts, layout.frame, scan.lines, far, narrowing)
+        tiled = scan.lines
+        if coarse:  # Few queries meet in a list, but all meet every centre.
+            tiled = tiled[:0] if len(job) < _FEWEST_IN_TILES else DirectScreen(job, False, layout.coded).lines
+        self.rating = rating(layout.centres, axes.cuts, layout.frame, len(job), tiled, far, narrowing)
         self.probes = probes(self.rating, scan.tally.floor, layout.starts, coarse, found.counts)
         self._make_room(int(len(job) * _ROOM_A_USUAL_LIST * rule.usual))
 
@@ -107,9 +111,9 @@ class Visitor(Kept):
         self.scan = self.scan._replace(askers=self.probes.askers, visits=self.probes.visits)
 
     def survivors(self, job: Job, threads: int) -> Pairs | None:
-        rows, tally, found, numbers, lines, coarse = self.scan[:6]
+        rows, tally, found, numbers, lines = self.scan[:5]
         counts = found.counts
-        rate(self.rating, lines, numbers, coarse)
+        rate(self.rating, lines, numbers)
         for turn in range(REST + bool(self.rule.most)):
             while pairs := widen(self.probes, numbers, self.rule, turn):
                 self._make_room(2 * pairs)
