@@ -13,6 +13,7 @@ from vecsearch.benchmark.timing import once
 from vecsearch.benchmark.workload import Workload
 from vecsearch.index.vectors import VectorIndex
 from vecsearch.runtime.arrays import Floats, Ints
+from vecsearch.search.screen.codes import row_codes
 
 Search: TypeAlias = Callable[[Floats], Ints]
 """Queries -> k rows for each."""
@@ -70,7 +71,7 @@ def saved_size(save: Callable[[str], object]) -> int:
 
 
 class Exact(Searcher):
-    """Its build includes saving it, which prepares the codes that searches would otherwise make as they go."""
+    """Its build includes saving it, and the codes that searches would otherwise make as they go."""
 
     name, engine = OURS, "auto"
 
@@ -83,6 +84,7 @@ class Exact(Searcher):
         return index
 
     def prepare(self, index: VectorIndex) -> None:
+        row_codes(index._ledger.now().store.first, index._metric, True, self.threads)
         self._size = saved_size(index.save)
 
     def ways(self, batch: int, recall: float | None = None) -> dict[str, Search]:
