@@ -5,6 +5,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import dask.dataframe as dd
 import faiss
 import h5py
 import numpy as np
@@ -469,3 +470,13 @@ def test_a_folder_with_anything_but_parts_of_one_table_is_refused(spoil, message
     spoil()
     with pytest.raises(VecsearchError, match=message):
         read("parts")
+
+
+def test_an_index_without_a_name_does_not_name_the_rows_of_parts(caplog):
+    dd.from_pandas(WIDE.assign(title=NAMES), npartitions=3).to_parquet("dask")
+    assert list(read("dask").ids) == NAMES
+    Path("parts").mkdir()
+    for number in range(3):
+        WIDE[2 * number : 2 * number + 2].reset_index(drop=True).to_parquet(f"parts/{number}.parquet")
+    found = read("parts")
+    assert np.array_equal(found.vectors, X) and found.ids is None and not caplog.records

@@ -19,7 +19,7 @@ from vecsearch.store.ids import IdSpool, in_runs
 log = logging.getLogger(__name__)
 
 ID_NAME = re.compile(r"(?i:(.*[_ .])?ids?|key)|.*[a-z](Id|ID)")
-INDEX_NAME = re.compile(r"(?i)|index|idx|Unnamed: \d+|__index_level_\d+__")
+INDEX_NAME = re.compile(r"(?i)|index|idx|Unnamed: \d+|__index_level_\d+__|__null_dask_index__")
 _LABEL_NAME = re.compile(r"(?i)labels?|class|target")
 _NUMBERED = re.compile(r"(.*?)(\d{1,18})")
 _FEWEST_FOR_IDS = 3

@@ -16,6 +16,7 @@ from vecsearch.store.ids import IDS_AT_ONCE, in_runs
 
 _BATCH_ROWS = 2048
 _BUFFER_BYTES = 2**20
+_NO_NAME = "__index_level_0__"
 
 
 def parts_in(folder: str) -> list[str]:
@@ -79,6 +80,8 @@ def read(choice: Choice) -> MatrixFile:
             raise InputError(
                 f"{part.path} has other columns than {first.path}, so they are no parts of one table"
             )
+    if others and first.marked == _NO_NAME and all(part.counted == range(part.rows) for part in parts):
+        first = first._replace(columns=first.columns[:-1])  # Each part only counts its own rows.
     roles, rows = assign(choice, first.columns, index=first.marked), sum(part.rows for part in parts)
     matrix = roles.gather(_blocks(parts, rows, roles), rows)
     for part in parts:
@@ -130,7 +133,7 @@ def _pandas_index(schema: Any, rows: int) -> tuple[str | None, range | None]:
             if index in schema.names:
                 return index, None
         elif len(range(*(bounds := (index["start"], index["stop"], index["step"])))) == rows:
-            return str(index["name"] or "__index_level_0__"), range(*bounds)
+            return str(index["name"] or _NO_NAME), range(*bounds)
     return None, None
 
 
