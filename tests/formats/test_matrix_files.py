@@ -361,6 +361,8 @@ def test_dimensions_that_were_sorted_as_text_are_ambiguous(tmp_path):
         (lambda table: table.set_index("number").iloc[[0, 1, 3]], [1, 2, 4]),
         (lambda table: table.iloc[[3, 0, 1]], ["d", "a", "b"]),
         (lambda table: table.iloc[2:], ["c", "d"]),
+        (lambda table: table.rename_axis("number"), [1, 2, 3, 4]),
+        (lambda table: table.assign(id=[7, 3, 5, 1]).rename_axis("id"), [7, 3, 5, 1]),
         (lambda table: table.iloc[2:][["embedding"]], [2, 3]),
     ],
 )

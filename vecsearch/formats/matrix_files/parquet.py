@@ -133,7 +133,8 @@ def _pandas_index(schema: Any, rows: int) -> tuple[str | None, range | None]:
             if index in schema.names:
                 return index, None
         elif len(range(*(bounds := (index["start"], index["stop"], index["step"])))) == rows:
-            return str(index["name"] or _NO_NAME), range(*bounds)
+            name = str(index["name"] or _NO_NAME)
+            return name, None if name in schema.names else range(*bounds)
     return None, None
 
 
