@@ -83,8 +83,11 @@ def _files_behind(source: str | Path | None) -> list[Path]:
     if name.startswith("gensim:"):
         return [gensim_models.local_copy(name.removeprefix("gensim:"))]
     path = locate(name)[0]
-    if not os.path.exists(path) and "." not in path.name:  # noqa: PTH110
-        return list(path.parent.glob("*.parquet"))  # It may name a column of those parts.
+    if not os.path.exists(path):  # noqa: PTH110
+        from vecsearch.formats.matrix_files.parquet import parts_with_column
+
+        if parts := parts_with_column(name):
+            return list(map(Path, parts))
     if os.path.isdir(path):  # noqa: PTH112
         kinds = ("*.parquet", "*.safetensors", "*.index.json", "tokenizer.json", "vocab.txt", "vocab.json")
         return [path, *(file for kind in kinds for depth in ("", "0_*/") for file in path.glob(depth + kind))]

@@ -137,11 +137,12 @@ class RowIndex(NamedTuple):
     def graph(self, rows: Ints, wanted: Wanted, allowed: Filter) -> Hits:
         """The neighbours of `rows`, which are all that are not removed, up to the filter's `stop`."""
         hits = self._symmetric(wanted, allowed) if all(part is None for part in allowed[1:]) else None
-        if hits is None:
-            order = best_order(self.store, rows, self.how(wanted.engine, wanted.threads))
-            hits = self.answer(self.stored(rows[order], wanted.metric), wanted, allowed.take(order))
-            return hits.take(order.argsort())
-        return hits if len(hits.rows.lengths) == len(rows) else hits.take(rows)
+        if hits is not None:
+            return hits if len(hits.rows.lengths) == len(rows) else hits.take(rows)
+        if (order := best_order(self.store, rows, self.how(wanted.engine, wanted.threads))) is None:
+            return self.answer(self.stored(rows, wanted.metric), wanted, allowed)
+        hits = self.answer(self.stored(rows[order], wanted.metric), wanted, allowed.take(order))
+        return hits.take(order.argsort())
 
     def _symmetric(self, wanted: Wanted, allowed: Filter) -> Hits | None:
         """The neighbours of every row, if they can be found by working out each pair once."""

@@ -39,6 +39,12 @@ class Ragged(NamedTuple):
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
+    def longest(self) -> int:
+        """The length of the longest list. One list, as of a single query, needs no array for that."""
+        offsets = self.offsets
+        return offsets.item(-1) - offsets.item(0) if len(offsets) <= 2 else int(self.lengths.max())
+
+    @property
     def owners(self) -> Ints:
         """For each value, the number of its list."""
         return np.arange(len(self.offsets) - 1).repeat(self.lengths)

@@ -132,7 +132,7 @@ class Job:
     def ban_copies(self) -> None:
         """Ban the rows that have enough identical earlier ones to fill any result, since ties go to those."""
         if self.k is not None and self.banned is self.segment.zero_rows and self.segment.is_ascending:
-            surplus = self.segment.earlier_copies >= self.k + self.exclusions.lengths.max(initial=0)
+            surplus = self.segment.earlier_copies >= self.k + self.exclusions.longest
             if surplus.any():
                 self.banned = surplus if self.banned is None else surplus | self.banned
 

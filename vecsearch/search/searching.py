@@ -81,10 +81,10 @@ def graph(store: Store, request: Request, how: How) -> Hits | None:
     return hits
 
 
-def best_order(store: Store, rows: Ints, how: How) -> Ints:
-    """The order in which these rows are quickest to ask for: those that visit the same lists go together."""
+def best_order(store: Store, rows: Ints, how: How) -> Ints | None:
+    """The quickest order to ask for these rows, if it matters: those that visit the same lists go together."""
     if how.engine != "ivf" or not len(rows):
-        return np.arange(len(rows))
+        return None
     lists = built(store.first, how.engine, how.threads).proposer
     assert isinstance(lists, Lists)
     return np.append(lists.homes[:, 0], lists.count).take(rows, mode="clip").argsort(kind="stable")

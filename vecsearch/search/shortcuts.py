@@ -56,7 +56,7 @@ def from_guessed_floors(search: Search, segment: Segment, request: Request, how:
     A query that finds k rows above its guess has its exact result. The rare others are searched again.
     """
     k, (stop, banned, excluded, *_), quietly = request.k or 0, request.filter, how._replace(progress=None)
-    expected = (k + (0 if excluded is None else int(excluded.lengths.max()))) / SAMPLE_STRIDE
+    expected = (k + (0 if excluded is None else excluded.longest)) / SAMPLE_STRIDE
     place = int(expected + _STANDARD_DEVIATIONS * expected**0.5 + 2)
     banned = None if banned is None or banned is segment.zero_rows else banned[::SAMPLE_STRIDE].copy()
     sampled = request._replace(k=place, filter=Filter(-(-(stop or 0) // SAMPLE_STRIDE), banned))

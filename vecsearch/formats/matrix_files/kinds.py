@@ -40,9 +40,8 @@ def kind_of(path: str) -> tuple[str, str, str | None]:
     file, member = locate(path)
     if parquet.parts_in(path):
         return PARQUET, path, None
-    folder, column = os.path.split(path)
-    if "." not in column and not os.path.exists(path) and parquet.parts_in(folder):  # noqa: PTH110
-        return PARQUET, folder, column
+    if parquet.parts_with_column(path):
+        return PARQUET, *os.path.split(path)
     if path.startswith(("hf:", "gensim:", "http://", "https://")) or os.path.isdir(path):  # noqa: PTH112
         return WORDS, path, None
     if member is not None or os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)

@@ -34,6 +34,12 @@ def parts_in(folder: str) -> list[str]:
     return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda number: number[0].zfill(20), path), path))
 
 
+def parts_with_column(path: str) -> list[str]:
+    """The parts, if this is a path such as "parts/embedding". A name with a dot is rather that of a missing file."""
+    folder, column = os.path.split(path)
+    return [] if "." in column or os.path.exists(path) else parts_in(folder)  # noqa: PTH110
+
+
 class Part(NamedTuple):
     path: str
     rows: int

@@ -110,9 +110,7 @@ class Graph(Proposer):
         thinning = 1 if allowed == size else _SPARE_UNDER_A_FILTER * size / max(allowed, 1)
         wanted = ceil(max(k, tuned_k) * thinning)
         breadth = ceil(setting.breadth * sqrt(wanted / tuned_k))
-        wanted += (
-            0 if excluded is None else len(excluded.values) if count <= 1 else int(excluded.lengths.max())
-        )
+        wanted += 0 if excluded is None else excluded.longest
         if wanted > min(allowed, _MOST_WANTED) or 2 * allowed < size:
             return None
         breadth, cut = min(max(breadth, wanted), size), np.float32(setting.cut)

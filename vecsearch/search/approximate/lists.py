@@ -152,7 +152,7 @@ class Lists(Proposer):
         k, allowed = max(request.k or 0, tuned_k), request.filter.allowed_rows()
         excluded = request.filter.excluded
         # A query's excluded rows may be its nearest. Tuning has met a few.
-        depth = k + (0 if excluded is None else max(int(excluded.lengths.max()) - MOST_EXCLUDED, 0))
+        depth = k + (0 if excluded is None else max(excluded.longest - MOST_EXCLUDED, 0))
         is_few = allowed < max(_LEAST_ALLOWED_SHARE * self.built_on, depth * (_ROWS_A_NEIGHBOUR + depth // 2))
         if is_few or k > LARGEST_K or not self.can_run():
             return None
@@ -162,9 +162,8 @@ class Lists(Proposer):
             0 if request.floor is None else _FIRST_LISTS_FOR_A_FLOOR,
         )
         setting = setting if first == setting.breadth else replace(setting, breadth=first)
-        widening = (k / tuned_k * self.built_on / allowed) ** _WIDENING_POWER * (
-            depth / k
-        ) ** _DEEPENING_POWER
+        widening = (k / tuned_k * self.built_on / allowed) ** _WIDENING_POWER
+        widening *= (depth / k) ** _DEEPENING_POWER
         return self.layout(segment, how.threads).route(
             segment, len(request.queries), k, setting, widening, how
         )

@@ -52,7 +52,7 @@ class Flat(Pass):
     def scan(self, start: int, stop: int) -> None:
         job = self.job
         count = job.k or _FIRST_GUESS_WITHOUT_K
-        count += min(int(job.exclusions.lengths.max()), _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
+        count += min(job.exclusions.longest, _MOST_FOR_EXCLUSIONS) + _SPARE_ROWS
         for span in spans(stop, _MOST_FLOATS // job.segment.dimensions, start):
             self._ask(np.flatnonzero(job.floor < np.inf), count, slice(*span))
 
